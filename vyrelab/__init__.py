@@ -1,0 +1,1 @@
+"""GPU kernel fusion and graph reachability, in a notebook."""

@@ -1,0 +1,1 @@
+"""From array operations to a Program, and from a Program to WGSL."""

@@ -1,0 +1,1 @@
+"""Ways to write a ProgramGraph: the NumPy tracer, @kernel and GraphBuilder."""

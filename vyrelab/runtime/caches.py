@@ -1,0 +1,85 @@
+"""Bounded caches that count their hits, so that users can see what a call reused."""
+
+from __future__ import annotations
+
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+
+_CACHES: list[Cache[Any]] = []
+
+
+class Cache(Generic[T]):
+    """Drops the least recently used entries once their weights pass `capacity`. The newest always stays.
+
+    Make one at module level and put the device in the key: `cache_info` lists every instance.
+    """
+
+    def __init__(self, name: str, capacity: int, unit: str = "entries", weigh: Callable[[T], int] = lambda _: 1):
+        self.name, self.capacity, self.unit = name, capacity, unit
+        self.hits = self.misses = self.size = 0
+        self._weigh = weigh
+        self._entries: OrderedDict[Hashable, tuple[T, int]] = OrderedDict()
+        self._lock = threading.RLock()
+        _CACHES.append(self)
+
+    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+        with self._lock:
+            if (entry := self._entries.get(key)) is not None:
+                self._entries.move_to_end(key)
+                self.hits += 1
+                return entry[0]
+        value = make()  # outside the lock: it may take seconds, and may use other caches
+        with self._lock:
+            self.misses += 1
+            self._entries[key] = value, self._weigh(value)
+            self._recount()
+            while self.size > self.capacity and len(self._entries) > 1:
+                self.size -= self._entries.popitem(last=False)[1][1]
+        return value
+
+    def discard(self, stale: Callable[[Any], bool] = lambda _: True) -> None:
+        """Drop the entries whose key is `stale`: by default, all."""
+        with self._lock:
+            for key in [key for key in self._entries if stale(key)]:
+                self._entries.pop(key, None)
+            self._recount()
+
+    def _recount(self) -> None:
+        self.size = sum(weight for _, weight in list(self._entries.values()))
+
+    def __len__(self) -> int:
+        return len(self._entries)
+
+
+def cache_info() -> pd.DataFrame:
+    """A row per cache in use: hits, misses, entries, and its size against its capacity.
+
+    A miss of `pipelines` is a shader compiled, and a miss of `graphs` is a graph uploaded.
+
+    >>> list(cache_info().columns)
+    ['hits', 'misses', 'entries', 'size', 'capacity', 'unit']
+    """
+    import pandas as pd
+
+    rows = [
+        (cache.name, cache.hits, cache.misses, len(cache), cache.size, cache.capacity, cache.unit) for cache in _CACHES
+    ]
+    columns = ["cache", "hits", "misses", "entries", "size", "capacity", "unit"]
+    return pd.DataFrame(sorted(rows), columns=columns).set_index("cache")
+
+
+def empty_caches() -> None:
+    for cache in _CACHES:
+        cache.discard()
+
+
+# These two are always listed, whichever parts of the package have been imported.
+PIPELINES: Cache[Any] = Cache("pipelines", 1024)
+GRAPHS: Cache[Any] = Cache("graphs", 8 << 30, "bytes", lambda resident: resident.nbytes)

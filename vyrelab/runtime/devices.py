@@ -1,0 +1,218 @@
+"""Which devices there are, and which one a call gets."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import TYPE_CHECKING, Any, Literal
+
+from vyrelab.errors import DeviceError, InputTypeError, LimitError, UnknownNameError, warn
+from vyrelab.ir.limits import Limits
+from vyrelab.runtime.caches import empty_caches
+
+if TYPE_CHECKING:
+    from vyrelab.runtime.gpu import Gpu
+
+HOW_TO_GET_AN_ADAPTER = (
+    "For a GPU, install its vendor's driver (on Linux, with the Vulkan loader: libvulkan1). For a software adapter, "
+    "run `apt install mesa-vulkan-drivers`, or without root `conda env create -f environment.yml`."
+)
+_FEATURES = frozenset({"immediates", "subgroup", "timestamp-query"})
+_ADAPTER_RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
+_lock = threading.RLock()
+_opened: dict[Device, Gpu] = {}
+
+
+@dataclass(frozen=True)
+class Device:
+    """Somewhere to run. `kind` is "gpu", "software" (a graphics driver on the CPU) or "reference" (NumPy)."""
+
+    name: str
+    kind: Literal["gpu", "software", "reference"]
+    backend: str
+    driver: str
+    limits: Limits
+    features: frozenset[str]
+    _adapter: Any = field(default=None, repr=False)
+
+    @property
+    def _gpu(self) -> Gpu:
+        """The open device. The reference has none."""
+        return _opened.get(self) or _open(self)
+
+    def __hash__(self) -> int:
+        return id(self._adapter)
+
+    def __repr__(self) -> str:
+        return f"Device({self.name!r}, kind={self.kind!r}, backend={self.backend!r})"
+
+    def __str__(self) -> str:
+        return (
+            "reference (NumPy, on the CPU)"
+            if self.kind == "reference"
+            else f"{self.name} ({self.kind}, {self.backend})"
+        )
+
+
+DeviceLike = Device | str | int | None
+
+REFERENCE = Device(
+    "reference",
+    "reference",
+    "NumPy",
+    "",
+    Limits(1024, 1 << 40, 1 << 20, 1024, (1024, 1024, 1024), 65535),
+    frozenset({"subgroup"}),
+)
+
+
+def devices() -> list[Device]:
+    """Every device, best first. The last is the reference, which needs no driver.
+
+    >>> devices()[-1].kind
+    'reference'
+    """
+    with _lock:
+        return [*_adapters(), REFERENCE]
+
+
+def device(which: DeviceLike = None, limits: Limits | None = None) -> Device:
+    """The device named by `which`, else by the variable VYRELAB_DEVICE, else the best one.
+
+    `which` is a kind ("gpu", "software", "reference"), a back end ("vulkan"), part of a name, or a position in
+    `devices()`. `limits` lowers the device's own, to try work as a small GPU would see it; VYRELAB_LIMITS=webgpu
+    does that for every device, with WebGPU's guaranteed limits.
+
+    >>> device("reference").kind
+    'reference'
+    """
+    if not isinstance(which, Device):
+        which = _find(os.environ.get("VYRELAB_DEVICE") or 0 if which is None else which)
+    if limits is None or which.kind == "reference":
+        return which
+    return replace(which, limits=_lower(which.limits, limits))
+
+
+def device_for(which: DeviceLike, too_large: Callable[[Limits], str | None]) -> Device:
+    """The device for a piece of work. `too_large` says which limit the work passes, if any."""
+    chosen = device(which)
+    if chosen.kind == "reference" or (problem := too_large(chosen.limits)) is None:
+        return chosen
+    return fall_back(which, chosen, problem)
+
+
+def fall_back(which: DeviceLike, chosen: Device, problem: str) -> Device:
+    """Work that a default device cannot take goes to the reference. A device that the user named refuses it."""
+    if which is not None or os.environ.get("VYRELAB_DEVICE"):
+        raise LimitError(f"Too large for {chosen}: {problem}.", 'Split the work, or use device="reference".')
+    warn(f"Too large for {chosen}: {problem}. Running on the reference instead.")
+    return REFERENCE
+
+
+def clear_caches() -> None:
+    """Forget compiled shaders, traces and uploaded graphs, and free idle device memory. Results stay valid.
+
+    >>> clear_caches()
+    """
+    empty_caches()
+    for gpu in list(_opened.values()):
+        gpu.free_idle_memory()
+
+
+def _find(which: str | int) -> Device:
+    if not isinstance(which, str | int):
+        raise InputTypeError(f"Expected a device, got {type(which).__name__}.", "Pass a name or one of vl.devices().")
+    wanted = str(which).strip().lower()
+    if wanted == "reference":
+        return REFERENCE
+    found = devices()
+    if wanted.isdigit() and int(wanted) < len(found):
+        return found[int(wanted)]
+    exact = [each for each in found if wanted in (each.kind, each.backend.lower())]
+    partial = [each for each in found if wanted in each.name.lower() and wanted not in ("", "gpu", "software")]
+    if matches := exact or partial:
+        return matches[0]
+    raise UnknownNameError(
+        f"No device matches {which!r}. There are: {'; '.join(map(str, found))}.",
+        f"Name one of these. {HOW_TO_GET_AN_ADAPTER}",
+    )
+
+
+@cache
+def _adapters() -> tuple[Device, ...]:
+    import wgpu
+
+    # Mesa prints an error about Wayland for each adapter when this is unset, as it is on servers.
+    borrowed = "XDG_RUNTIME_DIR" not in os.environ
+    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    try:
+        adapters = wgpu.gpu.enumerate_adapters_sync()
+    finally:
+        if borrowed:
+            del os.environ["XDG_RUNTIME_DIR"]
+    usable = [each for each in adapters if "immediates" in each.features and _limits(each).storage_buffers >= 8]
+    usable.sort(key=lambda a: (_ADAPTER_RANKS.get(a.info["adapter_type"], 2), a.info["backend_type"] == "OpenGL"))
+    return tuple(_describe(adapter) for adapter in usable)
+
+
+_first_process: int | None = None
+
+
+def _describe(adapter: Any) -> Device:
+    global _first_process
+    _first_process = os.getpid()
+    info, limits = adapter.info, _limits(adapter)
+    if os.environ.get("VYRELAB_LIMITS", "").lower() == "webgpu":
+        limits = _lower(limits, Limits())
+    kind: Literal["gpu", "software"] = "software" if info["adapter_type"] == "CPU" else "gpu"
+    features = _FEATURES & adapter.features
+    return Device(info["device"], kind, info["backend_type"], info["description"], limits, features, adapter)
+
+
+def _limits(adapter: Any) -> Limits:
+    given = adapter.limits
+    x, y, z = (given[f"max-compute-workgroup-size-{axis}"] for axis in "xyz")
+    return Limits(
+        # A software adapter keeps one binding back, to report a loop that its driver cut short.
+        min(given["max-storage-buffers-per-shader-stage"] - (adapter.info["adapter_type"] == "CPU"), 64),
+        min(given["max-storage-buffer-binding-size"], given["max-buffer-size"], 1 << 32) // 16 * 16,
+        given["max-compute-workgroup-storage-size"],
+        given["max-compute-invocations-per-workgroup"],
+        (x, y, z),
+        min(given["max-compute-workgroups-per-dimension"], 65535),
+    )
+
+
+def _lower(own: Limits, wanted: Limits) -> Limits:
+    lowest: dict[str, Any] = {name: min(value, getattr(own, name)) for name, value in vars(wanted).items()}
+    lowest["workgroup_size"] = tuple(map(min, own.workgroup_size, wanted.workgroup_size))
+    return Limits(**lowest)
+
+
+def _open(device: Device) -> Gpu:
+    from vyrelab.runtime.gpu import Gpu, forked_error
+
+    if os.getpid() != _first_process:
+        raise forked_error()
+    limits, software = device.limits, device.kind == "software"
+    required = {
+        "max-storage-buffers-per-shader-stage": limits.storage_buffers + software,
+        "max-storage-buffer-binding-size": limits.binding_bytes,
+        "max-compute-workgroup-storage-size": limits.workgroup_bytes,
+        "max-compute-invocations-per-workgroup": limits.workgroup_invocations,
+        **{f"max-compute-workgroup-size-{a}": size for a, size in zip("xyz", limits.workgroup_size, strict=True)},
+    }
+    with _lock:
+        if device not in _opened:
+            try:
+                handle = device._adapter.request_device_sync(
+                    required_features=sorted(device.features), required_limits=required
+                )
+            except RuntimeError as error:
+                raise DeviceError(f"Cannot open {device}: {error}", "Pick another of vl.devices().") from error
+            _opened[device] = Gpu(handle, limits, software)
+        return _opened[device]

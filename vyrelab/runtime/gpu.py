@@ -1,0 +1,278 @@
+"""An open wgpu device: compile, allocate, submit, read back."""
+
+from __future__ import annotations
+
+import os
+import signal
+import struct
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import wgpu
+from numpy.typing import DTypeLike, NDArray
+
+from vyrelab.errors import DeviceError, DeviceMemoryError, LimitError
+from vyrelab.ir.limits import Limits
+from vyrelab.runtime.buffers import Buffer, Pool
+from vyrelab.runtime.caches import PIPELINES, Cache, empty_caches
+from vyrelab.runtime.commands import Clear, Command, Copy, Dispatch, Pipeline
+
+TRANSFER_BYTES = 32 << 20  # transfers go in pieces, so that staging memory stays small
+SMALL_TRANSFER_BYTES = 64 << 10
+STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
+STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
+
+_BIND_GROUPS: Cache[Any] = Cache("bind groups", 2048)
+
+_LOOP_PROBE = """
+@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+@compute @workgroup_size(1) fn main() {
+    var steps = 0u;
+    for (var i = 0u; i < data[0]; i++) { steps = (steps + 1u) ^ data[1]; }
+    data[2] = steps;
+}"""
+_SUBGROUP_PROBE = """
+@group(0) @binding(0) var<storage, read_write> data: array<u32>;
+@compute @workgroup_size(64) fn main(@builtin(subgroup_size) size: u32) { data[2] = size; }"""
+
+
+class Gpu:
+    """Safe to share between threads. Work is ordered by submission, and only `read` and `wait` block."""
+
+    def __init__(self, handle: Any, limits: Limits, software: bool) -> None:
+        self.handle, self.limits, self.software = handle, limits, software
+        self.uploaded_bytes = self.downloaded_bytes = 0
+        self._process = os.getpid()
+        self._lock = threading.RLock()
+        self._pool = Pool(self._create_storage, self._forget_bind_groups, 2 * limits.binding_bytes)
+        self._layouts: dict[str, Any] = {}
+        self._staging: dict[int, Any] = {}
+        self._promises: list[Any] = []
+
+    @property
+    def lock(self) -> threading.RLock:
+        """Hold this across several calls that share buffers."""
+        if os.getpid() != self._process:
+            raise forked_error()
+        return self._lock
+
+    @property
+    def allocated_bytes(self) -> int:
+        return self._pool.allocated_bytes
+
+    @cached_property
+    def cuts_loops(self) -> bool:
+        """Whether the driver silently ends a kernel's loops after 65,535 iterations in all, as Mesa 22.3 does."""
+        return self.software and self._probe(_LOOP_PROBE, 70_000) != 70_000
+
+    @cached_property
+    def subgroup_size(self) -> int | None:
+        return self._probe(_SUBGROUP_PROBE, 0) if "subgroup" in self.handle.features else None
+
+    def pipeline(self, source: str, access: str, entry: str = "main", parameter_count: int = 0) -> Pipeline:
+        """Compile `source`, or reuse it. `access` has a letter per binding: r for read, w for read_write."""
+        key = self, source, access, entry, parameter_count
+        return PIPELINES.get(key, lambda: self._compile(source, access, entry, parameter_count))
+
+    def buffer(self, nbytes: int) -> Buffer:
+        if nbytes > self.limits.binding_bytes:
+            raise LimitError(
+                f"A buffer of {nbytes:,} bytes is past this device's limit of {self.limits.binding_bytes:,}.",
+                'Split the work, or use device="reference".',
+            )
+        with self.lock:
+            try:
+                return self._pool.take(nbytes)
+            except DeviceMemoryError:
+                empty_caches()
+                self.free_idle_memory()
+                return self._pool.take(nbytes)
+
+    def free_idle_memory(self) -> None:
+        with self.lock:
+            self._pool.trim(0)
+            self.wait()
+
+    def upload(self, array: NDArray[Any]) -> Buffer:
+        buffer = self.buffer(array.nbytes)
+        self.write(buffer, array)
+        return buffer
+
+    def write(self, buffer: Buffer, array: NDArray[Any], offset: int = 0) -> None:
+        """Takes effect after everything already submitted, and before the next submission."""
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
+        with self.lock, _translated("upload"):
+            for start in range(0, data.size, TRANSFER_BYTES):
+                if start:
+                    self.wait()
+                self.handle.queue.write_buffer(buffer.handle, offset + start, data[start : start + TRANSFER_BYTES])
+            self.uploaded_bytes += data.size
+
+    def submit(self, commands: Sequence[Command]) -> None:
+        with self.lock, _translated("run"):
+            encoder = self.handle.create_command_encoder()
+            self.encode(encoder, commands)
+            self.handle.queue.submit([encoder.finish()])
+
+    def read(
+        self, buffer: Buffer, dtype: DTypeLike, count: int, offset: int = 0, after: Sequence[Command] = ()
+    ) -> NDArray[Any]:
+        """Download `count` elements from byte `offset`. The commands in `after` go first, in the same submission."""
+        result = np.empty(count, dtype)
+        data = result.view(np.uint8)
+        if after and not count:
+            self.submit(after)
+        with self.lock, _translated("download"):
+            for start in range(0, data.size, TRANSFER_BYTES):
+                encoder = self.handle.create_command_encoder()
+                self.encode(encoder, () if start else after)
+                self.finish_and_read(encoder, buffer.handle, offset + start, data[start : start + TRANSFER_BYTES])
+            self.downloaded_bytes += data.size
+        return result
+
+    def wait(self) -> None:
+        """Block until all submitted work is done."""
+        with self.lock, _translated("wait"):
+            self.finish_and_read(self.handle.create_command_encoder(), self._fence, 0, np.empty(4, np.uint8))
+
+    def encode(self, encoder: Any, commands: Sequence[Command], timestamps: dict[str, Any] | None = None) -> None:
+        """Record `commands`; neighbouring dispatches share a pass, which gets `timestamps`."""
+        compute, pipeline, bound = None, None, None
+        for command in commands:
+            if isinstance(command, Dispatch):
+                if compute is None:
+                    compute = encoder.begin_compute_pass(timestamp_writes=timestamps)
+                    pipeline = None
+                if command.pipeline is not pipeline:
+                    pipeline, bound = command.pipeline, None
+                    compute.set_pipeline(pipeline.handle)
+                if command.buffers is not bound:
+                    bound = command.buffers
+                    compute.set_bind_group(0, self._bind_group(pipeline.layout, bound))
+                if count := pipeline.parameter_count:
+                    compute.set_immediates(0, struct.pack(f"<{count}I", *command.parameters), 0, 4 * count)
+                compute.dispatch_workgroups(*command.grid)
+                continue
+            if compute is not None:
+                compute.end()
+                compute = None
+            match command:
+                case Clear(_, buffer):
+                    encoder.clear_buffer(buffer.handle)
+                case Copy(_, source, target, nbytes, source_offset, target_offset):
+                    encoder.copy_buffer_to_buffer(source.handle, source_offset, target.handle, target_offset, nbytes)
+        if compute is not None:
+            compute.end()
+
+    def finish_and_read(self, encoder: Any, source: Any, offset: int, into: NDArray[np.uint8]) -> None:
+        """Submit `encoder`, then fill `into` from the wgpu buffer `source`. The caller holds the lock."""
+        size = SMALL_TRANSFER_BYTES if into.size <= SMALL_TRANSFER_BYTES else TRANSFER_BYTES
+        # Submitting a buffer that is still mapped aborts the process. So the staging buffer is off the shelf until it
+        # is unmapped again, and an interrupt in between only loses it.
+        staging = self._staging.pop(size, None) or self.handle.create_buffer(size=size, usage=STAGING)
+        encoder.copy_buffer_to_buffer(source, offset, staging, 0, into.size)
+        self.handle.queue.submit([encoder.finish()])
+        with _interrupts_deferred():  # the promise owns a C callback, and must outlive an interrupted wait
+            promise = staging.map_async("READ_NOSYNC", 0, into.size)
+            self._promises.append((promise, staging))
+        promise.sync_wait()
+        into[:] = np.frombuffer(staging.read_mapped(0, into.size, copy=False), np.uint8)
+        staging.unmap()
+        del self._promises[:-8]  # the queue is in order, so the older callbacks have long returned
+        self._staging[size] = staging
+
+    @cached_property
+    def _fence(self) -> Any:
+        return self.handle.create_buffer(size=4, usage=STORAGE)
+
+    def _create_storage(self, nbytes: int) -> Any:
+        with _translated(f"allocate {nbytes:,} bytes"):
+            return self.handle.create_buffer(size=nbytes, usage=STORAGE)
+
+    def _compile(self, source: str, access: str, entry: str, parameter_count: int) -> Pipeline:
+        with self.lock, _translated("compile a shader"):
+            if access not in self._layouts:
+                types = {"r": "read-only-storage", "w": "storage"}
+                self._layouts[access] = self.handle.create_bind_group_layout(
+                    entries=[
+                        {"binding": slot, "visibility": wgpu.ShaderStage.COMPUTE, "buffer": {"type": types[letter]}}
+                        for slot, letter in enumerate(access)
+                    ]
+                )
+            layout = self._layouts[access]
+            handle = self.handle.create_compute_pipeline(
+                layout=self.handle.create_pipeline_layout(
+                    bind_group_layouts=[layout], immediate_size=4 * parameter_count
+                ),
+                compute={"module": self.handle.create_shader_module(code=source), "entry_point": entry},
+            )
+        return Pipeline(handle, layout, parameter_count)
+
+    def _bind_group(self, layout: Any, buffers: tuple[Buffer, ...]) -> Any:
+        def create() -> Any:
+            entries = [
+                {"binding": slot, "resource": {"buffer": buffer.handle, "offset": 0, "size": buffer.nbytes}}
+                for slot, buffer in enumerate(buffers)
+            ]
+            return self.handle.create_bind_group(layout=layout, entries=entries)
+
+        return _BIND_GROUPS.get((layout, *[buffer.key for buffer in buffers]), create)
+
+    def _forget_bind_groups(self, serials: set[int]) -> None:
+        """A bind group keeps its buffers alive."""
+        _BIND_GROUPS.discard(lambda key: any(serial in serials for serial, _ in key[1:]))
+
+    def _probe(self, source: str, argument: int) -> int:
+        data = self.upload(np.array([argument, 0, 0], np.uint32))
+        dispatch = Dispatch("probe", self._compile(source, "w", "main", 0), (data,), (1, 1, 1))
+        return int(self.read(data, np.uint32, 3, after=[dispatch])[2])
+
+
+def forked_error() -> DeviceError:
+    return DeviceError(
+        "This process was forked after its parent had used the GPU, and graphics drivers do not survive a fork.",
+        'Start workers with multiprocessing.get_context("spawn"), or use device="reference" in them.',
+    )
+
+
+class _translated:
+    """Turns wgpu's errors into ours. A class rather than a generator, as it is on the path of every call."""
+
+    def __init__(self, action: str) -> None:
+        self._action = action
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        if not isinstance(error, wgpu.GPUError):
+            return
+        detail = str(error).strip()
+        if isinstance(error, wgpu.GPUOutOfMemoryError) or "enough memory" in detail:
+            raise DeviceMemoryError(
+                f"The device has too little memory to {self._action}.",
+                "Release device arrays and results that you no longer need, or split the work.",
+            ) from error
+        raise DeviceError(
+            f"The device failed to {self._action}:\n{detail}",
+            'Run it with device="reference" to see whether the program or the driver is at fault.',
+        ) from error
+
+
+@contextmanager
+def _interrupts_deferred() -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield
+        return
+    caught: list[Any] = []
+    handler: Any = signal.signal(signal.SIGINT, lambda *details: caught.append(details))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+        if caught:
+            handler(*caught[0])

@@ -1,0 +1,70 @@
+"""Per-kernel times, as both plans and traversals report them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from vyrelab.runtime.devices import Device
+from vyrelab.runtime.timing import clock_name, median_and_spread
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+@dataclass(frozen=True)
+class KernelTime:
+    """One kernel over a whole run: each sample, like `bytes` and `work`, is the total of its `calls`."""
+
+    kernel: str
+    ops: str
+    calls: int
+    samples_ms: tuple[float, ...]
+    bytes: int | None = None
+    work: int | None = None
+    source: str = ""
+
+    @property
+    def device_ms(self) -> float:
+        return median_and_spread(self.samples_ms)[0]
+
+    @property
+    def spread_ms(self) -> float:
+        return median_and_spread(self.samples_ms)[1]
+
+
+@dataclass(frozen=True, repr=False)
+class Profile:
+    """Where the time of a run went. `peak_gb_per_s` is the rate measured for a plain copy on the same device."""
+
+    title: str
+    device: Device
+    kernels: tuple[KernelTime, ...]
+    peak_gb_per_s: float | None = None
+
+    @property
+    def clock(self) -> str:
+        return clock_name(self.device)
+
+    @property
+    def total_ms(self) -> float:
+        return sum(kernel.device_ms for kernel in self.kernels)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per kernel. `device_ms` is the median, and `spread_ms` the interquartile range."""
+        import pandas as pd
+
+        rows = [
+            (k.kernel, k.ops, k.calls, k.device_ms, k.spread_ms, k.bytes, k.source, self.device.name)
+            for k in self.kernels
+        ]
+        frame = pd.DataFrame(
+            rows, columns=["kernel", "ops", "calls", "device_ms", "spread_ms", "bytes", "source", "device"]
+        )
+        frame.insert(5, "share", frame.device_ms / frame.device_ms.sum())
+        frame.insert(7, "gb_per_s", frame.bytes.astype(float) / frame.device_ms.where(frame.device_ms > 0) / 1e6)
+        frame.insert(8, "bandwidth_share", frame.gb_per_s / (self.peak_gb_per_s or float("nan")))
+        return frame
+
+    def __repr__(self) -> str:
+        return f"<Profile of {self.title}: {len(self.kernels)} kernels, {self.total_ms:.3g} ms on {self.device}>"

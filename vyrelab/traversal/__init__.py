@@ -1,0 +1,1 @@
+"""Graphs in CSR form, their readers, and BFS on a device."""
