@@ -1,0 +1,224 @@
+"""Edges in any order -> sorted CSR arrays.
+
+An edge is packed into one 64-bit key (source, target, tag), because NumPy sorts plain integers with SIMD, many times
+faster than it can sort indices. NumPy releases the GIL, so every pass runs in chunks on a thread pool.
+"""
+
+from __future__ import annotations
+
+import itertools
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyrelab.errors import LimitError
+
+T = TypeVar("T")
+U32 = NDArray[np.uint32]
+U64 = NDArray[np.uint64]
+
+MAX_NODES = 1 << 28
+MAX_ARCS = (1 << 32) - 1
+MASK_BITS = 32
+CHUNK = 1 << 20
+THREADS = min(32, os.cpu_count() or 1)
+
+
+@dataclass(frozen=True, eq=False)
+class KindSets:
+    """Distinct sets of kinds, for graphs with more kinds than a mask has bits. Set k < kind count is kind k alone."""
+
+    offsets: U32
+    members: U32
+
+
+@dataclass(frozen=True, eq=False)
+class Arcs:
+    """CSR arrays. `classes` holds a mask per arc, or with `kind_sets` the number of its set; None when untyped."""
+
+    offsets: U32
+    targets: U32
+    classes: U32 | None = None
+    kind_sets: KindSets | None = None
+
+    @property
+    def node_count(self) -> int:
+        return len(self.offsets) - 1
+
+    def sources(self) -> U32:
+        return np.repeat(np.arange(self.node_count, dtype=np.uint32), np.diff(self.offsets))
+
+
+def check_size(node_count: int, arc_count: int = 0) -> None:
+    for count, limit, what in (node_count, MAX_NODES, "nodes"), (arc_count, MAX_ARCS, "arcs"):
+        if count > limit:
+            raise LimitError(
+                f"A graph of {count:,} {what} is past the limit of {limit:,}.",
+                "Check the count; if it is right, take a part of the graph.",
+            )
+
+
+def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
+    items = list(items)
+    if len(items) < 2:
+        return [work(item) for item in items]
+    with ThreadPoolExecutor(THREADS) as pool:
+        return list(pool.map(work, items))
+
+
+def chunks(count: int) -> list[slice]:
+    return [slice(start, min(start + CHUNK, count)) for start in range(0, count, CHUNK)]
+
+
+def from_kinds(
+    node_count: int, sources: U32, targets: U32, kinds: U32 | None = None, kind_count: int = 0, *, mirror: bool = False
+) -> Arcs:
+    """Arcs from edges that have one numbered kind each. Duplicates merge, and `mirror` adds every edge's opposite."""
+    pairs, kinds = _sorted_pairs(node_count, sources, targets, kinds, mirror)
+    if kinds is not None and kind_count > MASK_BITS:
+        rows = _rows(node_count, pairs, None)
+        return Arcs(rows.offsets, rows.targets, *_kind_sets(pairs, kinds, kind_count))
+    return _rows(node_count, pairs, None if kinds is None else np.left_shift(np.uint32(1), kinds, out=kinds))
+
+
+def transpose(arcs: Arcs) -> Arcs:
+    """Every arc turned round. The arc count, the classes and their table stay the same."""
+    pairs, classes = _sorted_pairs(arcs.node_count, arcs.targets, arcs.sources(), arcs.classes, mirror=False)
+    rows = _rows(arcs.node_count, pairs, None, merge=False)
+    return Arcs(rows.offsets, rows.targets, classes, arcs.kind_sets)
+
+
+def with_opposites(arcs: Arcs, kind_count: int) -> Arcs:
+    """The union with the transpose. Opposite arcs pool their kinds, so a table of kind sets is made anew."""
+    if arcs.kind_sets is None:
+        return _rows(arcs.node_count, *_sorted_pairs(arcs.node_count, arcs.sources(), arcs.targets, arcs.classes, True))
+    arc, kinds = arc_kinds(arcs)
+    return from_kinds(arcs.node_count, arcs.sources()[arc], arcs.targets[arc], kinds, kind_count, mirror=True)
+
+
+def arc_kinds(arcs: Arcs) -> tuple[NDArray[np.intp], U32]:
+    """An (arc, kind number) pair for each kind of each arc, in that order."""
+    assert arcs.classes is not None
+    if (sets := arcs.kind_sets) is None:
+        bits = np.unpackbits(arcs.classes.astype("<u4").view(np.uint8), bitorder="little")
+        arc, kind = np.divmod(np.flatnonzero(bits), MASK_BITS)
+        return arc, kind.astype(np.uint32)
+    sizes = np.diff(sets.offsets).astype(np.intp)[arcs.classes]
+    arc = np.repeat(np.arange(len(sizes)), sizes)
+    shift = sets.offsets[arcs.classes] - (np.cumsum(sizes) - sizes)
+    return arc, sets.members[np.arange(len(arc)) + shift[arc]]
+
+
+def _sorted_pairs(
+    node_count: int, sources: U32, targets: U32, tags: U32 | None, mirror: bool
+) -> tuple[U64, U32 | None]:
+    """`source << node_count.bit_length() | target` for each edge, sorted and then by tag, and the tags to match."""
+    node_bits = node_count.bit_length()
+    room = 64 - 2 * node_bits
+    tag_bits = 0 if tags is None else int(tags.max(initial=0)).bit_length()
+    if tags is not None and tag_bits > room:
+        distinct = np.unique(tags)
+        if len(distinct) <= 1 << room:  # wide masks, but few of them: their ranks fit
+            ranks = np.searchsorted(distinct, tags).astype(np.uint32)
+            pairs, sorted_ranks = _sorted_pairs(node_count, sources, targets, ranks, mirror)
+            return pairs, distinct[sorted_ranks]
+        pairs, tags = _pack(sources, targets, None, node_bits, 0, mirror), np.tile(tags, 1 + mirror)
+        order = np.lexsort((tags, pairs))
+        return pairs[order], tags[order]
+
+    keys = _pack(sources, targets, tags, node_bits, tag_bits, mirror)
+    _sort(keys)
+    if tags is None:
+        return keys, None
+    sorted_tags = np.empty(len(keys), np.uint32)
+
+    def unpack(part: slice) -> None:
+        sorted_tags[part] = keys[part] & ((1 << tag_bits) - 1)
+        keys[part] >>= tag_bits
+
+    in_parallel(unpack, chunks(len(keys)))
+    return keys, sorted_tags
+
+
+def _pack(sources: U32, targets: U32, tags: U32 | None, node_bits: int, tag_bits: int, mirror: bool) -> U64:
+    keys = np.empty((1 + mirror, len(sources)), np.uint64)
+
+    def pack(part: slice) -> None:
+        for key, (high, low) in zip(keys[:, part], [(sources, targets), (targets, sources)], strict=False):
+            key[:] = high[part]
+            key <<= node_bits
+            key |= low[part]
+            if tags is not None:
+                key <<= tag_bits
+                key |= tags[part]
+
+    in_parallel(pack, chunks(len(sources)))
+    return keys.reshape(-1)
+
+
+def _sort(keys: U64) -> None:
+    """Quicksort's first levels by selection, in place, then a piece a thread."""
+
+    def halve(piece: U64) -> tuple[U64, U64]:
+        middle = len(piece) // 2
+        piece.partition(middle)
+        return piece[:middle], piece[middle:]
+
+    pieces = [keys]
+    while len(pieces) < THREADS and len(pieces[0]) > CHUNK:
+        pieces = list(itertools.chain.from_iterable(in_parallel(halve, pieces)))
+    in_parallel(np.ndarray.sort, pieces)
+
+
+def _run_starts(values: NDArray[Any]) -> NDArray[np.bool_]:
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def _rows(node_count: int, pairs: U64, masks: U32 | None, merge: bool = True) -> Arcs:
+    """CSR from sorted pairs. With `merge`, equal pairs become one arc with all their masks."""
+    node_bits = node_count.bit_length()
+    offsets = np.zeros(node_count + 1, np.uint32)
+
+    def compress(part: slice) -> tuple[U32, U32 | None]:
+        kept, kept_masks = pairs[part], None if masks is None else masks[part]
+        if merge:
+            first = _run_starts(kept)
+            kept = kept[first]
+            if kept_masks is not None:
+                kept_masks = np.bitwise_or.reduceat(kept_masks, np.flatnonzero(first))
+        rows = kept >> node_bits
+        starts = np.flatnonzero(_run_starts(rows))
+        offsets[rows[starts] + 1] = np.diff(starts, append=len(rows))
+        return kept.astype(np.uint32) & np.uint32((1 << node_bits) - 1), kept_masks
+
+    # Chunks begin where rows do, so no two threads count the same row.
+    cuts = np.unique(np.searchsorted(pairs, pairs[::CHUNK] >> node_bits << node_bits)).tolist() or [0]
+    targets, merged = zip(*in_parallel(compress, map(slice, cuts, [*cuts[1:], len(pairs)])), strict=True)
+    check_size(node_count, sum(map(len, targets)))
+    np.cumsum(offsets, dtype=np.uint32, out=offsets)
+    return Arcs(offsets, np.concatenate(targets), None if masks is None else np.concatenate(merged))
+
+
+def _kind_sets(pairs: U64, kinds: U32, kind_count: int) -> tuple[U32, KindSets]:
+    """Number the distinct sets of kinds among runs of equal pairs. Sets of one size are compared as rows of bytes."""
+    first = _run_starts(pairs)
+    distinct = first | _run_starts(kinds)
+    kinds, starts = kinds[distinct], np.flatnonzero(first[distinct])
+    sizes, classes = np.diff(starts, append=len(kinds)), kinds[starts]
+    tables = [np.arange(kind_count, dtype=np.uint32)[:, None]]
+    several = np.flatnonzero(sizes > 1)
+    for size in np.unique(sizes[several]).tolist():
+        arcs = several[sizes[several] == size]
+        sets = kinds[starts[arcs, None] + np.arange(size)]
+        _, examples, numbers = np.unique(sets.view(f"V{4 * size}").ravel(), return_index=True, return_inverse=True)
+        classes[arcs] = numbers + sum(map(len, tables))
+        tables.append(sets[examples])
+    set_sizes = np.concatenate([[0], *(np.full(len(table), table.shape[1]) for table in tables)])
+    return classes, KindSets(np.cumsum(set_sizes).astype(np.uint32), np.concatenate(tables, axis=None))

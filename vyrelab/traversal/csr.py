@@ -1,0 +1,298 @@
+"""CsrGraph: an immutable graph in compressed sparse rows, with the user's labels and kinds of edge."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Hashable
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import xxhash
+from numpy.typing import ArrayLike, NDArray
+
+from vyrelab.errors import InputError, InputTypeError, LimitError
+from vyrelab.traversal.arcs import MASK_BITS, U32, Arcs, check_size, from_kinds, transpose, with_opposites
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ALL_KINDS = (1 << MASK_BITS) - 1
+
+
+class CsrGraph:
+    """A graph that never changes: node v's successors are `targets[offsets[v]:offsets[v + 1]]`.
+
+    The arrays are checked and copied, and arcs stay in the order given. `kind_masks` holds raw bits for each arc, which
+    is followed when `mask & allow_mask` is not 0. Most graphs come from `read_graph` or a `from_` method instead.
+
+    >>> graph = CsrGraph(3, [0, 2, 3, 3], [1, 2, 2])
+    >>> graph
+    <CsrGraph: 3 nodes, 3 arcs, directed>
+    >>> graph.labels.tolist(), graph.kind_masks.tolist()
+    ([0, 1, 2], [1, 1, 1])
+    """
+
+    _arcs: Arcs
+    _labels: pd.Index | None
+    _kinds: tuple[Hashable, ...]
+    _directed: bool
+
+    def __init__(self, node_count: int, offsets: ArrayLike, targets: ArrayLike, kind_masks: ArrayLike | None = None):
+        self._adopt(checked_arcs(node_count, offsets, targets, kind_masks), None, (), True)
+
+    @classmethod
+    def _of(
+        cls, arcs: Arcs, labels: pd.Index | None = None, kinds: tuple[Hashable, ...] = (), directed: bool = True
+    ) -> CsrGraph:
+        """A graph that takes over valid arrays which nobody else holds."""
+        graph = cls.__new__(cls)
+        graph._adopt(arcs, labels, kinds, directed)
+        return graph
+
+    def _adopt(self, arcs: Arcs, labels: pd.Index | None, kinds: tuple[Hashable, ...], directed: bool) -> None:
+        classes = None if arcs.classes is None else _frozen(arcs.classes)
+        self._arcs = replace(arcs, offsets=_frozen(arcs.offsets), targets=_frozen(arcs.targets), classes=classes)
+        self._labels, self._kinds, self._directed = labels, kinds, directed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CsrGraph._of, (self._arcs, self._labels, self._kinds, self._directed)
+
+    def __repr__(self) -> str:
+        kinds = f", {len(self.kinds):,} kind{'s' * (len(self.kinds) > 1)}" if self.kinds else ""
+        direction = "directed" if self.directed else "undirected"
+        return f"<CsrGraph: {self.node_count:,} nodes, {self.edge_count:,} arcs, {direction}{kinds}>"
+
+    @property
+    def node_count(self) -> int:
+        return self._arcs.node_count
+
+    @property
+    def edge_count(self) -> int:
+        """Stored arcs: an undirected edge counts twice (a loop once), and duplicates once."""
+        return len(self._arcs.targets)
+
+    @property
+    def offsets(self) -> U32:
+        """Where each node's arcs begin, and at the end the arc count."""
+        return self._arcs.offsets
+
+    @property
+    def targets(self) -> U32:
+        """Each arc's target, as a position in `labels`."""
+        return self._arcs.targets
+
+    @property
+    def labels(self) -> pd.Index:
+        """Each node's name, sorted where names can be. Results come in this order."""
+        if self._labels is None:
+            import pandas as pd
+
+            self._labels = pd.RangeIndex(self.node_count)
+        return self._labels
+
+    @property
+    def kinds(self) -> tuple[Hashable, ...]:
+        """The names of the kinds of edge, if they have names. Kind k is bit k of `kind_masks`."""
+        return self._kinds
+
+    @property
+    def kind_masks(self) -> U32:
+        """Each arc's kinds as raw bits: 1 throughout if the graph has no kinds."""
+        self._require_masks()
+        classes = self._arcs.classes
+        return np.broadcast_to(np.uint32(1), self.edge_count) if classes is None else classes
+
+    @property
+    def directed(self) -> bool:
+        """False if every edge was stored both ways."""
+        return self._directed
+
+    @classmethod
+    def from_edges(
+        cls, sources: Any, targets: Any, kinds: Any = None, directed: bool = True, *, nodes: Any = ()
+    ) -> CsrGraph:
+        """A graph from columns of labels. Duplicates become one arc with all their kinds; `nodes` may have no edges.
+
+        >>> graph = CsrGraph.from_edges(["b", "b", "a"], ["c", "c", "b"], ["calls", "imports", "calls"], nodes=["z"])
+        >>> graph.labels.tolist(), graph.kinds, graph.kind_masks.tolist()
+        (['a', 'b', 'c', 'z'], ('calls', 'imports'), [1, 3])
+        """
+        from vyrelab.traversal.labels import encode
+
+        directed = checked_flag(directed, "directed")
+        labels, (starts, ends, _) = encode({"sources": sources, "targets": targets, "nodes": nodes})
+        names, numbers = (), None
+        if kinds is not None:
+            distinct, (numbers,) = encode({"kinds": kinds})
+            names = tuple(distinct.tolist())
+        for what, column in ("targets", ends), ("kinds", numbers):
+            if column is not None and len(column) != len(starts):
+                raise InputError(
+                    f"There are {len(starts):,} sources but {len(column):,} {what}.", "Give one of each for every edge."
+                )
+        arcs = from_kinds(len(labels), starts, ends, numbers if names else None, len(names), mirror=not directed)
+        return cls._of(arcs, labels, names, directed)
+
+    # What the traversal engine needs.
+
+    @property
+    def _edge_classes(self) -> U32 | None:
+        """What `_allowed` is tested against: each arc's mask or, past 32 kinds, the number of its set of kinds."""
+        return self._arcs.classes
+
+    def _allowed(self, allow: Any = None, allow_mask: int | None = None) -> int | NDArray[np.bool_]:
+        """A mask or, past 32 kinds, a flag for each class. `_both_ways` numbers its classes anew: ask it for its own."""
+        if allow is not None and allow_mask is not None:
+            raise InputError("Both allow and allow_mask were given.", "Pass kinds by name in allow, or bits; not both.")
+        if allow_mask is not None:
+            self._require_masks()
+            return checked_count(allow_mask, "allow_mask", most=ALL_KINDS)
+        sets = self._arcs.kind_sets
+        if allow is None:
+            return ALL_KINDS if sets is None else np.ones(len(sets.offsets) - 1, bool)
+        if not self.kinds:
+            raise InputError(
+                "allow names kinds of edge, but this graph has no named kinds.",
+                "Give it kinds (kind= in read_graph, kinds= in from_edges), or pass raw bits as allow_mask.",
+            )
+        from vyrelab.traversal.labels import positions
+
+        chosen = np.zeros(len(self.kinds), bool)
+        chosen[positions(self._kind_index, allow, "allow")] = True
+        if sets is None:
+            return sum(1 << kind for kind in np.flatnonzero(chosen).tolist())
+        return np.logical_or.reduceat(chosen[sets.members], sets.offsets[:-1].astype(np.intp))
+
+    def _kinds_of(self, arc: int) -> tuple[Hashable, ...]:
+        """An arc's kinds by name or, where they have none, the values of its mask's bits. Empty if untyped."""
+        if self._arcs.classes is None:
+            return ()
+        value, sets = int(self._arcs.classes[arc]), self._arcs.kind_sets
+        if sets is not None:
+            return tuple(self.kinds[kind] for kind in sets.members[sets.offsets[value] : sets.offsets[value + 1]])
+        return tuple(self.kinds[bit] if self.kinds else 1 << bit for bit in range(MASK_BITS) if value >> bit & 1)
+
+    def _positions(self, labels: Any, what: str) -> U32:
+        """The positions of one label or several. `what` is the argument's name, for errors."""
+        from vyrelab.traversal.labels import positions
+
+        return positions(self.labels, labels, what)
+
+    @cached_property
+    def _kind_index(self) -> pd.Index:
+        from vyrelab.traversal.labels import as_index
+
+        return as_index(self.kinds, "kinds")
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        """A hash of all that a device holds of the graph, so not of its names. The same on every machine."""
+        digest = xxhash.xxh3_128(f"{self.node_count} {self.edge_count} {self._arcs.kind_sets is None}".encode())
+        for array in self.offsets, self.targets, self._arcs.classes:
+            if array is not None:
+                digest.update(np.ascontiguousarray(array, "<u4").data)
+        return digest.hexdigest()
+
+    @property
+    def _reversed(self) -> CsrGraph:
+        return self._transpose if self.directed else self  # not cached: a cycle would keep the arrays alive
+
+    @property
+    def _both_ways(self) -> CsrGraph:
+        return self._with_opposites if self.directed else self
+
+    @cached_property
+    def _transpose(self) -> CsrGraph:
+        return self._of(transpose(self._arcs), self._labels, self.kinds)
+
+    @cached_property
+    def _with_opposites(self) -> CsrGraph:
+        return self._of(with_opposites(self._arcs, len(self.kinds)), self._labels, self.kinds, directed=False)
+
+    def _require_masks(self) -> None:
+        if self._arcs.kind_sets is not None:
+            raise LimitError(
+                f"This graph has {len(self.kinds):,} kinds of edge, and a mask has {MASK_BITS} bits.",
+                "Choose kinds by name with allow=, and see each edge's kinds with to_pandas().",
+            )
+
+
+def _frozen(array: U32) -> U32:
+    """A view whose owner is read-only too, so that its flag cannot be set back."""
+    array.flags.writeable = False
+    if isinstance(array.base, np.ndarray):
+        array.base.flags.writeable = False
+    return array.view()
+
+
+def checked_flag(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise InputTypeError(f"Expected True or False for {name}, got {value!r}.", "Pass a bool.")
+    return bool(value)
+
+
+def checked_count(value: Any, name: str, most: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, int | np.integer):
+        raise InputTypeError(f"Expected an integer for {name}, got {value!r}.", "Pass an int.")
+    if value < 0 or (most is not None and value > most):
+        bounds = "0 or more" if most is None else f"from 0 to {most:,}"
+        raise InputError(f"Expected {name} to be {bounds}, got {value:,}.", f"Pass an integer that is {bounds}.")
+    return operator.index(value)
+
+
+def checked_words(values: ArrayLike, name: str) -> U32:
+    """A copy as uint32, refusing whatever the cast would change."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError(f"Expected {name} to be flat, got nested rows.", "Pass one list of integers.") from None
+    if array.ndim != 1:
+        raise InputError(f"Expected {name} in one dimension, got the shape {array.shape}.", "Pass a flat array.")
+    if array.size and array.dtype.kind not in "iu":
+        raise InputTypeError(f"Expected integers for {name}, got {array.dtype}.", "Pass integers of up to 32 bits.")
+    if array.size and (array.min() < 0 or array.max() > ALL_KINDS):
+        at = int(np.argmax((array < 0) | (array > ALL_KINDS)))
+        raise InputError(
+            f"Expected {name} from 0 to {ALL_KINDS:,}, got {name}[{at}] = {array[at]}.",
+            "Pass unsigned 32-bit values; CsrGraph.from_edges takes any ids.",
+        )
+    return array.astype(np.uint32)
+
+
+def checked_arcs(node_count: int, offsets: ArrayLike, targets: ArrayLike, kind_masks: ArrayLike | None) -> Arcs:
+    """Copies of a caller's arrays, if they are a valid CSR graph."""
+    node_count = checked_count(node_count, "node_count")
+    check_size(node_count)
+    starts, ends = checked_words(offsets, "offsets"), checked_words(targets, "targets")
+    masks = None if kind_masks is None else checked_words(kind_masks, "kind_masks")
+    if not len(starts) and not len(ends):
+        starts = np.zeros(node_count + 1, np.uint32)
+    if len(starts) != node_count + 1:
+        raise InputError(
+            f"Expected {node_count + 1:,} offsets for {node_count:,} nodes, got {len(starts):,}.",
+            "Give the start of each node's arcs, and then the arc count.",
+        )
+    if starts[0] != 0:
+        raise InputError(f"Expected offsets to start at 0, got {starts[0]}.", "Count arcs from 0.")
+    if (falls := starts[1:] < starts[:-1]).any():
+        at = int(falls.argmax()) + 1
+        raise InputError(
+            f"Expected offsets never to fall, got offsets[{at}] = {starts[at]} after {starts[at - 1]}.",
+            "Pass the running sum of the degrees.",
+        )
+    if starts[-1] != len(ends):
+        raise InputError(
+            f"Expected the last offset to be the number of targets, {len(ends):,}, got {starts[-1]:,}.",
+            "Give one target for each arc that the offsets count.",
+        )
+    if len(ends) and ends.max() >= node_count:
+        at = int(np.argmax(ends >= node_count))
+        raise InputError(
+            f"Expected targets below the node count, {node_count:,}, got targets[{at}] = {ends[at]}.",
+            "Number the nodes from 0; CsrGraph.from_edges takes any ids.",
+        )
+    if masks is not None and len(masks) != len(ends):
+        raise InputError(f"Expected {len(ends):,} kind_masks, got {len(masks):,}.", "Give one mask for each target.")
+    return Arcs(starts, ends, masks)

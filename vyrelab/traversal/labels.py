@@ -1,0 +1,146 @@
+"""The user's names for nodes and kinds, to positions and back."""
+
+from __future__ import annotations
+
+import difflib
+import reprlib
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from vyrelab.errors import InputError, InputTypeError, UnknownNameError
+from vyrelab.traversal.arcs import U32, check_size, chunks, in_parallel
+
+_SPELLCHECKED_LABELS = 50_000
+_SHORT = reprlib.Repr()
+_SHORT.maxstring = _SHORT.maxother = 120
+
+
+def shown(label: Any) -> str:
+    """A label for a message: as Python would write it, and never long."""
+    return _SHORT.repr(label.item() if isinstance(label, np.generic) else label)
+
+
+def listed(labels: Any, most: int = 12) -> str:
+    return ", ".join(map(shown, labels[:most])) + (f" and {len(labels) - most:,} more" if len(labels) > most else "")
+
+
+def is_several(labels: Any) -> bool:
+    """A list, set, range, array or Series is several labels; anything else, a tuple included, is one."""
+    if isinstance(labels, np.ndarray):
+        return labels.ndim > 0
+    return isinstance(labels, list | set | range | pd.Series | pd.Index | pd.api.extensions.ExtensionArray)
+
+
+def as_index(values: Any, what: str) -> pd.Index:
+    """A column of labels, each with the type that it came with. Tuples stay single labels."""
+    if isinstance(values, str | bytes | Mapping | pd.DataFrame) or not isinstance(values, Iterable):
+        raise InputTypeError(f"Expected a sequence of {what}, got {shown(values)}.", "Pass a list, array or Series.")
+    if isinstance(values, pd.MultiIndex):
+        return values.to_flat_index()
+    if getattr(values, "ndim", 1) != 1:
+        raise InputError(f"Expected {what} in one dimension, got the shape {np.shape(values)}.", "Pass one column.")
+    if isinstance(values, range | np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+        return pd.Index(values, tupleize_cols=False, copy=False)
+    return _narrowed(pd.Index(list(values), dtype=object, tupleize_cols=False))
+
+
+def _narrowed(objects: pd.Index) -> pd.Index:
+    """Integers beside floats stay objects: as floats, large ones would run together."""
+    mixed = pd.api.types.infer_dtype(objects, skipna=False).startswith("mixed")
+    return objects if mixed else objects.infer_objects()
+
+
+def encode(columns: Mapping[str, Any]) -> tuple[pd.Index, list[U32]]:
+    """The distinct labels of all the columns, sorted if they can be, and each column as positions among them."""
+    indexes = {what: as_index(values, what) for what, values in columns.items()}
+    filled = [index for index in indexes.values() if len(index)]
+    if not filled:
+        return pd.RangeIndex(0), [np.empty(0, np.uint32) for _ in indexes]
+    if all(isinstance(index.dtype, np.dtype) and np.can_cast(index.dtype, np.int64) for index in filled):
+        low, high = min(index.min() for index in filled), max(index.max() for index in filled)
+        if all(index.dtype != bool for index in filled) and int(high) - int(low) < 2 * sum(map(len, filled)):
+            return _encode_dense([index.to_numpy() for index in indexes.values()], int(low), int(high))
+
+    codes, distinct = zip(*(_factorize(index, what) for what, index in indexes.items()), strict=True)
+    parts = [part for part in distinct if len(part)]
+    if len({part.dtype for part in parts}) > 1:
+        parts = [part.astype(object) for part in parts]
+    numbers, labels = pd.Index(pd.concat(map(pd.Series, parts)), tupleize_cols=False).factorize()
+    check_size(len(labels))
+    labels = _narrowed(labels) if labels.dtype == object else labels
+    with suppress(TypeError):  # labels with no order stay in order of appearance
+        order = labels.argsort()
+        labels, numbers = labels[order], np.argsort(order)[numbers]
+    tables = np.split(numbers.astype(np.uint32), np.cumsum([len(part) for part in distinct[:-1]], dtype=int))
+    return labels.rename(None), [table[code] for table, code in zip(tables, codes, strict=True)]
+
+
+def _factorize(index: pd.Index, what: str) -> tuple[np.ndarray, pd.Index]:
+    try:
+        codes, distinct = index.factorize()
+    except TypeError as error:
+        raise InputTypeError(f"The {what} cannot be labels: {error}.", "Use numbers, text or tuples.") from None
+    if len(codes) and codes.min() < 0:
+        raise InputError(
+            f"The {what} have a missing value at position {codes.argmin()}.",
+            "Drop or fill such rows. If it was text such as NA, read it with keep_default_na=False, or read_graph.",
+        )
+    return codes, distinct.astype(distinct.categories.dtype) if isinstance(distinct, pd.CategoricalIndex) else distinct
+
+
+def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[pd.Index, list[U32]]:
+    """Integers in a narrow range need no hashing or sorting: mark those present, and count them off."""
+    present = np.zeros(high - low + 1, bool)
+    codes = [np.empty(len(column), np.uint32) for column in columns]
+    work = [
+        (column[part], code[part]) for column, code in zip(columns, codes, strict=True) for part in chunks(len(code))
+    ]
+    in_parallel(lambda pair: present.put(np.subtract(pair[0], low, dtype=np.int64), True), work)
+    labels = np.flatnonzero(present)
+    check_size(len(labels))
+    ranks = np.empty(len(present), np.uint32)
+    ranks[labels] = np.arange(len(labels), dtype=np.uint32)
+    in_parallel(lambda pair: ranks.take(np.subtract(pair[0], low, dtype=np.int64), out=pair[1], mode="clip"), work)
+    return pd.Index(labels + low), codes
+
+
+def positions(known: pd.Index, labels: Any, what: str) -> U32:
+    """Where one label, or each of several, stands in `known`."""
+    if not is_several(labels):
+        labels = labels[()] if isinstance(labels, np.ndarray) else labels
+        if isinstance(labels, Hashable) and not isinstance(labels, bool | np.bool_):
+            with suppress(KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
+                if isinstance(position := known.get_loc(labels), int | np.integer):
+                    return np.array([position], np.uint32)
+        labels = [labels]
+    wanted = as_index(labels, f"labels for {what}")
+    try:
+        found = known.get_indexer(wanted)
+    except TypeError as error:
+        raise InputTypeError(f"{what}: {error}.", "Pass one label, or a flat list of labels.") from None
+    if len(unknown := wanted[found < 0]):
+        raise UnknownNameError(f"{what}: the graph has no {listed(unknown, 5)}.", _hint(known, unknown[0]))
+    return found.astype(np.uint32)
+
+
+def _hint(known: pd.Index, label: Any) -> str:
+    if isinstance(label, bool | np.bool_):
+        return "Pass labels, not a mask: graph.labels[mask]."
+    if isinstance(label, Iterable) and not isinstance(label, str | bytes):
+        return f"A {type(label).__name__} is taken as one label. For several, pass a list."
+    text = str(label).strip()
+    near: list[Any] = [text]
+    with suppress(ValueError):
+        near.append(int(text))
+    near = [other for other in near if other in known]
+    if not near and pd.api.types.is_string_dtype(known):
+        near = known[known.str.lstrip("0").str.lower() == text.lstrip("0").lower()].tolist()
+        if not near and len(known) <= _SPELLCHECKED_LABELS:
+            near = difflib.get_close_matches(text[:200], known.tolist(), cutoff=0.8)
+    if near:
+        return f"Did you mean {' or '.join(map(shown, near[:3]))}?"
+    return f"Use one of {listed(known)}." if len(known) else "The graph is empty: check what it was made from."
