@@ -1,0 +1,97 @@
+"""Array operations: the level at which a row reduction can still be recognised, and so fused well."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from vyrelab.ir.index import Index, axis, row_major_strides, strided
+from vyrelab.ir.operators import OPERATORS
+from vyrelab.ir.program import Binop, Expr, Unop, Var
+from vyrelab.ir.walk import children, walk
+
+POSITION = "i"
+
+
+def operand_name(position: int) -> str:
+    return f"a{position}"
+
+
+@dataclass(frozen=True)
+class Operand:
+    """Element `index` of the node's input `buffer`, which has `count` elements; with no buffer, the index itself.
+
+    `index` depends on the axis "i", the row-major position in the domain. A gather also has axes named after earlier
+    operands: such an axis is that operand's value, counted from the end if negative, and checked against its extent.
+    """
+
+    buffer: str | None
+    dtype: str
+    count: int
+    index: Index
+
+    @cached_property
+    def gathered(self) -> bool:
+        return any(name != POSITION for name in self.index.axes)
+
+
+@dataclass(frozen=True)
+class ArrayOp:
+    """`body`, in terms of the operands "a0", "a1"..., at every point of the domain `shape`.
+
+    A "map" gives those values. A "reduce" combines them along `axes` with the operator `reducer`, then applies
+    `finish` to the result, "a0"; a "scan" keeps each running result. A "matmul" is a reduction of a0 * a1 over the
+    last axis of (batch..., rows, columns, depth), in which a0 ignores the column and a1 the row.
+    """
+
+    name: str
+    kind: Literal["map", "reduce", "scan", "matmul"]
+    shape: tuple[int, ...]
+    dtype: str
+    operands: tuple[Operand, ...]
+    body: Expr
+    axes: tuple[int, ...] = ()
+    reducer: str = "add"
+    finish: Expr | None = None
+
+    @cached_property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @cached_property
+    def row_length(self) -> int:
+        """How many points combine into one result. They are called a row, whichever axes they lie along."""
+        return math.prod(self.shape[k] for k in self.axes)
+
+    @cached_property
+    def row_count(self) -> int:
+        return math.prod(extent for k, extent in enumerate(self.shape) if k not in self.axes)
+
+    @property
+    def result_count(self) -> int:
+        return self.size if self.kind == "scan" else self.row_count
+
+    @cached_property
+    def layout(self) -> Index:
+        """The position in the domain of point "k" of row "row"."""
+        strides = row_major_strides(self.shape)
+
+        def along(flat: Index, axes: list[int]) -> Index:
+            return strided(flat, tuple(self.shape[k] for k in axes), tuple(strides[k] for k in axes))
+
+        kept = [k for k in range(len(self.shape)) if k not in self.axes]
+        return along(axis("row", self.row_count), kept) + along(axis("k", self.row_length), list(self.axes))
+
+    @cached_property
+    def work(self) -> int:
+        """Roughly, the instructions for one point."""
+        steps = (OPERATORS[e.op].work if isinstance(e, Binop | Unop) else 1 for e in walk(self.body) if children(e))
+        return sum(steps) + bool(self.axes)
+
+    @cached_property
+    def uses(self) -> tuple[int, ...]:
+        """How often the body names each operand."""
+        names = [element.name for element in walk(self.body) if isinstance(element, Var)]
+        return tuple(names.count(operand_name(k)) for k in range(len(self.operands)))

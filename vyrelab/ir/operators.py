@@ -1,0 +1,119 @@
+"""One table of what each unary and binary operator means in NumPy and in WGSL."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+FLOAT = frozenset({"f32"})
+INTEGER = frozenset({"i32", "u32"})
+NUMBER = FLOAT | INTEGER
+BITS = INTEGER | {"bool"}
+ANY = NUMBER | {"bool"}
+
+
+class Operator(NamedTuple):
+    """Operands share one type, which is also the result's unless the operator is in PREDICATES.
+
+    A function `NAME_TYPE` in codegen/library.wgsl takes the place of `wgsl` for that type.
+    """
+
+    dtypes: frozenset[str]
+    numpy: Callable[..., Any]
+    wgsl: str = ""
+    work: int = 1  # roughly, instructions
+
+
+def _divide(a: Any, b: Any) -> Any:
+    """As in WGSL, integers round towards zero and a / 0 is a."""
+    if a.dtype.kind == "f":
+        return a / b
+    return np.where(b == 0, a, np.floor_divide(a - np.fmod(a, b), b))
+
+
+def _integer_safe_power(a: Any, b: Any) -> Any:
+    """NumPy raises for a negative integer exponent; a kernel cannot, and truncates the true value."""
+    if a.dtype.kind != "i":
+        return np.power(a, b)
+    return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
+
+
+UNARY = {
+    "neg": Operator(NUMBER, np.negative, "(-{0})"),
+    "abs": Operator(NUMBER, np.abs, "abs({0})"),
+    "sign": Operator(NUMBER, np.sign, "sign({0})", 4),
+    "not": Operator(frozenset({"bool"}), np.logical_not, "(!{0})"),
+    "bit_not": Operator(INTEGER, np.invert, "(~{0})"),
+    "popcount": Operator(INTEGER, lambda a: np.bitwise_count(a.astype(np.uint32)).astype(a.dtype), "countOneBits({0})"),
+    "floor": Operator(FLOAT, np.floor, "floor({0})"),
+    "ceil": Operator(FLOAT, np.ceil, "ceil({0})"),
+    "trunc": Operator(FLOAT, np.trunc, "trunc({0})"),
+    "round": Operator(FLOAT, np.rint, "round({0})"),
+    "sqrt": Operator(FLOAT, np.sqrt, "sqrt({0})", 4),
+    "cbrt": Operator(FLOAT, np.cbrt, work=20),
+    "exp": Operator(FLOAT, np.exp, "exp({0})", 5),
+    "exp2": Operator(FLOAT, np.exp2, "exp2({0})", 4),
+    "expm1": Operator(FLOAT, np.expm1, work=14),
+    "log": Operator(FLOAT, np.log, work=16),
+    "log2": Operator(FLOAT, np.log2, work=16),
+    "log10": Operator(FLOAT, np.log10, work=16),
+    "log1p": Operator(FLOAT, np.log1p, work=16),
+    "sin": Operator(FLOAT, np.sin, work=16),
+    "cos": Operator(FLOAT, np.cos, work=16),
+    "tan": Operator(FLOAT, np.tan, work=36),
+    "asin": Operator(FLOAT, np.arcsin, work=36),
+    "acos": Operator(FLOAT, np.arccos, work=36),
+    "atan": Operator(FLOAT, np.arctan, work=24),
+    "sinh": Operator(FLOAT, np.sinh, work=24),
+    "cosh": Operator(FLOAT, np.cosh, work=12),
+    "tanh": Operator(FLOAT, np.tanh, work=14),
+    "asinh": Operator(FLOAT, np.arcsinh, work=32),
+    "acosh": Operator(FLOAT, np.arccosh, work=32),
+    "atanh": Operator(FLOAT, np.arctanh, work=24),
+    "is_nan": Operator(FLOAT, np.isnan, work=2),
+    "is_inf": Operator(FLOAT, np.isinf, work=2),
+    "is_finite": Operator(FLOAT, np.isfinite, work=2),
+    "sign_bit": Operator(FLOAT, np.signbit),
+    # The identity, hidden from the driver's optimiser, so that every use sees the same rounded bits.
+    "pin": Operator(FLOAT, lambda a: a),
+}
+
+BINARY = {
+    "add": Operator(NUMBER, np.add, "({0} + {1})"),
+    "sub": Operator(NUMBER, np.subtract, "({0} - {1})"),
+    "mul": Operator(NUMBER, np.multiply, "({0} * {1})"),
+    "div": Operator(NUMBER, _divide, "({0} / {1})", 8),
+    "rem": Operator(NUMBER, np.fmod, "({0} % {1})", 16),
+    "floor_div": Operator(NUMBER, np.floor_divide, work=24),
+    "mod": Operator(NUMBER, np.mod, work=20),
+    "pow": Operator(NUMBER, _integer_safe_power, work=24),
+    "min": Operator(NUMBER, np.minimum, "min({0}, {1})", 4),
+    "max": Operator(NUMBER, np.maximum, "max({0}, {1})", 4),
+    "atan2": Operator(FLOAT, np.arctan2, work=32),
+    "hypot": Operator(FLOAT, np.hypot, work=16),
+    "copysign": Operator(FLOAT, np.copysign),
+    "and": Operator(BITS, np.bitwise_and, "({0} & {1})"),
+    "or": Operator(BITS, np.bitwise_or, "({0} | {1})"),
+    "xor": Operator(BITS, np.bitwise_xor, "({0} ^ {1})"),
+    "shl": Operator(INTEGER, lambda a, b: np.left_shift(a, b & 31)),
+    "shr": Operator(INTEGER, lambda a, b: np.right_shift(a, b & 31)),
+    "lt": Operator(NUMBER, np.less, "({0} < {1})"),
+    "le": Operator(NUMBER, np.less_equal, "({0} <= {1})"),
+    "gt": Operator(NUMBER, np.greater, "({0} > {1})"),
+    "ge": Operator(NUMBER, np.greater_equal, "({0} >= {1})"),
+    "eq": Operator(ANY, np.equal, "({0} == {1})"),
+    "ne": Operator(ANY, np.not_equal, "({0} != {1})"),
+}
+
+OPERATORS = UNARY | BINARY
+PREDICATES = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "is_nan", "is_inf", "is_finite", "sign_bit"})
+ATOMICS = frozenset({"add", "or", "and", "xor", "min", "max", "exchange", "compare_exchange"})
+REDUCERS = frozenset({"add", "mul", "min", "max", "and", "or"})
+
+
+def identity(reducer: str, dtype: str) -> float:
+    """The value that `reducer` leaves any other unchanged with."""
+    if reducer in ("min", "max"):
+        low, high = {"f32": (-np.inf, np.inf), "i32": (-(2**31), 2**31 - 1), "u32": (0, 2**32 - 1)}[dtype]
+        return high if reducer == "min" else low
+    return int(reducer in ("mul", "and"))

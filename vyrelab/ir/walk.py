@@ -1,0 +1,70 @@
+"""One generic walk and one generic rewrite, for every question about the IR."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import fields, replace
+from functools import cache
+from typing import Any, TypeVar
+
+from vyrelab.ir.program import BUFFER_FIELDS, Body, Expr, Stmt
+
+Element = Expr | Stmt
+E = TypeVar("E", bound=Element)
+
+
+@cache
+def kind_of(cls: type) -> str:
+    """The JSON `kind` of an IR class."""
+    return re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower().replace("opaque_value", "opaque")
+
+
+@cache
+def _child_fields(cls: Any) -> tuple[str, ...]:
+    return tuple(field.name for field in fields(cls) if re.search("Expr|Body", str(field.type)))
+
+
+def children(element: Element) -> list[Any]:
+    """The expressions and statements directly inside, in the order of evaluation."""
+    found: list[Any] = []
+    for name in _child_fields(element.__class__):
+        child = getattr(element, name)
+        if isinstance(child, tuple):
+            found += child
+        elif child is not None:
+            found.append(child)
+    return found
+
+
+def walk(root: Element | Iterable[Element]) -> Iterator[Element]:
+    """`root` and everything inside it, in program order."""
+    stack = [root] if isinstance(root, Element) else list(root)[::-1]
+    while stack:
+        element = stack.pop()
+        yield element
+        stack += children(element)[::-1]
+
+
+def holds(root: Element | Iterable[Element], kinds: type | tuple[type, ...]) -> bool:
+    return any(isinstance(element, kinds) for element in walk(root))
+
+
+def buffers_named(element: Element) -> dict[str, str]:
+    """Field name to buffer name, for this element alone."""
+    return {name: buffer for name, buffer in vars(element).items() if name in BUFFER_FIELDS}
+
+
+def map_children(element: E, change: Callable[[Any], Any]) -> E:
+    changes: dict[str, Any] = {}
+    for name in _child_fields(element.__class__):
+        if (child := getattr(element, name)) is not None:
+            changes[name] = tuple(map(change, child)) if isinstance(child, tuple) else change(child)
+    return replace(element, **changes) if changes else element
+
+
+def rewrite(element: Any, change: Callable[[Any], Any]) -> Any:
+    """Apply `change` to everything, from the leaves up."""
+    return change(map_children(element, lambda child: rewrite(child, change)))
+
+
+def rewrite_body(body: Body, change: Callable[[Any], Any]) -> Body:
+    return tuple(rewrite(statement, change) for statement in body)
