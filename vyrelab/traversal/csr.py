@@ -13,10 +13,13 @@ import xxhash
 from numpy.typing import ArrayLike, NDArray
 
 from vyrelab.errors import InputError, InputTypeError, LimitError
+from vyrelab.files import PathLike, open_for_reading
 from vyrelab.traversal.arcs import MASK_BITS, U32, Arcs, check_size, from_kinds, transpose, with_opposites
 
 if TYPE_CHECKING:
+    import networkx as nx
     import pandas as pd
+    from scipy import sparse
 
 ALL_KINDS = (1 << MASK_BITS) - 1
 
@@ -39,7 +42,9 @@ class CsrGraph:
     _kinds: tuple[Hashable, ...]
     _directed: bool
 
-    def __init__(self, node_count: int, offsets: ArrayLike, targets: ArrayLike, kind_masks: ArrayLike | None = None):
+    def __init__(
+        self, node_count: int, offsets: ArrayLike, targets: ArrayLike, kind_masks: ArrayLike | None = None
+    ) -> None:
         self._adopt(checked_arcs(node_count, offsets, targets, kind_masks), None, (), True)
 
     @classmethod
@@ -135,6 +140,103 @@ class CsrGraph:
         arcs = from_kinds(len(labels), starts, ends, numbers if names else None, len(names), mirror=not directed)
         return cls._of(arcs, labels, names, directed)
 
+    @staticmethod
+    def from_pandas(
+        frame: pd.DataFrame,
+        source: str | int | None = None,
+        target: str | int | None = None,
+        kind: str | int | None = None,
+        directed: bool | None = None,
+    ) -> CsrGraph:
+        """A graph from a table with an edge in each row. The arguments are those of `read_graph`.
+
+        >>> import pandas as pd
+        >>> CsrGraph.from_pandas(pd.DataFrame({"to": ["b", "c"], "from": ["a", "b"], "by": ["air", "sea"]}), kind="by")
+        <CsrGraph: 3 nodes, 2 arcs, directed, 2 kinds>
+        """
+        from vyrelab.traversal import conversions
+
+        return conversions.from_pandas(frame, source, target, kind, directed)
+
+    @staticmethod
+    def from_scipy(matrix: Any, directed: bool = True, *, drop_zeros: bool = False) -> CsrGraph:
+        """An edge from row to column for each stored entry of a square sparse matrix, zeros too unless `drop_zeros`.
+
+        The zeros with which the BSR and DIA formats pad their blocks and diagonals are never edges.
+
+        >>> from scipy import sparse
+        >>> CsrGraph.from_scipy(sparse.eye_array(3, k=1))
+        <CsrGraph: 3 nodes, 2 arcs, directed>
+        """
+        from vyrelab.traversal import conversions
+
+        return conversions.from_scipy(matrix, directed, drop_zeros)
+
+    @staticmethod
+    def from_networkx(graph: nx.Graph, kind: str | None = None) -> CsrGraph:
+        """A NetworkX graph's nodes, edges and direction. `kind` is the edge attribute that holds the kind.
+
+        >>> import networkx as nx
+        >>> CsrGraph.from_networkx(nx.path_graph("abc"))
+        <CsrGraph: 3 nodes, 4 arcs, undirected>
+        """
+        from vyrelab.traversal import conversions
+
+        return conversions.from_networkx(graph, kind)
+
+    def to_pandas(self) -> pd.DataFrame:
+        """A row for each kind of each arc: source, target, and kind or kind_mask if the graph has them.
+
+        >>> CsrGraph.from_edges(["a", "a"], ["b", "b"], ["calls", "imports"]).to_pandas()
+          source target     kind
+        0      a      b    calls
+        1      a      b  imports
+        """
+        from vyrelab.traversal import conversions
+
+        return conversions.to_pandas(self)
+
+    def to_scipy(self, allow: Any = None, allow_mask: int | None = None) -> sparse.csr_array:
+        """The boolean adjacency matrix, in the order of `labels`, of the arcs that `bfs` would follow.
+
+        >>> CsrGraph.from_edges([0, 1], [1, 0], ["calls", "imports"]).to_scipy(allow="calls").toarray().tolist()
+        [[False, True], [False, False]]
+        """
+        from vyrelab.traversal import conversions
+
+        return conversions.to_scipy(self, allow, allow_mask)
+
+    def to_networkx(self) -> nx.Graph:
+        """A Graph or DiGraph or, with kinds, a multigraph whose edges have the attributes that `to_pandas` gives.
+
+        >>> list(CsrGraph.from_edges(["a"], ["b"], ["calls"]).to_networkx().edges(data="kind"))
+        [('a', 'b', 'calls')]
+        """
+        from vyrelab.traversal import conversions
+
+        return conversions.to_networkx(self)
+
+    def save(self, path: PathLike) -> None:
+        """Write the graph, with its labels and kinds, in a binary form that `load` and `read_graph` open at once.
+
+        >>> import tempfile
+        >>> with tempfile.TemporaryDirectory() as folder:
+        ...     CsrGraph.from_edges(["a"], ["b"]).save(f"{folder}/graph.csr")
+        ...     CsrGraph.load(f"{folder}/graph.csr").labels.tolist()
+        ['a', 'b']
+        """
+        from vyrelab.traversal import storage
+
+        storage.save(self, path)
+
+    @staticmethod
+    def load(path: PathLike) -> CsrGraph:
+        """A graph that `save` wrote. The file is checked in full, and no code in it is run."""
+        from vyrelab.traversal import storage
+
+        with open_for_reading(path) as file:
+            return storage.load(file)
+
     # What the traversal engine needs.
 
     @property
@@ -143,7 +245,7 @@ class CsrGraph:
         return self._arcs.classes
 
     def _allowed(self, allow: Any = None, allow_mask: int | None = None) -> int | NDArray[np.bool_]:
-        """A mask or, past 32 kinds, a flag for each class. `_both_ways` numbers its classes anew: ask it for its own."""
+        """A mask or, past 32 kinds, a flag for each class. `_both_ways` has classes of its own, so ask it."""
         if allow is not None and allow_mask is not None:
             raise InputError("Both allow and allow_mask were given.", "Pass kinds by name in allow, or bits; not both.")
         if allow_mask is not None:

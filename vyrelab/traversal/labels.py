@@ -41,8 +41,8 @@ def as_index(values: Any, what: str) -> pd.Index:
         raise InputTypeError(f"Expected a sequence of {what}, got {shown(values)}.", "Pass a list, array or Series.")
     if isinstance(values, pd.MultiIndex):
         return values.to_flat_index()
-    if getattr(values, "ndim", 1) != 1:
-        raise InputError(f"Expected {what} in one dimension, got the shape {np.shape(values)}.", "Pass one column.")
+    if len(shape := getattr(values, "shape", [0])) != 1:
+        raise InputError(f"Expected {what} in one dimension, got the shape {shape}.", "Pass one column.")
     if isinstance(values, range | np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Index(values, tupleize_cols=False, copy=False)
     return _narrowed(pd.Index(list(values), dtype=object, tupleize_cols=False))
@@ -69,7 +69,7 @@ def encode(columns: Mapping[str, Any]) -> tuple[pd.Index, list[U32]]:
     parts = [part for part in distinct if len(part)]
     if len({part.dtype for part in parts}) > 1:
         parts = [part.astype(object) for part in parts]
-    numbers, labels = pd.Index(pd.concat(map(pd.Series, parts)), tupleize_cols=False).factorize()
+    numbers, labels = _factorize(pd.Index(pd.concat(map(pd.Series, parts)), tupleize_cols=False), "labels")
     check_size(len(labels))
     labels = _narrowed(labels) if labels.dtype == object else labels
     with suppress(TypeError):  # labels with no order stay in order of appearance
@@ -89,6 +89,7 @@ def _factorize(index: pd.Index, what: str) -> tuple[np.ndarray, pd.Index]:
             f"The {what} have a missing value at position {codes.argmin()}.",
             "Drop or fill such rows. If it was text such as NA, read it with keep_default_na=False, or read_graph.",
         )
+    assert isinstance(distinct, pd.Index)
     return codes, distinct.astype(distinct.categories.dtype) if isinstance(distinct, pd.CategoricalIndex) else distinct
 
 

@@ -1,0 +1,156 @@
+"""Graphs from and to pandas, SciPy and NetworkX. The methods of CsrGraph document them."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from vyrelab.errors import InputError, InputTypeError, MissingPackageError
+from vyrelab.traversal.arcs import arc_kinds, check_size, from_kinds
+from vyrelab.traversal.columns import DIRECTION_WORDS, Column, choose, named
+from vyrelab.traversal.csr import CsrGraph, checked_flag
+from vyrelab.traversal.labels import as_index, shown
+
+if TYPE_CHECKING:
+    import networkx as nx
+    from scipy import sparse
+
+
+def from_pandas(frame: pd.DataFrame, source: Column, target: Column, kind: Column, directed: bool | None) -> CsrGraph:
+    if not isinstance(frame, pd.DataFrame):
+        raise InputTypeError(f"Expected a DataFrame, got {type(frame).__name__}.", "For arrays, use from_edges.")
+    names: list[Any] = frame.columns.tolist()
+    # As in pandas, an integer is a name where columns are named by integers.
+    asked = [names.index(it) if isinstance(it, int) and it in names else it for it in (source, target, kind)]
+    columns = [frame.iloc[:, at] for at in choose(names, len(names), *asked)]
+    if directed is None:
+        for at in named(names, "Type"):
+            if (graph := from_stated_directions(columns, frame.iloc[:, at])) is not None:
+                return graph
+    return from_columns(columns, directed is None or directed)
+
+
+def from_columns(columns: list[Any], directed: bool, nodes: Any = ()) -> CsrGraph:
+    return CsrGraph.from_edges(columns[0], columns[1], columns[2] if columns[2:] else None, directed, nodes=nodes)
+
+
+def from_stated_directions(columns: list[Any], types: Any) -> CsrGraph | None:
+    """The graph as Gephi's Type column directs each edge. None if that column holds something else."""
+    codes, distinct = pd.Series(types).factorize(use_na_sentinel=False)
+    words = ["" if pd.isna(word) else str(word).strip().casefold() for word in distinct]
+    if not DIRECTION_WORDS.keys() & words:
+        return None
+    if strays := sorted(set(words) - DIRECTION_WORDS.keys() - {""}):
+        raise InputError(
+            f"The Type column gives directions, but also holds {shown(strays[0])}.",
+            "Make it Directed or Undirected, or pass directed= to ignore the column.",
+        )
+    both_ways = np.array([DIRECTION_WORDS.get(word, False) for word in words])[codes]
+    if both_ways.all() or not both_ways.any():
+        return from_columns(columns, directed=not both_ways.any())
+    forth = [pd.Series(column) for column in columns]
+    back = [column[both_ways] for column in [forth[1], forth[0], *forth[2:]]]
+    return from_columns([pd.concat(pair) for pair in zip(forth, back, strict=True)], directed=True)
+
+
+def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> CsrGraph:
+    from scipy import sparse
+
+    if not sparse.issparse(matrix):
+        raise InputTypeError(
+            f"Expected a SciPy sparse array or matrix, got {type(matrix).__name__}.",
+            "Wrap a dense adjacency matrix in scipy.sparse.csr_array; for a list of edges, use from_edges.",
+        )
+    matrix = _validated(matrix)
+    node_count = square_size(matrix.shape)
+    entries = matrix.tocoo()
+    rows, columns = (ends.astype(np.uint32) for ends in (entries.row, entries.col))
+    # Blocks and diagonals are padded with zeros, which cannot be told from stored ones. Blocks of one have no padding.
+    padded = matrix.format == "dia" or (matrix.format == "bsr" and matrix.blocksize != (1, 1))
+    if checked_flag(drop_zeros, "drop_zeros") or padded:
+        rows, columns = rows[entries.data != 0], columns[entries.data != 0]
+    directed = checked_flag(directed, "directed")
+    return CsrGraph._of(from_kinds(node_count, rows, columns, mirror=not directed), directed=directed)
+
+
+def _validated(matrix: Any) -> Any:
+    """SciPy lets wrong indices in, and its C loops then trust them."""
+    if matrix.format in ("csr", "csc", "bsr"):
+        matrix = matrix.copy()  # the check may rewrite index arrays
+        try:
+            matrix.check_format(full_check=True)
+        except ValueError as error:
+            raise InputError(f"The sparse matrix is malformed: {error}.", "Build it again from its entries.") from None
+    return matrix
+
+
+def square_size(shape: tuple[int, ...]) -> int:
+    if len(shape) != 2 or shape[0] != shape[1]:
+        raise InputError(
+            f"The matrix is {' x '.join(map(str, shape))}, which is not square.",
+            "A graph needs the same nodes as rows and as columns. For two sets of nodes, pass "
+            "scipy.sparse.block_array([[None, A], [A.T, None]]) to CsrGraph.from_scipy.",
+        )
+    check_size(shape[0])
+    return int(shape[0])
+
+
+def from_networkx(graph: nx.Graph, kind: str | None) -> CsrGraph:
+    if not isinstance(graph, _networkx().Graph):
+        raise InputTypeError(f"Expected a NetworkX graph, got {type(graph).__name__}.", "For columns, use from_edges.")
+    edges = list(graph.edges(data=True))
+    columns = [[edge[0] for edge in edges], [edge[1] for edge in edges]]
+    if kind is not None:
+        for source, target, attributes in edges:
+            if kind not in attributes:
+                raise InputError(
+                    f"The edge from {shown(source)} to {shown(target)} has no attribute {shown(kind)}.",
+                    "Set it on every edge, or leave kind out.",
+                )
+        columns.append([edge[2][kind] for edge in edges])
+    return from_columns(columns, graph.is_directed(), nodes=list(graph))
+
+
+def to_pandas(graph: CsrGraph) -> pd.DataFrame:
+    sources, targets, extra = graph._arcs.sources(), graph.targets, dict[str, Any]()
+    if graph.kinds:
+        arc, kinds = arc_kinds(graph._arcs)
+        sources, targets, extra["kind"] = sources[arc], targets[arc], as_index(graph.kinds, "kinds").take(kinds)
+    elif graph._edge_classes is not None:
+        extra["kind_mask"] = graph.kind_masks
+    return pd.DataFrame({"source": graph.labels.take(sources), "target": graph.labels.take(targets), **extra})
+
+
+def to_scipy(graph: CsrGraph, allow: Any, allow_mask: int | None) -> sparse.csr_array:
+    from scipy import sparse
+
+    allowed, classes = graph._allowed(allow, allow_mask), graph._edge_classes
+    followed = allowed[classes] if isinstance(allowed, np.ndarray) else graph.kind_masks & allowed != 0
+    index = np.int32 if graph.edge_count < 1 << 31 else np.int64
+    matrix = sparse.csr_array(
+        (followed, graph.targets.astype(index), graph.offsets.astype(index)), shape=(graph.node_count,) * 2
+    )
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def to_networkx(graph: CsrGraph) -> nx.Graph:
+    networkx, edges = _networkx(), to_pandas(graph)
+    attributes = edges.columns[2:].tolist()
+    if not graph.directed:
+        edges = edges[graph._positions(edges["source"], "source") <= graph._positions(edges["target"], "target")]
+    result = getattr(networkx, f"{'Multi' * bool(attributes)}{'Di' * graph.directed}Graph")()
+    result.add_nodes_from(graph.labels.tolist())
+    rows = zip(*(edges[name].tolist() for name in edges), strict=True)
+    result.add_edges_from((source, target, dict(zip(attributes, rest, strict=True))) for source, target, *rest in rows)
+    return result
+
+
+def _networkx() -> Any:
+    try:
+        import networkx
+    except ImportError:
+        raise MissingPackageError("NetworkX is not installed.", "pip install networkx") from None
+    return networkx

@@ -1,0 +1,242 @@
+"""How an edge list is laid out, told from its first lines: separator, comments, title, header and columns."""
+
+import csv
+import itertools
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from vyrelab.errors import InputError, warn
+from vyrelab.traversal.columns import choose, named, usual_ends
+from vyrelab.traversal.labels import listed, shown
+from vyrelab.traversal.readers.options import Options
+from vyrelab.traversal.readers.text import Block
+
+MARKS = "#", "%", "//"
+_SURE_COMMENT = re.compile(r"\s*([#%](\s|$|[#%!*=-])|//(\s|$|/))")
+_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "inf", "\\n", "-", "?"}
+_SEPARATORS = "\t;,|"
+_SAMPLE_ROWS = 1000
+_TITLE_ROWS = 12
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    last_line: int
+    cells: list[str]
+
+    @property
+    def filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
+
+
+@dataclass(frozen=True)
+class Layout:
+    sep: str
+    comment: str | None
+    first_line: int = 1
+    names: tuple[str, ...] = ()
+    columns: tuple[int, ...] = (0, 1)  # source, target, then any kind and any direction
+    width: int = 2
+    numeric: bool = False  # the sample's ends are all numbers
+
+    @property
+    def marks(self) -> tuple[str, ...]:
+        return MARKS if self.comment is None else (self.comment,) if self.comment else ()
+
+    def split(self, lines: Iterator[str] | list[str], strict: bool = True) -> Iterator[list[str]]:
+        tabless = (line.replace("\t", " ") for line in lines) if self.sep == " " else lines
+        return csv.reader(tabless, delimiter=self.sep, skipinitialspace=True, strict=strict)
+
+    def cells(self, line: str) -> list[str]:
+        """One line's cells, for guessing only: bad quotes pass."""
+        return [cell.strip() for cell in next(self.split([line.strip(" ")[: _SAMPLE_ROWS * 10]], strict=False), [])]
+
+    def is_comment(self, line: str) -> bool:
+        """`# text` is a comment. `#text` is one unless it reads as an edge like the others, as a hashtag's does."""
+        if not line.lstrip().startswith(self.marks):
+            return False
+        if self.comment is not None or _SURE_COMMENT.match(line):
+            return True
+        cells = self.cells(line)
+        if len(cells) <= max(self.columns[:2]) or not all(cells[at] for at in self.columns[:2]):
+            return True
+        if self.sep == " " and not all(map(is_number, cells[self.width :])):
+            return True
+        if self.numeric:  # neither prose nor an edge that was commented out
+            return is_number(cells[0].lstrip("#%/")) or not is_number(cells[max(self.columns[:2])])
+        return " " in cells[0]
+
+    def rows(self, block: Block) -> Iterator[Row]:
+        """The rows that are neither blank nor comments."""
+        start = end = 0
+
+        def lines() -> Iterator[str]:
+            nonlocal start, end
+            for end, line in enumerate(block.lines(), block.line):
+                if start or not self.is_comment(line):  # inside quotes, nothing is a comment
+                    start = start or end
+                    yield line + "\n"
+
+        try:
+            for cells in self.split(lines()):
+                row, start = Row(start, end, [cell.strip() for cell in cells]), 0
+                if row.filled:
+                    yield row
+        except csv.Error as error:
+            raise InputError(
+                f"Line {start:,}: a quote is left open or stands in the wrong place, or a cell is too long ({error}).",
+                'Put a whole cell in quotes and double those inside it, as in "say ""hi""". Or the file is cut short.',
+            ) from None
+
+
+def is_number(cell: str) -> bool:
+    return _NUMBER.fullmatch(cell) is not None
+
+
+def detect(head: Block, options: Options) -> Layout:
+    lines = head.lines()
+    layout = Layout(options.sep or _separator(lines, options.comment), options.comment)
+    # Marked lines can be judged only against the table that the others make.
+    unmarked = [line for line in lines if line.strip() and not line.lstrip().startswith(layout.marks)]
+    if sample := [layout.cells(line) for line in unmarked[:_SAMPLE_ROWS]]:
+        body = sample[min(_TITLE_ROWS, len(sample) // 2) :]
+        layout = replace(layout, width=max(map(len, body)), numeric=_all_numbers(body, 0) and _all_numbers(body, 1))
+    rows = list(itertools.islice(layout.rows(head), _SAMPLE_ROWS))
+    header = (
+        None if options.header is False else _header(rows, options) or _commented_header(head, rows, layout, options)
+    )
+    if header is None and not rows:
+        raise InputError("It holds no edges: it is empty, or all comments.", "Check that it is the right file.")
+    if header is None and options.header is None:
+        rows = _without_title(rows)
+    names = tuple(header.cells) if header else ()
+    first_line = header.last_line + 1 if header else rows[0].line
+    body = [row.cells for row in rows if row.line >= first_line]
+    width = max(len(cells) for cells in [names, *body])
+    if width < 2:
+        raise InputError(
+            f"Line {rows[0].line:,}: expected a source and a target, got {shown(rows[0].cells[0])}.",
+            "Put an edge on each line. If its separator is not a tab, comma, semicolon, bar or space, pass sep=.",
+        )
+    columns = choose(names, width, options.source, options.target, options.kind)
+    if options.source is None and options.target is None and not usual_ends(names):
+        _require_evident_ends(names, body, columns)
+    if options.directed is None:
+        columns += named(names, "Type")[:1]
+    numeric = _all_numbers([cells for cells in body if not cells[0].startswith(MARKS)], *columns[:2])
+    return Layout(layout.sep, options.comment, first_line, names, tuple(columns), layout.width, numeric)
+
+
+def _all_numbers(body: list[list[str]], *columns: int) -> bool:
+    cells = [row[at] for row in body for at in columns if at < len(row) and row[at]]
+    return bool(cells) and all(map(is_number, cells))
+
+
+def _separator(lines: list[str], comment: str | None) -> str:
+    """The first of tab, semicolon, comma and bar that splits most lines, and best leaves no other in the two ends."""
+    unsplit = Layout(" ", comment)
+    lines = [line for line in lines if line.strip()]
+    lines = [line for line in lines if not line.lstrip().startswith(unsplit.marks)] or [
+        line for line in lines if not _SURE_COMMENT.match(line)
+    ]
+    lines = lines[min(_TITLE_ROWS, len(lines) // 2) :][:100]
+    # Neither quoted text nor NetworkX's trailing dict of attributes says anything about the separator.
+    lines = [re.sub(r'"[^"]*"|\{.*\}$', "x", line[:_SAMPLE_ROWS].strip(" ")) for line in lines]
+    found = [sep for sep in _SEPARATORS if lines and 2 * sum(sep in line for line in lines) >= len(lines)]
+    for sep in found:
+        ends = (cell.strip() for line in lines for cell in line.split(sep)[:2])
+        if not any(re.search(r"[\s;,|]", cell) for cell in ends):
+            return sep
+    if not found or all(re.match(r"-?\d+\s+-?\d+(\s|$)", line) for line in lines):
+        return " "
+    return max(found, key=lambda sep: sum(sep in line for line in lines))
+
+
+def _has_names(cells: list[str], options: Options) -> bool:
+    asked = [column for column in (options.source, options.target, options.kind) if isinstance(column, str)]
+    if any(named(cells, name) for name in asked):
+        return True
+    try:
+        return usual_ends(cells) is not None
+    except InputError:  # names that fit twice are still names
+        return True
+
+
+def _stands_over_numbers(cells: list[str], body: list[list[str]]) -> bool:
+    """Whether a row is words above columns of numbers. One word beside a number is an edge, as is `NA` or a node."""
+    if any(is_number(cell) for cell in cells) or any(cell in row for cell in cells[:2] if cell for row in body):
+        return False
+    words = [at for at, cell in enumerate(cells) if cell.casefold() not in _MISSING_WORDS and not cell.startswith("#")]
+    return len(words) > 1 and any(_all_numbers(body, at) for at in words)
+
+
+def _header(rows: list[Row], options: Options) -> Row | None:
+    """The row of names, where all above it can be a title."""
+    candidates = [(at, row) for at, row in enumerate(rows[:_TITLE_ROWS]) if row.filled > 1]
+    for by_name in True, False:
+        for at, row in candidates:
+            body = [below.cells for below in rows[at + 1 :]]
+            if by_name and not _has_names(row.cells, options):
+                continue
+            if not by_name and not (
+                (not row.cells[0] and row.cells[1:] == [cells[0] for cells in body])
+                or _stands_over_numbers(row.cells, body)
+            ):
+                continue
+            alike = [above for above in rows[:at] if above.filled == row.filled]
+            set_apart = at and rows[at - 1].last_line + 1 < row.line
+            if alike and not (set_apart or (by_name and _stands_over_numbers(row.cells, body))):
+                continue
+            if not by_name and body and row.filled > max(map(len, body)):
+                continue  # a title, split at its spaces
+            if alike:
+                warn(
+                    f"Line {alike[0].line} was taken for a title above the header. If it is an edge, pass header=False."
+                )
+            return row
+    return candidates[0][1] if options.header and candidates else None
+
+
+def _commented_header(head: Block, rows: list[Row], layout: Layout, options: Options) -> Row | None:
+    """Names in the last comment above the edges, as SNAP and numpy.savetxt write them."""
+    above = head.lines()[: rows[0].line - head.line] if rows else head.lines()
+    for line, text in reversed(list(enumerate(above, head.line))):
+        if text.strip():
+            cells = layout.cells(text.lstrip("#%/ \t"))
+            fits = not rows or len(cells) == len(rows[0].cells)
+            return Row(line, line, cells) if fits and _has_names(cells, options) else None
+    return None
+
+
+def _without_title(rows: list[Row]) -> list[Row]:
+    """Drop the prose above a table of numbers with no header."""
+    for at, row in enumerate(rows[:_TITLE_ROWS]):
+        if is_number(row.cells[0]):
+            body = [below.cells for below in rows[at:]]
+            is_prose = all(above.filled != row.filled and not is_number(above.cells[:2][-1]) for above in rows[:at])
+            return rows[at:] if is_prose and _all_numbers(body, 0, 1) else rows
+    return rows
+
+
+def _require_evident_ends(names: tuple[str, ...], body: list[list[str]], columns: list[int]) -> None:
+    """Refuse to take the first two columns where the cells suggest otherwise, as in `subject relation object`."""
+    if len(names) > 2 and not names[0] and list(names[1:][: len(body)]) == [row[0] for row in body][: len(names) - 1]:
+        raise InputError(
+            "It is an adjacency matrix, not a list of edges.",
+            "Read it with pandas.read_csv(path, index_col=0), and pass its rows and columns to CsrGraph.from_edges.",
+        )
+    values = [set(column) - {""} for column in itertools.islice(itertools.zip_longest(*body, fillvalue=""), 64)]
+    ends = columns[:2]
+    if max(ends) >= len(values) or values[ends[0]] & values[ends[1]] or _all_numbers(body, *ends):
+        return
+    for pair in itertools.combinations([at for at in range(len(values)) if at not in columns[2:]], 2):
+        shared = values[pair[0]] & values[pair[1]]
+        if shared and (pair[0] in ends or not all(map(is_number, shared))):
+            raise InputError(
+                f"It is unclear which columns are the ends: {ends[0]} and {ends[1]} have no value in common, but "
+                f"{pair[0]} and {pair[1]} do. The first row is {listed(body[0])}.",
+                "Choose with source=, target= and kind=, by name or by position from 0.",
+            )
