@@ -1,0 +1,264 @@
+// The operators whose WGSL built-ins are undefined, or too coarse, where NumPy is not. A shader gets only the
+// functions that it calls. WGSL lets a compiler assume that no value is NaN or infinite, so tests look at bits,
+// and such constants are mixed with `hidden_zero()`, which the emitter supplies and no compiler can see through.
+
+fn pin_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ hidden_zero()); }
+
+fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits | hidden_zero()); }
+
+fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
+
+fn is_nan_f32(x: f32) -> bool { return magnitude(x) > 0x7f800000u; }
+
+fn is_inf_f32(x: f32) -> bool { return magnitude(x) == 0x7f800000u; }
+
+fn is_finite_f32(x: f32) -> bool { return magnitude(x) < 0x7f800000u; }
+
+fn sign_bit_f32(x: f32) -> bool { return bitcast<i32>(x) < 0; }
+
+fn copysign_f32(a: f32, b: f32) -> f32 { return bitcast<f32>(magnitude(a) | (bitcast<u32>(b) & 0x80000000u)); }
+
+fn ordered(a: f32, b: f32) -> bool { return max(magnitude(a), magnitude(b)) <= 0x7f800000u; }
+
+fn lt_f32(a: f32, b: f32) -> bool { return (a < b) & ordered(a, b); }
+
+fn le_f32(a: f32, b: f32) -> bool { return (a <= b) & ordered(a, b); }
+
+fn gt_f32(a: f32, b: f32) -> bool { return (a > b) & ordered(a, b); }
+
+fn ge_f32(a: f32, b: f32) -> bool { return (a >= b) & ordered(a, b); }
+
+fn eq_f32(a: f32, b: f32) -> bool { return (a == b) & ordered(a, b); }
+
+fn ne_f32(a: f32, b: f32) -> bool { return !eq_f32(a, b); }
+
+fn min_f32(a: f32, b: f32) -> f32 { return select(from_bits(0x7fc00000u), min(a, b), ordered(a, b)); }
+
+fn max_f32(a: f32, b: f32) -> f32 { return select(from_bits(0x7fc00000u), max(a, b), ordered(a, b)); }
+
+fn neg_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ 0x80000000u); }
+
+fn neg_u32(x: u32) -> u32 { return 0u - x; }
+
+fn sign_u32(x: u32) -> u32 { return min(x, 1u); }
+
+fn sign_f32(x: f32) -> f32 { return select(sign(x), x, is_nan_f32(x)); }
+
+fn bool_from_f32(x: f32) -> bool { return magnitude(x) != 0u; }
+
+fn i32_from_f32(x: f32) -> i32 { return select(select(i32(x), 0x7fffffff, x >= 2147483648.0), 0, is_nan_f32(x)); }
+
+fn u32_from_f32(x: f32) -> u32 { return select(select(u32(x), 0xffffffffu, x >= 4294967296.0), 0u, is_nan_f32(x)); }
+
+fn shl_u32(a: u32, b: u32) -> u32 { return a << (b & 31u); }
+
+fn shr_u32(a: u32, b: u32) -> u32 { return a >> (b & 31u); }
+
+fn shl_i32(a: i32, b: i32) -> i32 { return a << (u32(b) & 31u); }
+
+fn shr_i32(a: i32, b: i32) -> i32 { return a >> (u32(b) & 31u); }
+
+fn div_u32(a: u32, b: u32) -> u32 { return a / max(b, 1u); }
+
+fn rem_u32(a: u32, b: u32) -> u32 { return a % max(b, 1u); }
+
+fn mod_u32(a: u32, b: u32) -> u32 { return rem_u32(a, b); }
+
+fn floor_div_u32(a: u32, b: u32) -> u32 { return select(div_u32(a, b), 0u, b == 0u); }
+
+fn div_i32(a: i32, b: i32) -> i32 {
+    // Signed division and remainder differ between drivers; unsigned ones do not.
+    let q = i32(div_u32(select(u32(a), 0u - u32(a), a < 0), select(u32(b), 0u - u32(b), b < 0)));
+    return select(q, -q, (a < 0) != (b < 0));
+}
+
+fn rem_i32(a: i32, b: i32) -> i32 { return select(a - b * div_i32(a, b), 0, b == 0); }
+
+fn mod_i32(a: i32, b: i32) -> i32 {
+    let r = rem_i32(a, b);
+    return select(r, r + b, (r != 0) & ((r ^ b) < 0));
+}
+
+fn floor_div_i32(a: i32, b: i32) -> i32 {
+    let r = rem_i32(a, b);
+    return select(div_i32(a, b) - i32((r != 0) & ((r ^ b) < 0)), 0, b == 0);
+}
+
+fn pow_u32(a: u32, b: u32) -> u32 {
+    var result = 1u;
+    var square = a;
+    for (var rest = b; rest != 0u; rest >>= 1u) {
+        result *= select(1u, square, (rest & 1u) != 0u);
+        square *= square;
+    }
+    return result;
+}
+
+fn pow_i32(a: i32, b: i32) -> i32 {
+    if b < 0 { return select(0, select(1, a, (b & 1) != 0), (a == 1) | (a == -1)); }
+    return i32(pow_u32(u32(a), u32(b)));
+}
+
+fn div_f32(a: f32, b: f32) -> f32 {
+    // GPUs multiply by a rough reciprocal. One correction makes exact quotients exact, so that x / x is 1.
+    let rough = a / b;
+    let better = fma(fma(-rough, b, a), 1.0 / b, rough);
+    return select(rough, better, magnitude(better) - 1u < 0x7f7fffffu);
+}
+
+fn rem_f32(a: f32, b: f32) -> f32 {
+    // Long division of the significands, which is exact.
+    if !is_finite_f32(a) | is_nan_f32(b) | (magnitude(b) < 0x800000u) { return from_bits(0x7fc00000u); }
+    if magnitude(a) < magnitude(b) { return a; }
+    let divisor = (magnitude(b) & 0x7fffffu) | 0x800000u;
+    var rest = ((magnitude(a) & 0x7fffffu) | 0x800000u) % divisor;
+    for (var shift = i32(magnitude(a) >> 23u) - i32(magnitude(b) >> 23u); shift > 0; shift -= 8) {
+        rest = (rest << u32(min(shift, 8))) % divisor;
+    }
+    return copysign_f32(f32(rest) * 0x1p-23f * bitcast<f32>(magnitude(b) & 0x7f800000u), a);
+}
+
+fn mod_f32(a: f32, b: f32) -> f32 {
+    let r = rem_f32(a, b);
+    if magnitude(r) == 0u { return copysign_f32(0.0, b); }
+    return select(r, r + b, sign_bit_f32(r) != sign_bit_f32(b));
+}
+
+fn floor_div_f32(a: f32, b: f32) -> f32 {
+    if magnitude(b) == 0u { return a / b; }
+    let r = rem_f32(a, b);
+    let down = (magnitude(r) != 0u) & (sign_bit_f32(r) != sign_bit_f32(b));
+    return round(div_f32(a - r, b)) - f32(down);
+}
+
+fn log_near_one(d: f32) -> f32 {
+    // log(1 + d) = 2 atanh(d / (2 + d)). The built-in bounds only its absolute error here.
+    let s = d / (2.0 + d);
+    let z = s * s;
+    return s * fma(z, fma(z, fma(z, 2.0 / 7.0, 2.0 / 5.0), 2.0 / 3.0), 2.0);
+}
+
+fn log_f32(x: f32) -> f32 { return select(log(x), log_near_one(x - 1.0), abs(x - 1.0) < 0.25); }
+
+fn log1p_f32(x: f32) -> f32 { return select(log(1.0 + x), log_near_one(x), abs(x) < 0.25); }
+
+fn log2_f32(x: f32) -> f32 { return select(log2(x), log_near_one(x - 1.0) * 1.442695041, abs(x - 1.0) < 0.25); }
+
+fn log10_f32(x: f32) -> f32 { return log2_f32(x) * 0.3010299957; }
+
+fn expm1_f32(x: f32) -> f32 {
+    let series = x * fma(x, fma(x, fma(x, fma(x, 1.0 / 120.0, 1.0 / 24.0), 1.0 / 6.0), 0.5), 1.0);
+    return select(exp(x) - 1.0, series, abs(x) < 0.125);
+}
+
+fn pow_f32(a: f32, b: f32) -> f32 {
+    var size = exp2(b * log2_f32(abs(a)));
+    let whole = floor(b) == b;
+    let odd = whole & (floor(b * 0.5) != b * 0.5);
+    if whole & (b > 0.0) & (b < 32.0) {  // by squaring, so that 3 ** 2 is exactly 9
+        let a2 = a * a;
+        let a8 = (a2 * a2) * (a2 * a2);
+        let factors = select(vec4f(1.0), vec4f(abs(a), a2, a2 * a2, a8), (vec4u(u32(b)) & vec4u(1, 2, 4, 8)) != vec4u());
+        size = factors.x * factors.y * factors.z * factors.w * select(1.0, a8 * a8, b >= 16.0);
+    }
+    let undefined = !ordered(a, b) | ((a < 0.0) & !whole & is_finite_f32(a));
+    let is_one = (magnitude(b) == 0u) | (bitcast<u32>(a) == 0x3f800000u) | (eq_f32(a, -1.0) & is_inf_f32(b));
+    return select(select(select(size, copysign_f32(size, a), odd), from_bits(0x7fc00000u), undefined), 1.0, is_one);
+}
+
+fn cbrt_f32(x: f32) -> f32 {
+    let rough = exp2(log2(abs(x)) / 3.0);
+    let better = rough + (abs(x) / (rough * rough) - rough) / 3.0;
+    return select(x, copysign_f32(better, x), magnitude(x) - 0x800000u < 0x7f000000u);
+}
+
+fn hypot_f32(a: f32, b: f32) -> f32 {
+    let high = bitcast<f32>(max(magnitude(a), magnitude(b)));
+    let scale = select(select(1.0, 0x1p70f, high < 0x1p-50f), 0x1p-70f, high > 0x1p50f);
+    let scaled = vec2f(pin_f32(a * scale), pin_f32(b * scale));
+    return select(sqrt(dot(scaled, scaled)) / scale, from_bits(0x7f800000u), is_inf_f32(a) | is_inf_f32(b));
+}
+
+fn modest_angle(x: f32) -> f32 {
+    // Payne and Hanek: the fraction of a turn depends on just 48 bits of 1 / (2 pi), chosen by the exponent.
+    if magnitude(x) < 0x46000000u { return x; }
+    let first = min((magnitude(x) >> 23u) - 140u, 127u);
+    let words = vec3u(
+        vec4u(0x000a2f98u, 0x36e4e441u, 0x529fc275u, 0x7d1f534du)[first >> 5u],
+        vec4u(0x36e4e441u, 0x529fc275u, 0x7d1f534du, 0xdc0db629u)[first >> 5u],
+        vec4u(0x529fc275u, 0x7d1f534du, 0xdc0db629u, 0x5993c439u)[first >> 5u],
+    );
+    let bits = (words.xy << vec2u(first & 31u)) | ((words.yz >> vec2u(1u)) >> vec2u(31u - (first & 31u)));
+    let m = bitcast<u32>(x);
+    let turn = (m & 255u) * bits.x + ((m >> 8u) & 255u) * ((bits.x << 8u) | (bits.y >> 24u))
+        + (((m >> 16u) & 127u) | 128u) * ((bits.x << 16u) | (bits.y >> 16u));
+    return select(from_bits(0x7fc00000u), f32(i32(turn)) * copysign_f32(1.4629181e-9, x), is_finite_f32(x));
+}
+
+fn shifted_sine(angle: f32, shift: f32) -> f32 {
+    // sin(angle + shift * pi). WGSL promises its own sine only 11 bits, and only within one turn.
+    let x = modest_angle(angle);
+    let half_turns = round(fma(x, 0.3183098862, shift));
+    let k = half_turns - shift;
+    let r = fma(k, -1.509958e-07, fma(k, -0.0009675025939941406, fma(k, -3.140625, x)));  // pi in three parts
+    let z = r * r;
+    let sine = fma(r * z, fma(z, fma(z, fma(z, 2.6098135e-06, -0.00019811575), 0.008333095), -0.16666661), r);
+    return bitcast<f32>(bitcast<u32>(sine) ^ (bitcast<u32>(half_turns + 0x1.8p23f) << 31u));  // its parity
+}
+
+fn sin_f32(x: f32) -> f32 { return shifted_sine(x, 0.0); }
+
+fn cos_f32(x: f32) -> f32 { return shifted_sine(x, 0.5); }
+
+fn tan_f32(x: f32) -> f32 { return sin_f32(x) / cos_f32(x); }
+
+fn atan2_f32(y: f32, x: f32) -> f32 {
+    let low = min(magnitude(x), magnitude(y));
+    let high = max(magnitude(x), magnitude(y));
+    let scale = select(1.0, 0.125, high > 0x7e000000u);  // a reciprocal that small would be flushed to zero
+    let ratio = pin_f32(bitcast<f32>(low) * scale) / pin_f32(bitcast<f32>(high) * scale);
+    let t = select(ratio, f32(high != 0u), (low == high) | (high < 0x800000u));
+    let z = t * t;
+    let tail = fma(z, fma(z, fma(z, 0.002965516, -0.01655108), 0.043516733), -0.075787194);
+    var angle = fma(t * z, fma(z, fma(z, fma(z, fma(z, tail, 0.10678805), -0.14214413), 0.19994201), -0.33333173), t);
+    angle = select(angle, 1.570796327 - angle, magnitude(y) > magnitude(x));
+    angle = select(angle, 3.141592654 - angle, sign_bit_f32(x));
+    return select(from_bits(0x7fc00000u), copysign_f32(angle, y), ordered(x, y));
+}
+
+fn atan_f32(x: f32) -> f32 { return atan2_f32(x, 1.0); }
+
+fn asin_f32(x: f32) -> f32 { return atan2_f32(x, sqrt((1.0 - x) * (1.0 + x))); }
+
+fn acos_f32(x: f32) -> f32 { return atan2_f32(sqrt((1.0 - x) * (1.0 + x)), x); }
+
+fn cosh_f32(x: f32) -> f32 {
+    let half = exp(abs(x) - 0.6931471806);
+    return half + 0.25 / half;
+}
+
+fn sinh_f32(x: f32) -> f32 {
+    let half = exp(abs(x) - 0.6931471806);
+    let z = x * x;
+    let series = x * fma(z, fma(z, fma(z, 1.0 / 5040.0, 1.0 / 120.0), 1.0 / 6.0), 1.0);
+    return select(copysign_f32(half - 0.25 / half, x), series, abs(x) < 0.5);
+}
+
+fn tanh_f32(x: f32) -> f32 {
+    let z = x * x;
+    let series = fma(x * z, fma(z, 2.0 / 15.0, -1.0 / 3.0), x);
+    return select(1.0 - 2.0 / (exp2(x * 2.885390082) + 1.0), series, z < 0.01);
+}
+
+fn asinh_f32(x: f32) -> f32 {
+    let a = abs(x);
+    return copysign_f32(select(log1p_f32(a + a * a / (1.0 + sqrt(a * a + 1.0))), log(a) + 0.6931471806, a > 1e9), x);
+}
+
+fn acosh_f32(x: f32) -> f32 {
+    let d = x - 1.0;
+    let value = select(log1p_f32(d + sqrt(d * (x + 1.0))), log(x) + 0.6931471806, x > 1e9);
+    return select(from_bits(0x7fc00000u), value, ge_f32(x, 1.0));
+}
+
+fn atanh_f32(x: f32) -> f32 { return 0.5 * (log1p_f32(x) - log1p_f32(-x)); }
