@@ -1,0 +1,69 @@
+// What push, pull and narrow share: whose turn it is, and which arcs may be followed.
+
+alias Counter = u32;
+
+@group(0) @binding(1) var<storage, read_write> seen: array<atomic<u32>>;
+@group(0) @binding(2) var<storage, read> marks: array<u32>;
+@group(0) @binding(3) var<storage, read> offsets: array<u32>;
+@group(0) @binding(4) var<storage, read> targets: array<u32>;
+@group(0) @binding(5) var<storage, read> classes: array<u32>;
+
+fn choose(frontier: Frontier) -> u32 {
+    let all_found = state.query.target_count != 0u && frontier.hits == state.query.target_count;
+    if frontier.nodes == 0u || frontier.level >= state.query.last_level || all_found { return IDLE; }
+    if state.query.forced != IDLE { return state.query.forced; }
+    if prefers_pull(frontier.arcs, frontier.arcs_before) { return PULL; }
+    return select(PUSH, NARROW, frontier.nodes + frontier.arcs / 4u <= state.query.narrow_work);
+}
+
+// Whether `strategy` takes the current level. One invocation of the dispatch is the `leader`, and keeps the books.
+fn takes_turn(strategy: u32, leader: bool) -> bool {
+    let frontier = state.frontiers[state.current];
+    let choice = choose(frontier);
+    if leader {
+        state.choice = choice;
+        if choice == strategy {
+            state.log[frontier.level % LOG_LEVELS] = LogRow(frontier.nodes, frontier.arcs, strategy);
+            state.pending = 1u - state.current;
+            state.advanced = strategy;
+            hand_over(frontier.level + 1u, frontier.arcs_before + frontier.arcs, frontier.hits);
+        } else if state.pending == state.current {
+            state.advanced = IDLE;
+        }
+    }
+    return choice == strategy;
+}
+
+fn hand_over(level: u32, arcs_before: u32, hits: u32) {
+    state.frontiers[1u - state.current] = Frontier(level, arcs_before, 0u, 0u, 0u, 0u, hits);
+}
+
+fn report_cut_loops() {
+    if loops_were_cut(state.query.two) { state.cut = 1u; }
+}
+
+fn is_marked(bitset: u32, node: u32) -> bool {
+    return (marks[mark_index(bitset, node >> 5u)] >> (node & 31u) & 1u) != 0u;
+}
+
+// For each of four nodes, its bit if it is in the bitset that starts at word `base`, else 0.
+fn marked_bits(base: u32, nodes: vec4<u32>) -> vec4<u32> {
+    let at = base + (nodes >> vec4(5u));
+    return vec4(marks[at.x], marks[at.y], marks[at.z], marks[at.w]) & bits_of(nodes);
+}
+
+fn allows(arc: u32) -> u32 {
+    if !FILTERS { return NONE; }
+    let id = class_of(arc);
+    if BY_TABLE { return 0u - (state.lists[id >> 5u] >> (id & 31u) & 1u); }
+    return select(0u, NONE, (id & state.query.allow_mask) != 0u);
+}
+
+// Four arcs at a time, with no branch between their loads, so that the loads are in flight together.
+struct Neighbours { nodes: vec4<u32>, followed: vec4<u32> } // followed: all ones or 0
+
+fn neighbours(wanted: vec4<u32>, end: u32) -> Neighbours {
+    let arcs = min(wanted, vec4(end - 1u));
+    let allowed = vec4(allows(arcs.x), allows(arcs.y), allows(arcs.z), allows(arcs.w));
+    return Neighbours(targets_of(arcs), select(vec4(0u), allowed, wanted < vec4(end)));
+}

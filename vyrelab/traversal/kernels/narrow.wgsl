@@ -1,0 +1,110 @@
+// Narrow: one workgroup runs level after level, with a barrier where the other strategies need two dispatches.
+//
+// The first level comes from the work list. Later ones stay in workgroup memory: `visit` lists the nodes that it was
+// first to mark, and `settle` gives them their level and cuts their arcs into quads. When a level does not fit, or the
+// search is over, the kernel just stops, and collect finds that level again in `seen`.
+
+@group(0) @binding(7) var<storage, read_write> levels: array<u32>;
+
+var<workgroup> nodes: array<u32, NARROW_CAPACITY>;
+var<workgroup> quads: array<u32, NARROW_CAPACITY>;
+var<workgroup> recent: array<u32, max(RECENT, 1u)>;
+// The totals only grow, wrapping round, which saves the barrier that a reset would need.
+var<workgroup> node_total: atomic<u32>;
+var<workgroup> quad_total: atomic<u32>; // arcs << 16 | quads
+var<workgroup> hits: atomic<u32>;
+var<workgroup> stop: atomic<u32>;
+
+var<private> nodes_before: u32;
+var<private> quads_before: u32;
+
+fn claim(node: u32, bit: u32) -> u32 {
+    if bit == 0u { return 0u; }
+    return atomicOr(&seen[node >> 5u], bit);
+}
+
+fn slot_of(node: u32) -> u32 { return (node * 2654435761u >> 16u) % max(RECENT, 1u); }
+
+fn visit(found: Neighbours) {
+    let next = found.nodes;
+    var bits = bits_of(next) & found.followed;
+    if RECENT != 0u {
+        let known = vec4(recent[slot_of(next.x)], recent[slot_of(next.y)], recent[slot_of(next.z)], recent[slot_of(next.w)]);
+        bits = select(bits, vec4(0u), known == next);
+    }
+    let old = vec4(claim(next.x, bits.x), claim(next.y, bits.y), claim(next.z, bits.z), claim(next.w, bits.w));
+    let won = vec4<u32>((bits & ~old) != vec4(0u));
+    let count = sum_of(won);
+    /*A*/ if count == 0u { return; } let at = atomicAdd(&node_total, count) - nodes_before; /*B*/
+    if at + count > NARROW_CAPACITY { return; }
+    if won.x != 0u { nodes[at] = next.x; }
+    if won.y != 0u { nodes[at + won.x] = next.y; }
+    if won.z != 0u { nodes[at + won.x + won.y] = next.z; }
+    if won.w != 0u { nodes[at + count - 1u] = next.w; }
+}
+
+fn settle(node: u32, level: u32) {
+    let start = offsets[node];
+    var degree = offsets[node + 1u] - start;
+    levels[node] = level;
+    if RECENT != 0u { recent[slot_of(node)] = node; }
+    if HAS_TARGETS && is_marked(WANTED, node) {
+        if atomicAdd(&hits, 1u) + 1u == state.query.target_count { atomicStore(&stop, 1u); }
+    }
+    if HAS_AVOID && is_marked(AVOIDED, node) { degree = 0u; }
+    let count = (degree + 3u) / 4u;
+    /*C*/ let at = (atomicAdd(&quad_total, degree << 16u | count) - quads_before) & 0xffffu; /*D*/
+    if at + count > NARROW_CAPACITY {
+        atomicStore(&stop, 1u);
+        return;
+    }
+    for (var quad = 0u; quad < count; quad++) {
+        quads[at + quad] = (start + 4u * quad) << 2u | (min(degree - 4u * quad, 4u) - 1u);
+    }
+}
+
+@compute @workgroup_size(NARROW_SIZE)
+fn main(@builtin(local_invocation_index) local: u32) {
+    let frontier = state.frontiers[state.current];
+    if local == 0u {
+        atomicStore(&stop, u32(!takes_turn(NARROW, true)));
+        atomicStore(&node_total, 0u);
+        atomicStore(&quad_total, 0u);
+        atomicStore(&hits, frontier.hits);
+    }
+    if workgroupUniformLoad(&stop) != 0u { return; }
+    if RECENT != 0u {
+        for (var at = local; at < RECENT; at += NARROW_SIZE) { recent[at] = NONE; }
+        workgroupBarrier();
+    }
+    visit_work(local, NARROW_SIZE);
+
+    let last_level = state.query.last_level;
+    var level = frontier.level + 1u;
+    var arcs_before = frontier.arcs_before + frontier.arcs;
+    var hits_before = frontier.hits;
+    var turns = frontier.quads + frontier.arcs / 16u; // no invocation's loops have turned more often than this
+    loop {
+        workgroupBarrier();
+        let node_count = atomicLoad(&node_total) - nodes_before;
+        nodes_before += node_count;
+        if node_count == 0u || node_count > NARROW_CAPACITY || level >= last_level || turns > NARROW_TURNS {
+            if local == 0u { atomicStore(&stop, 1u); }
+        } else {
+            for (var at = local; at < node_count; at += NARROW_SIZE) { settle(nodes[at], level); }
+        }
+        if workgroupUniformLoad(&stop) != 0u { break; }
+
+        let totals = atomicLoad(&quad_total) - quads_before;
+        quads_before += totals;
+        let quad_count = totals & 0xffffu;
+        for (var at = local; at < quad_count; at += NARROW_SIZE) { visit_quad(quads[at]); }
+        if local == NARROW_SIZE - 1u { state.log[level % LOG_LEVELS] = LogRow(node_count, totals >> 16u, NARROW_AGAIN); }
+        if HAS_TARGETS { hits_before = atomicLoad(&hits); }
+        level++;
+        arcs_before += totals >> 16u;
+        turns += 8u + quad_count + (3u * node_count + quad_count) / NARROW_SIZE;
+    }
+    if local == 0u { hand_over(level, arcs_before, hits_before); }
+    report_cut_loops();
+}

@@ -1,0 +1,119 @@
+"""A search as the engines take it, and the answer as they give it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyrelab.errors import InputError, InputTypeError, UnknownNameError
+from vyrelab.runtime.devices import Device
+from vyrelab.traversal.arcs import U32
+from vyrelab.traversal.csr import CsrGraph, checked_count
+
+DIRECTIONS = ("out", "in", "both")
+PRIMITIVES = ("persistent", "forward_or_changed")
+STRATEGIES = ("auto", "push", "pull", "narrow", *PRIMITIVES)
+NO_NODES: U32 = np.empty(0, np.uint32)
+
+Levels = NDArray[np.int32]
+
+
+@dataclass(frozen=True, eq=False)
+class Query:
+    """Node lists hold distinct positions, in order."""
+
+    original: CsrGraph
+    direction: str
+    seeds: U32
+    allowed: int | NDArray[np.bool_]
+    allowed_kinds: frozenset[Hashable] | None  # the same by name, for showing a path; None if all are
+    avoid: U32
+    targets: U32  # none: run to the end
+    max_iters: int | None
+    strategy: str
+
+    @property
+    def graph(self) -> CsrGraph:
+        """The graph, turned so that the search follows its arcs forwards."""
+        return _turned(self.original, self.direction)
+
+    def follows(self, arcs: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
+        """Which of the graph's `arcs` are allowed: one bool where all are alike."""
+        classes = self.graph._edge_classes
+        if isinstance(self.allowed, int):
+            return bool(self.allowed & 1) if classes is None else (classes[arcs] & self.allowed) != 0
+        assert classes is not None
+        return self.allowed[classes[arcs]]
+
+    def opposite(self) -> Query:
+        """The same filter over the arcs the other way round."""
+        return replace(self, direction={"out": "in", "in": "out", "both": "both"}[self.direction])
+
+    def allowing(self, allow: Any, allow_mask: int | None) -> Query:
+        from vyrelab.traversal.labels import positions
+
+        graph, names = self.graph, None
+        allowed = graph._allowed(allow, allow_mask)
+        if allow is not None:
+            names = frozenset(graph.kinds[kind] for kind in positions(graph._kind_index, allow, "allow"))
+        elif allow_mask is not None:
+            every = graph.kinds or [1 << bit for bit in range(32)]
+            names = frozenset(kind for bit, kind in enumerate(every) if int(allow_mask) >> bit & 1)
+        return replace(self, allowed=allowed, allowed_kinds=names)
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """`frontiers` has the size of each level, and `strategies` what expanded it: one fewer if the search was cut."""
+
+    device: Device
+    frontiers: NDArray[np.int64]
+    strategies: NDArray[Any]
+    edges: Callable[[], NDArray[np.int64]]  # of each level; on the host
+    levels: Callable[[], Levels]  # may download
+    converged: bool
+
+
+def parse(
+    graph: CsrGraph,
+    sources: Any,
+    allow: Any,
+    allow_mask: int | None,
+    avoid: Any,
+    targets: Any,
+    direction: str,
+    max_iters: int | None,
+    strategy: str,
+) -> Query:
+    if not isinstance(graph, CsrGraph):
+        raise InputTypeError(
+            f"Expected a CsrGraph, got {type(graph).__name__}.",
+            "Make one with vl.read_graph, or with CsrGraph.from_edges, from_pandas, from_scipy or from_networkx.",
+        )
+    for name, value, choices in ("direction", direction, DIRECTIONS), ("strategy", strategy, STRATEGIES):
+        if not isinstance(value, str) or value not in choices:
+            raise UnknownNameError(f"There is no {name} {value!r}.", f"Use one of {', '.join(map(repr, choices))}.")
+    seeds, avoided = node_set(graph, sources, "sources"), node_set(graph, avoid, "avoid")
+    if sources is None:
+        raise InputTypeError("Expected sources, got None.", "Pass a node's label, or a list of labels.")
+    wanted = node_set(graph, targets, "targets")
+    if targets is not None and not len(wanted):
+        raise InputError("targets is empty, so there is nothing to look for.", "Name some nodes, or leave targets out.")
+    limit = None if max_iters is None else checked_count(max_iters, "max_iters")
+    query = Query(graph, direction, seeds, _turned(graph, direction)._allowed(), None, avoided, wanted, limit, strategy)
+    return query if allow is None and allow_mask is None else query.allowing(allow, allow_mask)
+
+
+def _turned(graph: CsrGraph, direction: str) -> CsrGraph:
+    return graph if direction == "out" else graph._reversed if direction == "in" else graph._both_ways
+
+
+def node_set(graph: CsrGraph, labels: Any, what: str) -> U32:
+    if labels is None:
+        return NO_NODES
+    found = graph._positions(labels, what)
+    return np.unique(found) if len(found) > 1 else found

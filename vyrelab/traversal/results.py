@@ -1,0 +1,187 @@
+"""What a search found."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyrelab.errors import InputError, InputTypeError, UnsupportedError
+from vyrelab.traversal import paths, profiling
+from vyrelab.traversal.csr import checked_count
+from vyrelab.traversal.query import Levels, Outcome, Query
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from vyrelab.runtime.devices import Device
+    from vyrelab.runtime.profile import Profile
+
+Array = TypeVar("Array", bound=NDArray[Any])
+
+
+class BfsResult:
+    """The answer of `bfs`. Arrays are read-only, in the order of the graph's labels, and downloaded on first use.
+
+    >>> import vyrelab as vl
+    >>> graph = vl.CsrGraph.from_edges(["a", "b", "d"], ["b", "c", "a"], ["calls", "imports", "calls"])
+    >>> result = vl.bfs(graph, "a")
+    >>> result.levels.tolist(), result.reached_count, result.depth
+    ([0, 1, 2, -1], 3, 2)
+    >>> result.path_to("c"), result.path_to("c").kinds
+    (['a', 'b', 'c'], [('calls',), ('imports',)])
+    """
+
+    def __init__(self, query: Query, outcome: Outcome) -> None:
+        self.graph, self.direction = query.original, query.direction
+        self._query, self._outcome = query, outcome
+        self._level_ms: NDArray[np.float64] | None = None
+
+    @property
+    def device(self) -> Device:
+        """Where the search ran."""
+        return self._outcome.device
+
+    @property
+    def strategy(self) -> str:
+        """The strategy asked for. `per_level` shows what each level used."""
+        return self._query.strategy
+
+    @property
+    def sources(self) -> pd.Index:
+        return self.graph.labels[self._query.seeds]
+
+    @property
+    def reached_count(self) -> int:
+        """The nodes reached, sources included."""
+        return int(self._outcome.frontiers.sum())
+
+    @property
+    def depth(self) -> int:
+        """The highest level."""
+        self._require_levels()
+        return len(self._outcome.frontiers) - 1
+
+    @property
+    def iterations(self) -> int:
+        """The steps run, the one that added nothing included."""
+        return len(self._outcome.strategies)
+
+    @property
+    def changed(self) -> bool:
+        """Whether some step added a node."""
+        return self.reached_count > len(self._query.seeds)
+
+    @property
+    def converged(self) -> bool:
+        """Whether some step added no node. False if `max_iters` or `targets` ended the search first."""
+        return self._outcome.converged
+
+    @property
+    def status(self) -> str:
+        """Why the search ended, in words."""
+        if self.converged:
+            return "complete"
+        if self.iterations == self._query.max_iters:
+            return f"cut short by max_iters={self.iterations}: more nodes may be reachable"
+        return "stopped once every target was reached: more nodes may be reachable"
+
+    @property
+    def levels(self) -> Levels:
+        """Each node's distance from the nearest source, as int32, and -1 where it was not reached."""
+        self._require_levels()
+        return self._levels
+
+    @cached_property
+    def reached(self) -> NDArray[np.bool_]:
+        return read_only(self._levels >= 0)
+
+    @cached_property
+    def predecessors(self) -> Levels:
+        """Each node's parent on a shortest path, as a position in the labels: -1 for sources and unreached nodes."""
+        return read_only(paths.predecessors(self._query, self.levels))
+
+    def path_to(self, label: Any) -> paths.Path:
+        """A shortest path from a source to `label`: a list of labels, with each edge's kinds in `.kinds`."""
+        node = self.graph._positions(label, "path_to")
+        if len(node) != 1:
+            raise InputTypeError(f"path_to takes one label, got {len(node):,}.", "Call it once for each.")
+        if self.levels[node[0]] < 0:
+            fix = "Check `reached` first." if self.converged else f"Search further; this one was {self.status}."
+            raise InputError(f"There is no path to {label!r}: the search did not reach it.", fix)
+        return paths.path_to(self._query, self.levels, int(node[0]))
+
+    def layers(self) -> list[pd.Index]:
+        """The labels at each level."""
+        labels, ends = self.graph.labels[self._by_level()], self._outcome.frontiers.cumsum().tolist()
+        return [labels[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per reached node, nearest first: node, level and predecessor. Only node for "forward_or_changed"."""
+        import pandas as pd
+
+        labels = self.graph.labels
+        if self.strategy == "forward_or_changed":
+            return pd.DataFrame({"node": labels[self.reached]})
+        nodes = self._by_level()
+        # A nullable type, since a source has no predecessor and floats would round large ids.
+        nullable = pd.array(labels.to_numpy()) if labels.dtype.kind in "iu" else labels.array
+        parents = nullable.take(self.predecessors[nodes], allow_fill=True)
+        return pd.DataFrame({"node": labels[nodes], "level": self.levels[nodes], "predecessor": parents})
+
+    def per_level(self) -> pd.DataFrame:
+        """A row per level: its `frontier` size, the stored `edges` that leave it, and the `strategy` that expanded it.
+
+        After `profile` on an adapter there is also `device_ms`. Levels that one narrow dispatch ran together share its
+        time equally. The last level of a search that was cut short has no strategy.
+        """
+        import pandas as pd
+
+        self._require_levels()
+        outcome = self._outcome
+        frame = pd.DataFrame({"frontier": outcome.frontiers, "edges": outcome.edges()}).rename_axis("level")
+        frame["strategy"] = pd.Series(outcome.strategies, dtype=str)
+        if self._level_ms is not None:
+            frame["device_ms"] = pd.Series(self._level_ms)
+        return frame
+
+    def profile(self, samples: int = 9) -> Profile:
+        """Warm the device up, run the search `samples` times more, and give the time of each kernel."""
+        if not checked_count(samples, "samples"):
+            raise InputError("Expected at least one sample, got 0.", "Pass samples=1 or more.")
+        profile, self._level_ms = profiling.profile(self._query, self.device, samples)
+        return profile
+
+    def __repr__(self) -> str:
+        reach = f"{self.reached_count:,} of {self.graph.node_count:,} nodes in {counted(self.iterations, 'step')}"
+        return f"<BfsResult: {reach}, {self.status}, on {self.device}>"
+
+    @cached_property
+    def _levels(self) -> Levels:
+        return read_only(self._outcome.levels())
+
+    def _by_level(self) -> NDArray[np.intp]:
+        nodes = np.flatnonzero(self.reached)
+        return nodes[np.argsort(self.levels[nodes], kind="stable")]
+
+    def _require_levels(self) -> None:
+        if self.strategy == "forward_or_changed":
+            raise no_levels_error()
+
+
+def no_levels_error() -> UnsupportedError:
+    return UnsupportedError(
+        'The strategy "forward_or_changed" gives no levels: a pass may run ahead of them, and only `reached` is known.',
+        'Use strategy="auto" or "persistent".',
+    )
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def read_only(array: Array) -> Array:
+    array.flags.writeable = False
+    return array
