@@ -25,7 +25,7 @@ U64 = NDArray[np.uint64]
 MAX_NODES = 1 << 28
 MAX_ARCS = (1 << 32) - 1
 MASK_BITS = 32
-CHUNK = 1 << 20
+CHUNK = 1 << 18
 THREADS = min(32, os.cpu_count() or 1)
 
 
@@ -71,8 +71,8 @@ def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         return list(pool.map(work, items))
 
 
-def chunks(count: int) -> list[slice]:
-    return [slice(start, min(start + CHUNK, count)) for start in range(0, count, CHUNK)]
+def chunks(count: int, size: int = CHUNK) -> list[slice]:
+    return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def from_kinds(

@@ -5,12 +5,13 @@ from collections.abc import Callable
 import numpy as np
 
 from vyrelab.errors import InputError
-from vyrelab.traversal.arcs import CHUNK, MAX_NODES, U32, check_size, chunks, from_kinds, in_parallel
+from vyrelab.traversal.arcs import MAX_NODES, U32, check_size, chunks, from_kinds, in_parallel
 from vyrelab.traversal.csr import CsrGraph, checked_count, checked_flag
 
 # Graph500's quadrant probabilities 0.57, 0.19, 0.19 and 0.05, as running sums on the scale of a 16-bit draw.
 _QUADRANT_ENDS = [round(share * (1 << 16)) for share in (0.57, 0.76, 0.95)]
 _MAX_KINDS = 1 << 20
+_EDGES_PER_SEED = 1 << 20
 
 
 def kronecker_graph(
@@ -90,11 +91,11 @@ def _random_graph(
     kinds = np.empty(edge_count, np.uint32) if kind_count else None
 
     def fill(part: slice) -> None:
-        random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[part.start // CHUNK]))
+        random = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=[part.start // _EDGES_PER_SEED]))
         ends[:, part] = draw(random, part.stop - part.start)
         if kinds is not None:  # drawn last, so that asking for kinds leaves the edges as they are
             kinds[part] = random.integers(kind_count, size=part.stop - part.start, dtype=np.uint32)
 
-    in_parallel(fill, chunks(edge_count))
+    in_parallel(fill, chunks(edge_count, _EDGES_PER_SEED))
     arcs = from_kinds(node_count, ends[0], ends[1], kinds, kind_count, mirror=not directed)
     return CsrGraph._of(arcs, kinds=tuple(range(kind_count)), directed=directed)

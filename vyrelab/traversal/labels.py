@@ -97,15 +97,20 @@ def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[p
     """Integers in a narrow range need no hashing or sorting: mark those present, and count them off."""
     present = np.zeros(high - low + 1, bool)
     codes = [np.empty(len(column), np.uint32) for column in columns]
-    work = [
-        (column[part], code[part]) for column, code in zip(columns, codes, strict=True) for part in chunks(len(code))
-    ]
-    in_parallel(lambda pair: present.put(np.subtract(pair[0], low, dtype=np.int64), True), work)
+    pieces = [(column[at], code[at]) for column, code in zip(columns, codes, strict=True) for at in chunks(len(code))]
+
+    def mark(piece: tuple[np.ndarray, U32]) -> None:
+        present[np.subtract(piece[0], low, dtype=np.int64)] = True
+
+    def rank(piece: tuple[np.ndarray, U32]) -> None:
+        ranks.take(np.subtract(piece[0], low, dtype=np.int64), out=piece[1], mode="clip")  # "raise" would copy
+
+    in_parallel(mark, pieces)
     labels = np.flatnonzero(present)
     check_size(len(labels))
     ranks = np.empty(len(present), np.uint32)
     ranks[labels] = np.arange(len(labels), dtype=np.uint32)
-    in_parallel(lambda pair: ranks.take(np.subtract(pair[0], low, dtype=np.int64), out=pair[1], mode="clip"), work)
+    in_parallel(rank, pieces)
     return pd.Index(labels + low), codes
 
 

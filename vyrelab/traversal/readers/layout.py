@@ -97,7 +97,7 @@ def is_number(cell: str) -> bool:
 
 
 def detect(head: Block, options: Options) -> Layout:
-    lines = head.lines()
+    lines = head.text.split("\n", 10 * _SAMPLE_ROWS)[:-1]
     layout = Layout(options.sep or _separator(lines, options.comment), options.comment)
     # Marked lines can be judged only against the table that the others make.
     unmarked = [line for line in lines if line.strip() and not line.lstrip().startswith(layout.marks)]

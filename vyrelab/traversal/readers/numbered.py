@@ -13,8 +13,9 @@ from vyrelab.traversal.arcs import U32, check_size, from_kinds
 from vyrelab.traversal.conversions import square_size
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.labels import shown
+from vyrelab.traversal.readers.integers import plain_integers
 from vyrelab.traversal.readers.options import Options
-from vyrelab.traversal.readers.text import Block, plain_integers
+from vyrelab.traversal.readers.text import Block, parsed
 
 _MATRIX_VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
 _MATRIX_SYMMETRIES = "general", "symmetric", "skew-symmetric", "hermitian"
@@ -28,6 +29,7 @@ PROBLEMS = {
 
 @dataclass(frozen=True)
 class _Declared:
+    line: int
     node_count: int
     edge_count: int
     directed: bool
@@ -53,7 +55,9 @@ def read_matrix_market(blocks: Iterator[Block], options: Options) -> CsrGraph:
                 "Write it like '%%MatrixMarket matrix coordinate real general'.",
             )
     rows, columns, entries = _counts(at, line, line.split(), "ROWS COLUMNS ENTRIES")
-    declared = _Declared(square_size((rows, columns)), entries, symmetry == "general", "%", "", _MATRIX_VALUES[field])
+    declared = _Declared(
+        at, square_size((rows, columns)), entries, symmetry == "general", "%", "", _MATRIX_VALUES[field]
+    )
     return _read_edges(blocks, declared, options)
 
 
@@ -68,7 +72,7 @@ def read_dimacs(blocks: Iterator[Block], options: Options) -> CsrGraph:
         )
     nodes, edges = _counts(at, line, words[2:], "NODES EDGES")
     directed, edge_mark = PROBLEMS[words[1]]
-    return _read_edges(blocks, _Declared(nodes, edges, directed, "cCnN#%", edge_mark), options)
+    return _read_edges(blocks, _Declared(at, nodes, edges, directed, "cCnN#%", edge_mark), options)
 
 
 def _next_line(blocks: Iterator[Block], comment_marks: str) -> tuple[int, str, Iterator[Block]]:
@@ -88,25 +92,13 @@ def _counts(at: int, line: str, words: list[str], expected: str) -> list[int]:
 
 def _read_edges(blocks: Iterator[Block], declared: _Declared, options: Options) -> CsrGraph:
     check_size(declared.node_count, declared.edge_count)
-    parts, count, last_line = [np.empty((2, 0), np.uint32)], 0, 0
-    for block in blocks:
-        text = block.text
-        if any(mark in text for mark in declared.comment_marks):
-            text = re.sub(rf"(?m)^[ \t]*[{declared.comment_marks}].*", "", text)
-        if declared.edge_mark:
-            text = f"\n{text}".replace(f"\n{declared.edge_mark} ", "\n")[1:]
-        ends = None if options.drop_zeros else plain_integers(text, " ", (0, 1), 2 + declared.value_count)
-        if ends is not None and ends.min(initial=1) >= 1 and ends.max(initial=0) <= declared.node_count:
-            part, entries = ends.astype(np.uint32), ends.shape[1]
-        else:
-            part, entries = _read_line_by_line(Block(block.line, text), declared, options.drop_zeros)
+    parts, count = [np.empty((2, 0), np.uint32)], 0
+    for part, entries in parsed(lambda block: _read_block(block, declared, options.drop_zeros), blocks):
         parts.append(part)
-        count, last_line = count + entries, block.line + text.count("\n") - 1
-        if count > declared.edge_count:
-            break
+        count += entries
     if count != declared.edge_count:
         raise InputError(
-            f"It declares {declared.edge_count:,} edges, but has {count:,} by line {last_line:,}.",
+            f"Line {declared.line:,} declares {declared.edge_count:,} edges, but there are {count:,}.",
             "If it was cut short, download or copy it again; else correct the count.",
         )
     all_ends = np.concatenate(parts, axis=1)
@@ -117,8 +109,21 @@ def _read_edges(blocks: Iterator[Block], declared: _Declared, options: Options) 
     return CsrGraph._of(arcs, pd.RangeIndex(1, declared.node_count + 1), directed=directed)
 
 
+def _read_block(block: Block, declared: _Declared, drop_zeros: bool) -> tuple[U32, int]:
+    """The ends of the edges kept, and the count of all."""
+    text = block.text
+    if any(mark in text for mark in declared.comment_marks):
+        text = re.sub(rf"(?m)^[ \t]*[{declared.comment_marks}].*", "", text)
+    if declared.edge_mark:
+        text = f"\n{text}".replace(f"\n{declared.edge_mark} ", "\n")[1:]
+    ends = None if drop_zeros else plain_integers(text, " ", (0, 1), 2 + declared.value_count)
+    if ends is not None and ends.min(initial=1) >= 1 and ends.max(initial=0) <= declared.node_count:
+        return ends.astype(np.uint32), ends.shape[1]
+    return _read_line_by_line(Block(block.line, text), declared, drop_zeros)
+
+
 def _read_line_by_line(block: Block, declared: _Declared, drop_zeros: bool) -> tuple[U32, int]:
-    """The ends of the edges kept, and the count of all. Slow, but it can say which line is wrong."""
+    """Slow, but it sees values, and can say which line is wrong."""
     kept, count = [], 0
     for at, line in enumerate(block.lines(), block.line):
         if not (words := line.split()):

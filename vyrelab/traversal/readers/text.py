@@ -1,18 +1,22 @@
-"""Text in blocks of whole lines, and the fast path for blocks of plain integers."""
+"""Text in blocks of whole lines, to be parsed side by side."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, LimitError
+from vyrelab.traversal.arcs import THREADS
 
-BLOCK = 1 << 18  # characters; a block's working arrays stay in the processor's cache
+T = TypeVar("T")
+
+BLOCK = 1 << 19  # characters; a block's working arrays stay in the processor's cache
 MAX_LINE = 1 << 20
-_MAX_DIGITS = 18  # always fits int64
+_THREADS = min(THREADS, 4)  # more only wait for the thread that reads
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,7 @@ def blocks(stream: IO[bytes], encoding: str) -> Iterator[Block]:
                     "If it is text, pass its encoding, such as encoding='utf-16-le'; else export it as CSV.",
                 )
             yield Block(line, text if text.endswith("\n") else text + "\n")
-            line += text.count("\n")
+            line += int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))  # beats str.count
     except UnicodeError as error:
         raise InputError(
             f"It is not text in {encoding}, at or after line {line:,} ({error}).",
@@ -61,43 +65,14 @@ def blocks(stream: IO[bytes], encoding: str) -> Iterator[Block]:
             reader.detach()
 
 
-def plain_integers(text: str, sep: str, columns: Sequence[int], width: int = 0) -> NDArray[np.int64] | None:
-    """The columns of unquoted lines as a row each, or None unless every cell of them is an integer in its plain form.
-
-    General parsers read 007, +7 and 7 alike, and these are three nodes. Lines need at least `width` cells.
-    """
-    data = np.frombuffer((text if sep == " " or " " not in text else text.replace(f"{sep} ", sep)).encode(), np.uint8)
-    breaks = (data == ord("\n")) | (data == ord(sep))
-    if sep == " ":
-        breaks |= data == ord("\t")
-    ends = np.flatnonzero(breaks)
-    starts = np.concatenate([[0], ends + 1])[:-1]
-    closes_line = data[ends] == ord("\n")
-    opens_line = np.roll(closes_line, 1)
-    padding = ends == starts if sep == " " else (ends == starts) & opens_line & closes_line
-    if padding.any():
-        lines = np.cumsum(opens_line)[~padding]
-        starts, ends, opens_line = starts[~padding], ends[~padding], np.diff(lines, prepend=0) > 0
-    first_cells = np.flatnonzero(opens_line)
-    if not len(first_cells):
-        return np.empty((len(columns), 0), np.int64)
-    if np.diff(first_cells, append=len(ends)).min() < max(width, max(columns) + 1):
-        return None
-
-    cells = np.add.outer(columns, first_cells)
-    starts, ends = starts[cells], ends[cells]
-    negative = data[starts] == ord("-")
-    sizes = ends - starts - negative
-    if sizes.min() < 1 or sizes.max() > _MAX_DIGITS:
-        return None
-    if ((data[starts + negative] == ord("0")) & (ends - starts > 1)).any():
-        return None
-    values, places = np.zeros(cells.shape, np.int64), sizes.astype(np.uint8)
-    digits = np.concatenate([np.zeros(_MAX_DIGITS, np.uint8), data - ord("0")])
-    for place in range(places.max(), 0, -1):
-        digit = digits[_MAX_DIGITS - place :].take(ends) * (places >= place)
-        if digit.max() > 9:
-            return None
-        values *= 10
-        values += digit
-    return np.negative(values, out=values, where=negative)
+def parsed(parse: Callable[[Block], T], pending: Iterable[Block]) -> Iterator[T]:
+    """`map` on threads, reading only a few blocks ahead. Results, and so errors, come in the file's order."""
+    # Once it has freed a large allocation, glibc keeps freed memory instead of faulting it in again for every block.
+    np.empty(24 << 20, np.uint8)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        running: deque[Future[T]] = deque()
+        for block in pending:
+            running.append(pool.submit(parse, block))
+            if len(running) > 2 * _THREADS:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
