@@ -1,0 +1,205 @@
+"""The types and scopes of a program, and the limits on its size."""
+
+import math
+from collections import ChainMap
+from collections.abc import Iterable
+
+from vyrelab.errors import InputError, InputTypeError, LimitError, VyrelabError
+from vyrelab.ir import program as ir
+from vyrelab.ir.effects import target_of
+from vyrelab.ir.graph import MAX_ELEMENTS
+from vyrelab.ir.operators import REDUCERS
+from vyrelab.ir.paths import Path, blocks_of
+from vyrelab.ir.text import name_text, place_text
+from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.ir.typing_rules import TypeMismatch, buffer_named, element_type, expect, expect_one_of, result_type
+from vyrelab.ir.walk import Element, buffers_named, children
+
+# Statements and expressions together. At four frames a level, a recursive pass leaves a third of Python's stack free.
+MAX_DEPTH = 160
+MAX_PARTS = 1_000_000
+MAX_BUFFERS = 100_000
+MAX_WORKGROUP_INVOCATIONS = 1 << 16
+
+_ACCESSES = frozenset({*ir.BOUND, "scratch", "workgroup", "private"})
+_INTEGER_RANGES = {"u32": range(2**32), "i32": range(-(2**31), 2**31)}
+_F32_OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity
+
+
+def check_program(program: ir.Program) -> None:
+    """Raise unless every name is in scope and every type fits. The error points at the first fault."""
+    _check_declarations(program)
+    check_size(program.body, f"Program {name_text(program.name)}")
+    _Checker(program).block(program.body, ("body",), {})
+
+
+def check_size(roots: Iterable[Element], what: str) -> None:
+    """Level by level, as this is what makes recursion safe for every other pass."""
+    level, parts = list(roots), 0
+    for _ in range(MAX_DEPTH):
+        if (parts := parts + len(level)) > MAX_PARTS:
+            raise too_large(what)
+        if not (level := [child for element in level for child in children(element)]):
+            return
+    raise too_deep(what)
+
+
+def too_deep(what: str) -> LimitError:
+    return LimitError(
+        f"{what} is nested more than {MAX_DEPTH} levels deep.",
+        "Give parts of long expressions names of their own, and flatten chains of branches.",
+    )
+
+
+def too_large(what: str) -> LimitError:
+    return LimitError(
+        f"{what} has more than {MAX_PARTS:,} statements and expressions.",
+        "Use loops, or split it into several kernels.",
+    )
+
+
+def check_literal(literal: ir.Lit) -> None:
+    dtype, value = literal.dtype, literal.value
+    if dtype == "bool":
+        fits = isinstance(value, bool)
+    elif dtype == "f32":
+        fits = isinstance(value, int | float) and not isinstance(value, bool)
+        fits = fits and not _F32_OVERFLOW <= abs(value) < math.inf
+    else:
+        fits = type(value) is int and value in _INTEGER_RANGES[dtype]
+    if not fits:
+        raise TypeMismatch(f"{dtype} cannot hold {value!r}", f"Use a value that {dtype} holds, or another type.")
+
+
+def sentence(cause: str) -> str:
+    """Capitalised only if it opens with an ordinary word, as a name or a type keeps its case."""
+    return (cause[0].upper() + cause[1:] if cause.startswith(("a ", "an ", "the", "only ")) else cause) + "."
+
+
+def is_extent(extent: tuple[int, ...], least: int) -> bool:
+    return len(extent) == 3 and all(isinstance(n, int) and n >= least for n in extent)
+
+
+def _check_declarations(program: ir.Program) -> None:
+    where, size = f"Program {name_text(program.name)}", program.workgroup_size
+    if not is_extent(size, 1):
+        raise InputError(f"{where} has the workgroup size {size}.", "Give three positive integers, such as (64, 1, 1).")
+    if math.prod(size) > MAX_WORKGROUP_INVOCATIONS:
+        cause = f"{where} has the workgroup size {size}, over the limit of {MAX_WORKGROUP_INVOCATIONS:,} invocations."
+        raise LimitError(cause, "Use a smaller one: every device runs 256.")
+    if len(program.buffers) > MAX_BUFFERS:
+        raise LimitError(f"{where} has more than {MAX_BUFFERS:,} buffers.", "Split it into several kernels.")
+    last = {buffer.name: position for position, buffer in enumerate(program.buffers)}
+    for position, buffer in enumerate(program.buffers):
+        here = f"{where}: buffers[{position}], {name_text(buffer.name)},"
+        if last[buffer.name] != position:
+            raise InputError(f"{here} is declared twice.", "Give each buffer its own name.")
+        if buffer.dtype not in NUMPY_TYPES:
+            raise InputTypeError(f"{here} has the type {buffer.dtype!r}.", f"Use one of: {', '.join(NUMPY_TYPES)}.")
+        if buffer.access not in _ACCESSES:
+            raise InputError(
+                f"{here} has the access {buffer.access!r}.", f"Use one of: {', '.join(sorted(_ACCESSES))}."
+            )
+        if not 0 <= buffer.count <= MAX_ELEMENTS:
+            error = InputError if buffer.count < 0 else LimitError
+            raise error(f"{here} has {buffer.count:,} elements.", f"Give it from 0 to {MAX_ELEMENTS:,}.")
+
+
+class _Checker:
+    def __init__(self, program: ir.Program) -> None:
+        self.program = program
+        self.buffers = program._buffers
+        self.variables: ChainMap[str, str] = ChainMap()
+        self.sectioned = any(isinstance(statement, ir.Section) for statement in program.body)
+
+    def refusal(self, error: type[VyrelabError], cause: str, fix: str, path: Path) -> VyrelabError:
+        return error(sentence(cause) + place_text(self.program, path), fix)
+
+    def block(self, body: ir.Body, path: Path, declared: dict[str, str]) -> None:
+        self.variables.maps.insert(0, declared)
+        for position, statement in enumerate(body):
+            here = (*path, position)
+            self.placement(statement, here)
+            types = self.operand_types(statement, here)
+            try:
+                self.statement(statement, types, here)
+            except TypeMismatch as mismatch:
+                raise self.refusal(InputTypeError, mismatch.args[0], mismatch.args[1], here) from None
+            for name, inner in blocks_of(statement):
+                self.block(inner, (*here, name), {statement.var: "u32"} if isinstance(statement, ir.Loop) else {})
+        del self.variables.maps[0]
+
+    def placement(self, statement: ir.Stmt, path: Path) -> None:
+        top = len(path) == 2
+        if isinstance(statement, ir.Section):
+            if not top:
+                raise self.refusal(
+                    InputError, "a section is inside another statement", "Move it to the top level.", path
+                )
+            if not is_extent(statement.extent, 0):
+                raise self.refusal(InputError, "an extent must be three counts", "Write one such as (64, 1, 1).", path)
+        elif top and self.sectioned and not isinstance(statement, ir.Barrier):
+            raise self.refusal(InputError, "only barriers may stand between sections", "Move it into a section.", path)
+
+    def statement(self, statement: ir.Stmt, types: list[str], path: Path) -> None:
+        for name in buffers_named(statement).values():
+            buffer_named(name, self.buffers)
+        self.writable(statement, path)
+        match statement:
+            case ir.Let(name):
+                self.variables[name] = types[0]
+            case ir.Assign(name):
+                expect(types[0], self.variable(name, path), f"a value assigned to {name_text(name)}")
+            case ir.Store(name, wide=wide):
+                stored = element_type(self.buffers[name], types[0], wide)
+                expect(types[1], stored, f"a value stored in {name_text(name)}")
+            case ir.If() | ir.Require():
+                expect(types[0], "bool", "a condition")
+            case ir.Loop() | ir.AsyncLoad() | ir.AsyncStore() | ir.Trap():
+                for found in types:
+                    expect(found, "u32", "a loop's bound" if isinstance(statement, ir.Loop) else "an offset or a size")
+            case ir.Barrier(ordering):
+                expect_one_of(ordering, frozenset({"workgroup", "grid"}), "a barrier's ordering")
+            case ir.AllReduce(op=op) | ir.ReduceScatter(op=op):
+                expect_one_of(op, REDUCERS | {"xor"}, "the operator of a reduction")
+            case ir.Broadcast(root=number) | ir.IndirectDispatch(count_offset=number):
+                check_literal(ir.Lit("u32", number))
+
+    def operand_types(self, element: Element, path: Path) -> list[str]:
+        types = []
+        for name, part in vars(element).items():
+            if isinstance(part, ir.Expr):
+                types.append(self.expression(part, (*path, name)))
+            elif isinstance(part, tuple) and isinstance(element, ir.Expr):
+                types += [self.expression(item, (*path, name, k)) for k, item in enumerate(part)]
+        return types
+
+    def expression(self, expr: ir.Expr, path: Path) -> str:
+        if isinstance(expr, ir.Var):
+            return self.variable(expr.name, path)
+        operands = self.operand_types(expr, path)
+        try:
+            dtype = result_type(expr, operands, self.buffers)
+            if isinstance(expr, ir.Lit):
+                check_literal(expr)
+        except TypeMismatch as mismatch:
+            raise self.refusal(InputTypeError, mismatch.args[0], mismatch.args[1], path) from None
+        if isinstance(expr, ir.Atomic):
+            self.writable(expr, path)
+        return dtype
+
+    def variable(self, name: str, path: Path) -> str:
+        if name not in self.variables:
+            cause = f"the variable {name_text(name)} is not in scope"
+            raise self.refusal(InputError, cause, "Declare it with let, in this block or an outer one.", path)
+        return self.variables[name]
+
+    def writable(self, element: Element, path: Path) -> None:
+        if (name := target_of(element)) is None:
+            return
+        if self.buffers[name].access == "read":
+            cause = f"the buffer {name_text(name)} is written, but declared as read"
+            raise self.refusal(InputError, cause, "Declare it as write or read_write.", path)
+        if self.buffers[name].access == "private" and isinstance(element, ir.Atomic):
+            cause = f"the buffer {name_text(name)} is private, and so has no atomics"
+            raise self.refusal(InputError, cause, "Load and store it plainly: no other invocation sees it.", path)
