@@ -75,6 +75,12 @@ def choose(names: Sequence[Hashable], width: int, source: Column, target: Column
                 if not left:
                     raise InputError(f"No column is left for the {what}, among {width}.", "Give an edge two columns.")
                 chosen[what] = left[0]
+                opposite = (_TARGET_WORDS, _SOURCE_WORDS)[side]
+                if not usual and left[0] < len(names) and _word(names[left[0]]) in opposite:
+                    raise InputError(
+                        f"No column is named as the {what}, among {listed(list(names))}.",
+                        "Choose with source= and target=, by name or by position from 0.",
+                    )
     if chosen["source"] == chosen["target"]:
         raise InputError(f"source and target are both column {chosen['source']}.", "Name two different columns.")
     return [chosen[what] for what in asked if what in chosen]

@@ -10,8 +10,9 @@ import pandas as pd
 from vyrelab.errors import InputError, InputTypeError, MissingPackageError
 from vyrelab.traversal.arcs import arc_kinds, check_size, from_kinds
 from vyrelab.traversal.columns import DIRECTION_WORDS, Column, choose, named
-from vyrelab.traversal.csr import CsrGraph, checked_flag
+from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.labels import as_index, shown
+from vyrelab.traversal.validation import checked_flag
 
 if TYPE_CHECKING:
     import networkx as nx

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +13,8 @@ from numpy.typing import ArrayLike, NDArray
 
 from vyrelab.errors import InputError, InputTypeError, LimitError
 from vyrelab.files import PathLike, open_for_reading
-from vyrelab.traversal.arcs import MASK_BITS, U32, Arcs, check_size, from_kinds, transpose, with_opposites
+from vyrelab.traversal.arcs import MASK_BITS, U32, Arcs, from_kinds, transpose, with_opposites
+from vyrelab.traversal.validation import checked_arcs, checked_count, checked_flag
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -65,9 +65,9 @@ class CsrGraph:
         return CsrGraph._of, (self._arcs, self._labels, self._kinds, self._directed)
 
     def __repr__(self) -> str:
-        kinds = f", {len(self.kinds):,} kind{'s' * (len(self.kinds) > 1)}" if self.kinds else ""
-        direction = "directed" if self.directed else "undirected"
-        return f"<CsrGraph: {self.node_count:,} nodes, {self.edge_count:,} arcs, {direction}{kinds}>"
+        counts = {"node": self.node_count, "arc": self.edge_count, "kind": len(self.kinds)}
+        nodes, arcs, kinds = (f"{count:,} {what}{'s' * (count != 1)}" for what, count in counts.items())
+        return f"<CsrGraph: {nodes}, {arcs}, {'un' * (not self.directed)}directed{f', {kinds}' * bool(self.kinds)}>"
 
     @property
     def node_count(self) -> int:
@@ -127,6 +127,8 @@ class CsrGraph:
         from vyrelab.traversal.labels import encode
 
         directed = checked_flag(directed, "directed")
+        if any(isinstance(column, set | frozenset) for column in (sources, targets, kinds)):
+            raise InputTypeError("A set has no order, so it cannot be a column of edges.", "Pass lists or arrays.")
         labels, (starts, ends, _) = encode({"sources": sources, "targets": targets, "nodes": nodes})
         names, numbers = (), None
         if kinds is not None:
@@ -327,74 +329,3 @@ def _frozen(array: U32) -> U32:
     if isinstance(array.base, np.ndarray):
         array.base.flags.writeable = False
     return array.view()
-
-
-def checked_flag(value: Any, name: str) -> bool:
-    if not isinstance(value, bool | np.bool_):
-        raise InputTypeError(f"Expected True or False for {name}, got {value!r}.", "Pass a bool.")
-    return bool(value)
-
-
-def checked_count(value: Any, name: str, most: int | None = None) -> int:
-    if isinstance(value, bool) or not isinstance(value, int | np.integer):
-        raise InputTypeError(f"Expected an integer for {name}, got {value!r}.", "Pass an int.")
-    if value < 0 or (most is not None and value > most):
-        bounds = "0 or more" if most is None else f"from 0 to {most:,}"
-        raise InputError(f"Expected {name} to be {bounds}, got {value:,}.", f"Pass an integer that is {bounds}.")
-    return operator.index(value)
-
-
-def checked_words(values: ArrayLike, name: str) -> U32:
-    """A copy as uint32, refusing whatever the cast would change."""
-    try:
-        array = np.asarray(values)
-    except ValueError:
-        raise InputError(f"Expected {name} to be flat, got nested rows.", "Pass one list of integers.") from None
-    if array.ndim != 1:
-        raise InputError(f"Expected {name} in one dimension, got the shape {array.shape}.", "Pass a flat array.")
-    if array.size and array.dtype.kind not in "iu":
-        raise InputTypeError(f"Expected integers for {name}, got {array.dtype}.", "Pass integers of up to 32 bits.")
-    if array.size and (array.min() < 0 or array.max() > ALL_KINDS):
-        at = int(np.argmax((array < 0) | (array > ALL_KINDS)))
-        raise InputError(
-            f"Expected {name} from 0 to {ALL_KINDS:,}, got {name}[{at}] = {array[at]}.",
-            "Pass unsigned 32-bit values; CsrGraph.from_edges takes any ids.",
-        )
-    return array.astype(np.uint32)
-
-
-def checked_arcs(node_count: int, offsets: ArrayLike, targets: ArrayLike, kind_masks: ArrayLike | None) -> Arcs:
-    """Copies of a caller's arrays, if they are a valid CSR graph."""
-    node_count = checked_count(node_count, "node_count")
-    check_size(node_count)
-    starts, ends = checked_words(offsets, "offsets"), checked_words(targets, "targets")
-    masks = None if kind_masks is None else checked_words(kind_masks, "kind_masks")
-    if not len(starts) and not len(ends):
-        starts = np.zeros(node_count + 1, np.uint32)
-    if len(starts) != node_count + 1:
-        raise InputError(
-            f"Expected {node_count + 1:,} offsets for {node_count:,} nodes, got {len(starts):,}.",
-            "Give the start of each node's arcs, and then the arc count.",
-        )
-    if starts[0] != 0:
-        raise InputError(f"Expected offsets to start at 0, got {starts[0]}.", "Count arcs from 0.")
-    if (falls := starts[1:] < starts[:-1]).any():
-        at = int(falls.argmax()) + 1
-        raise InputError(
-            f"Expected offsets never to fall, got offsets[{at}] = {starts[at]} after {starts[at - 1]}.",
-            "Pass the running sum of the degrees.",
-        )
-    if starts[-1] != len(ends):
-        raise InputError(
-            f"Expected the last offset to be the number of targets, {len(ends):,}, got {starts[-1]:,}.",
-            "Give one target for each arc that the offsets count.",
-        )
-    if len(ends) and ends.max() >= node_count:
-        at = int(np.argmax(ends >= node_count))
-        raise InputError(
-            f"Expected targets below the node count, {node_count:,}, got targets[{at}] = {ends[at]}.",
-            "Number the nodes from 0; CsrGraph.from_edges takes any ids.",
-        )
-    if masks is not None and len(masks) != len(ends):
-        raise InputError(f"Expected {len(ends):,} kind_masks, got {len(masks):,}.", "Give one mask for each target.")
-    return Arcs(starts, ends, masks)

@@ -6,7 +6,8 @@ import numpy as np
 
 from vyrelab.errors import InputError
 from vyrelab.traversal.arcs import MAX_NODES, U32, check_size, chunks, from_kinds, in_parallel
-from vyrelab.traversal.csr import CsrGraph, checked_count, checked_flag
+from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.validation import checked_count, checked_flag
 
 # Graph500's quadrant probabilities 0.57, 0.19, 0.19 and 0.05, as running sums on the scale of a 16-bit draw.
 _QUADRANT_ENDS = [round(share * (1 << 16)) for share in (0.57, 0.76, 0.95)]

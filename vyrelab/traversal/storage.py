@@ -11,8 +11,9 @@ import xxhash
 from vyrelab.errors import InputError, InputTypeError, VyrelabError
 from vyrelab.files import PathLike, replacing
 from vyrelab.traversal.arcs import MASK_BITS, Arcs, KindSets
-from vyrelab.traversal.csr import CsrGraph, checked_arcs, checked_flag
+from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.labels import as_index, shown
+from vyrelab.traversal.validation import checked_arcs, checked_flag
 
 MAGIC = b"vyrelab.csr "
 VERSION = 1

@@ -5,16 +5,15 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError, LimitError, warn
 from vyrelab.traversal.arcs import check_size
 from vyrelab.traversal.conversions import from_columns, from_stated_directions
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.labels import listed, shown
-from vyrelab.traversal.readers.cells import PLAIN_INTEGER, read_columns
-from vyrelab.traversal.readers.layout import MARKS, Layout, detect
+from vyrelab.traversal.readers.cells import read_columns
+from vyrelab.traversal.readers.doubts import doubts
+from vyrelab.traversal.readers.layout import detect
 from vyrelab.traversal.readers.options import Options
 from vyrelab.traversal.readers.text import Block
 
@@ -31,8 +30,8 @@ def read_edge_list(blocks: Iterator[Block], options: Options) -> CsrGraph:
     head = _head(blocks)
     layout = detect(head, options)
     columns = read_columns(itertools.chain([head.starting_at(layout.first_line)], blocks), layout)
-    if isinstance(columns[0], pd.Categorical):
-        _warn_of_doubts(columns[0], columns[1], layout, options)
+    for doubt in doubts(columns, layout, options):
+        warn(doubt)
 
     if konect := _KONECT.match(head.text):
         return _konect_graph(columns[: 2 + (options.kind is not None)], konect, options)
@@ -55,28 +54,6 @@ def _head(blocks: Iterator[Block]) -> Block:
         if size > _MAX_HEAD or next(itertools.islice(rows, 100, None), None):
             break
     return Block(1, "".join(texts))
-
-
-def _warn_of_doubts(sources: pd.Categorical, targets: pd.Categorical, layout: Layout, options: Options) -> None:
-    """Text labels can hide a header, a comment or a typing slip. Only the whole file shows which."""
-    labels = sources.categories
-    as_source, as_target = (np.bincount(ends.codes, minlength=len(labels)) for ends in (sources, targets))
-    marked = np.asarray(labels.str.startswith(MARKS))
-    is_alone = (as_source + as_target == 1)[sources.codes] & (as_source + as_target == 1)[targets.codes]
-    words = list(itertools.islice(itertools.filterfalse(PLAIN_INTEGER.fullmatch, labels), 4))
-    if options.comment is None and layout.columns[0] == 0 and marked.any() and not as_target[marked].any():
-        label = labels[marked][0]
-        warn(
-            f"{shown(label)} starts a line and was read as a node. "
-            f"If such lines are comments, pass comment={label[0]!r}; if not, comment=''."
-        )
-    elif options.header is None and not layout.names and is_alone[0] and is_alone.mean() < 0.4:
-        warn(
-            f"Line {layout.first_line} was read as an edge, but {shown(sources[0])} and {shown(targets[0])} occur "
-            "nowhere else. If they are names of columns, pass header=True; if not, header=False."
-        )
-    elif len(words) < 4 and len(labels) > 10 * len(words):
-        warn(f"The labels are text, because of {listed(words)}; all the others are integers.")
 
 
 def _konect_graph(columns: list[Any], preamble: re.Match[str], options: Options) -> CsrGraph:

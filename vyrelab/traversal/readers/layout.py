@@ -3,7 +3,7 @@
 import csv
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from vyrelab.errors import InputError, warn
@@ -14,10 +14,13 @@ from vyrelab.traversal.readers.text import Block
 
 MARKS = "#", "%", "//"
 _SURE_COMMENT = re.compile(r"\s*([#%](\s|$|[#%!*=-])|//(\s|$|/))")
-_NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_NUMBER = re.compile(r"[-+]?(\d+([.,\s]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
+_QUOTED_OR_DICT = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"|(?<= )\{.*\}$', re.MULTILINE)
 _MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "inf", "\\n", "-", "?"}
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 1000
+_SAMPLE_CHARACTERS = 2000
+_SAMPLE_COLUMNS = 64
 _TITLE_ROWS = 12
 
 
@@ -52,7 +55,7 @@ class Layout:
 
     def cells(self, line: str) -> list[str]:
         """One line's cells, for guessing only: bad quotes pass."""
-        return [cell.strip() for cell in next(self.split([line.strip(" ")[: _SAMPLE_ROWS * 10]], strict=False), [])]
+        return [cell.strip() for cell in next(self.split([line.strip(" ")[:_SAMPLE_CHARACTERS]], strict=False), [])]
 
     def is_comment(self, line: str) -> bool:
         """`# text` is a comment. `#text` is one unless it reads as an edge like the others, as a hashtag's does."""
@@ -124,6 +127,8 @@ def detect(head: Block, options: Options) -> Layout:
     columns = choose(names, width, options.source, options.target, options.kind)
     if options.source is None and options.target is None and not usual_ends(names):
         _require_evident_ends(names, body, columns)
+    if options.sep is None and layout.sep == " " and options.kind is None:
+        _warn_of_split_labels([row for row in rows if row.line >= first_line], max(columns) + 1)
     if options.directed is None:
         columns += named(names, "Type")[:1]
     numeric = _all_numbers([cells for cells in body if not cells[0].startswith(MARKS)], *columns[:2])
@@ -137,15 +142,13 @@ def _all_numbers(body: list[list[str]], *columns: int) -> bool:
 
 def _separator(lines: list[str], comment: str | None) -> str:
     """The first of tab, semicolon, comma and bar that splits most lines, and best leaves no other in the two ends."""
-    unsplit = Layout(" ", comment)
-    lines = [line for line in lines if line.strip()]
-    lines = [line for line in lines if not line.lstrip().startswith(unsplit.marks)] or [
-        line for line in lines if not _SURE_COMMENT.match(line)
-    ]
-    lines = lines[min(_TITLE_ROWS, len(lines) // 2) :][:100]
-    # Neither quoted text nor NetworkX's trailing dict of attributes says anything about the separator.
-    lines = [re.sub(r'"[^"]*"|\{.*\}$', "x", line[:_SAMPLE_ROWS].strip(" ")) for line in lines]
-    found = [sep for sep in _SEPARATORS if lines and 2 * sum(sep in line for line in lines) >= len(lines)]
+    marks = Layout(" ", comment).marks
+    unmarked = [line for line in lines if line.strip() and not line.lstrip().startswith(marks)]
+    sample = (unmarked or [line for line in lines if line.strip() and not _SURE_COMMENT.match(line)])[:_SAMPLE_ROWS]
+    # Neither quoted cells nor NetworkX's trailing dict of attributes say anything about the separator.
+    bare = _QUOTED_OR_DICT.sub("x", "\n".join(line[:_SAMPLE_CHARACTERS].strip(" ") for line in sample)).split("\n")
+    lines = bare[min(_TITLE_ROWS, len(bare) // 2) :][:100]
+    found = [sep for sep in _SEPARATORS if 2 * sum(sep in line for line in lines) >= len(lines)]
     for sep in found:
         ends = (cell.strip() for line in lines for cell in line.split(sep)[:2])
         if not any(re.search(r"[\s;,|]", cell) for cell in ends):
@@ -170,32 +173,29 @@ def _stands_over_numbers(cells: list[str], body: list[list[str]]) -> bool:
     if any(is_number(cell) for cell in cells) or any(cell in row for cell in cells[:2] if cell for row in body):
         return False
     words = [at for at, cell in enumerate(cells) if cell.casefold() not in _MISSING_WORDS and not cell.startswith("#")]
-    return len(words) > 1 and any(_all_numbers(body, at) for at in words)
+    return len(words) > 1 and any(_all_numbers(body, at) for at in words[:_SAMPLE_COLUMNS])
+
+
+def _heads_a_matrix(cells: Sequence[str], body: list[list[str]]) -> bool:
+    """An empty corner, and then the names that also run down the first column."""
+    return len(body) > 1 and not cells[0] and list(cells[1 : len(body) + 1]) == [row[0] for row in body]
 
 
 def _header(rows: list[Row], options: Options) -> Row | None:
-    """The row of names, where all above it can be a title."""
+    """The row of names, known by its names or else by what it stands over, where all above it can be a title."""
     candidates = [(at, row) for at, row in enumerate(rows[:_TITLE_ROWS]) if row.filled > 1]
-    for by_name in True, False:
-        for at, row in candidates:
-            body = [below.cells for below in rows[at + 1 :]]
-            if by_name and not _has_names(row.cells, options):
-                continue
-            if not by_name and not (
-                (not row.cells[0] and row.cells[1:] == [cells[0] for cells in body])
-                or _stands_over_numbers(row.cells, body)
-            ):
-                continue
-            alike = [above for above in rows[:at] if above.filled == row.filled]
-            set_apart = at and rows[at - 1].last_line + 1 < row.line
-            if alike and not (set_apart or (by_name and _stands_over_numbers(row.cells, body))):
-                continue
-            if not by_name and body and row.filled > max(map(len, body)):
-                continue  # a title, split at its spaces
-            if alike:
-                warn(
-                    f"Line {alike[0].line} was taken for a title above the header. If it is an edge, pass header=False."
-                )
+    for by_name, (at, row) in itertools.product([True, False], candidates):
+        body = [below.cells for below in rows[at + 1 :]]
+        over_numbers = _stands_over_numbers(row.cells, body)
+        if by_name:
+            is_header = _has_names(row.cells, options)
+        else:  # words that outnumber the columns are a title, split at its spaces
+            is_header = _heads_a_matrix(row.cells, body) or (over_numbers and row.filled <= max(map(len, body)))
+        alike = [above for above in rows[:at] if above.filled == row.filled]
+        if is_header and not alike:
+            return row
+        if is_header and (alike[-1].last_line + 1 < row.line or (by_name and over_numbers)):
+            warn(f"Line {alike[0].line} was taken for a title above the header. If it is an edge, pass header=False.")
             return row
     return candidates[0][1] if options.header and candidates else None
 
@@ -221,14 +221,26 @@ def _without_title(rows: list[Row]) -> list[Row]:
     return rows
 
 
+def _warn_of_split_labels(rows: list[Row], width: int) -> None:
+    """Words after the ends, on some lines only, are more likely parts of labels than a column."""
+    longer = [row for row in rows if row.filled > width and row.cells[width][:1].isalpha()]
+    if longer and any(row.filled == width for row in rows) and not is_number(longer[0].cells[0]):
+        warn(
+            f"Line {longer[0].line:,} was split at blanks into {listed(longer[0].cells)}, and the rest after its ends "
+            "left out. Put labels that hold blanks in quotes or, if this is right, pass sep=' '."
+        )
+
+
 def _require_evident_ends(names: tuple[str, ...], body: list[list[str]], columns: list[int]) -> None:
     """Refuse to take the first two columns where the cells suggest otherwise, as in `subject relation object`."""
-    if len(names) > 2 and not names[0] and list(names[1:][: len(body)]) == [row[0] for row in body][: len(names) - 1]:
+    if names and _heads_a_matrix(names, body):
         raise InputError(
             "It is an adjacency matrix, not a list of edges.",
             "Read it with pandas.read_csv(path, index_col=0), and pass its rows and columns to CsrGraph.from_edges.",
         )
-    values = [set(column) - {""} for column in itertools.islice(itertools.zip_longest(*body, fillvalue=""), 64)]
+    values = [
+        set(column) - {""} for column in itertools.islice(itertools.zip_longest(*body, fillvalue=""), _SAMPLE_COLUMNS)
+    ]
     ends = columns[:2]
     if max(ends) >= len(values) or values[ends[0]] & values[ends[1]] or _all_numbers(body, *ends):
         return

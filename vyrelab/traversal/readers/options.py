@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields
 
 from vyrelab.errors import InputError, InputTypeError
 from vyrelab.traversal.columns import Column
-from vyrelab.traversal.csr import checked_flag
+from vyrelab.traversal.validation import checked_flag
 
 
 @dataclass(frozen=True)
