@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import wgpu
 from numpy.typing import DTypeLike, NDArray
+from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from vyrelab.errors import DeviceError, DeviceMemoryError, LimitError
 from vyrelab.ir.limits import Limits
@@ -140,8 +141,13 @@ class Gpu:
             self.finish_and_read(self.handle.create_command_encoder(), self._fence, 0, np.empty(4, np.uint8))
 
     def encode(self, encoder: Any, commands: Sequence[Command], timestamps: dict[str, Any] | None = None) -> None:
-        """Record `commands`; neighbouring dispatches share a pass, which gets `timestamps`."""
+        """Record `commands`; neighbouring dispatches share a pass, which gets `timestamps`.
+
+        A dispatch is recorded through wgpu-native itself, as wgpu-py's wrappers cost more than a small kernel does.
+        No error is lost by that: they all surface when the encoder finishes.
+        """
         compute, pipeline, bound = None, None, None
+        groups: dict[tuple[int, int], Any] = {}
         for command in commands:
             if isinstance(command, Dispatch):
                 if compute is None:
@@ -149,13 +155,15 @@ class Gpu:
                     pipeline = None
                 if command.pipeline is not pipeline:
                     pipeline, bound = command.pipeline, None
-                    compute.set_pipeline(pipeline.handle)
+                    lib.wgpuComputePassEncoderSetPipeline(compute._internal, pipeline.handle._internal)
                 if command.buffers is not bound:
                     bound = command.buffers
-                    compute.set_bind_group(0, self._bind_group(pipeline.layout, bound))
+                    if (key := (id(pipeline), id(bound))) not in groups:
+                        groups[key] = self._bind_group(pipeline.layout, bound)
+                    lib.wgpuComputePassEncoderSetBindGroup(compute._internal, 0, groups[key]._internal, 0, ffi.NULL)
                 if count := pipeline.parameter_count:
                     compute.set_immediates(0, struct.pack(f"<{count}I", *command.parameters), 0, 4 * count)
-                compute.dispatch_workgroups(*command.grid)
+                lib.wgpuComputePassEncoderDispatchWorkgroups(compute._internal, *command.grid)
                 continue
             if compute is not None:
                 compute.end()

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vyrelab.runtime.commands import Command, Dispatch
+from vyrelab.runtime.commands import Command, Copy, Dispatch
 
 if TYPE_CHECKING:
     from vyrelab.runtime.devices import Device
     from vyrelab.runtime.gpu import Gpu
 
 WARM_UP_SECONDS = 0.4  # an idle H100 needs about 0.3 s of sustained work to reach its full clock
+_BALLAST_BYTES = 64 << 20
 _SPANS_PER_SUBMIT = 2048  # a query set holds 4,096 timestamps
 
 
@@ -26,11 +27,17 @@ def clock_name(device: Device) -> str:
 def warm_up(device: Device, run: Callable[[], object]) -> None:
     """Keep a GPU busy with `run` until its clock is up. Other devices need only the one run that compiles."""
     run()
+    if device.kind != "gpu":
+        return
+    # A short `run` leaves the GPU idle between calls, and then its clock falls. Copies fill the gaps.
+    gpu = device._gpu
+    ballast = [Copy("warm up", gpu.buffer(_BALLAST_BYTES), gpu.buffer(_BALLAST_BYTES), _BALLAST_BYTES)] * 64
     deadline = time.perf_counter() + WARM_UP_SECONDS
-    while device.kind == "gpu" and time.perf_counter() < deadline:
-        for _ in range(8):
-            run()
-        device._gpu.wait()
+    while time.perf_counter() < deadline:
+        gpu.submit(ballast)
+        gpu.submit(ballast)
+        run()
+        gpu.wait()
 
 
 def time_spans(device: Device, spans: Sequence[Sequence[Command]]) -> list[float]:
