@@ -20,8 +20,20 @@ LOG_LEVELS = 4096  # levels in one submission, at most
 WIDE_LEVELS = 5  # levels of push or pull in a round: enough for most small-world graphs
 MAX_ROUNDS = 16  # in one submission
 PULL_RATIO = 12
-NARROW_WORK = 4096
-TUNE = dict(PUSH_CHECK=1, PULL_ROUNDS=1, PULL_LANES=4, HINTS=True, COLLECT_WORDS=128, RECENT=0, NARROW_SIZE=1024)
+NARROW_WORK = 3072
+TUNE = dict(
+    PUSH_CHECK=1,
+    PULL_ROUNDS=1,
+    PULL_LANES=4,
+    HINTS=True,
+    COLLECT_WORDS=128,
+    RECENT=0,
+    NARROW_SIZE=1024,
+    RMW=True,
+    LANE_PER_ARC=True,
+    FIXED_SLOT=False,
+    NARROW_DEGREE=256,
+)
 
 # These mirror the structs and constants of kernels/search.wgsl.
 IDLE, PUSH, PULL, NARROW, NARROW_AGAIN = range(5)
@@ -140,7 +152,8 @@ class Search:
                 break
             if choice == PULL and not self._span_count:
                 wide.append(self._pull())
-            commands, rounds = list(narrow), 1 if level - first == LOG_LEVELS else min(2 * rounds, MAX_ROUNDS)
+            commands = list(narrow)
+            rounds = 1 if len(logs) == 1 or level - first == LOG_LEVELS else min(2 * rounds, MAX_ROUNDS)
             parameters = self._parameters(min(limit, level + LOG_LEVELS))
             gpu.write(state, np.array(parameters, np.uint32), 4 * (_LOG_WORDS + _STATUS_WORDS))
 
@@ -160,8 +173,9 @@ class Search:
             self._bitset_words,
             graph.work_words,
             _FORCED[query.strategy],
-            NARROW_WORK * self._variant.NARROW_CAPACITY // 6000,
+            NARROW_WORK,
             PULL_RATIO,
+            16384,
             query.allowed if isinstance(query.allowed, int) else 0,
             len(self._table),
             len(query.seeds),

@@ -23,7 +23,7 @@ SPAN = 256  # the most arcs that a pull scans as one piece of work
 QUAD_DEGREE = 32  # a push lists the arcs of nodes up to this degree in quads, and of others in pieces
 PIECE = 128
 _MAX_ARCS = 1 << 30  # a quad keeps its first arc in 30 bits
-_WORKGROUPS = 1056  # fills an H100; a smaller GPU runs them in turns
+WORKGROUPS = 1056  # fills an H100; a smaller GPU runs them in turns
 
 
 class Resident:
@@ -40,7 +40,7 @@ class Resident:
         self.nbytes = self.offsets.nbytes + self.targets.nbytes + 4 * self.node_count
         # Wide kernels stride over their work. A small graph gets a small grid, which is cheaper to start.
         share = 16384 if gpu.software else 1024
-        self.grid = min(_WORKGROUPS, 1 + (self.node_count + self.arc_count) // share), 1, 1
+        self.grid = min(WORKGROUPS, 1 + (self.node_count + self.arc_count) // share), 1, 1
         self.has_pulled = not graph.directed  # a directed graph is not turned round until a search wants to pull
 
         classes = graph._edge_classes

@@ -8,18 +8,20 @@ alias Counter = u32;
 @group(0) @binding(4) var<storage, read> targets: array<u32>;
 @group(0) @binding(5) var<storage, read> classes: array<u32>;
 
-fn choose(frontier: Frontier) -> u32 {
+// A level of middling size goes to push or narrow, whichever is `asking` first.
+fn choose(frontier: Frontier, asking: u32) -> u32 {
     let all_found = state.query.target_count != 0u && frontier.hits == state.query.target_count;
     if frontier.nodes == 0u || frontier.level >= state.query.last_level || all_found { return IDLE; }
     if state.query.forced != IDLE { return state.query.forced; }
     if prefers_pull(frontier.arcs, frontier.arcs_before) { return PULL; }
+    if asking == PUSH && frontier.arcs > NARROW_DEGREE { return PUSH; }
     return select(PUSH, NARROW, frontier.nodes + frontier.arcs / 4u <= state.query.narrow_work);
 }
 
 // Whether `strategy` takes the current level. One invocation of the dispatch is the `leader`, and keeps the books.
 fn takes_turn(strategy: u32, leader: bool) -> bool {
     let frontier = state.frontiers[state.current];
-    let choice = choose(frontier);
+    let choice = choose(frontier, strategy);
     if leader {
         state.choice = choice;
         if choice == strategy {
@@ -43,7 +45,7 @@ fn report_cut_loops() {
 }
 
 fn is_marked(bitset: u32, node: u32) -> bool {
-    return (marks[mark_index(bitset, node >> 5u)] >> (node & 31u) & 1u) != 0u;
+    return ((marks[mark_index(bitset, node >> 5u)] >> (node & 31u)) & 1u) != 0u;
 }
 
 // For each of four nodes, its bit if it is in the bitset that starts at word `base`, else 0.
@@ -55,15 +57,15 @@ fn marked_bits(base: u32, nodes: vec4<u32>) -> vec4<u32> {
 fn allows(arc: u32) -> u32 {
     if !FILTERS { return NONE; }
     let id = class_of(arc);
-    if BY_TABLE { return 0u - (state.lists[id >> 5u] >> (id & 31u) & 1u); }
+    if BY_TABLE { return 0u - ((state.lists[id >> 5u] >> (id & 31u)) & 1u); }
     return select(0u, NONE, (id & state.query.allow_mask) != 0u);
 }
 
 // Four arcs at a time, with no branch between their loads, so that the loads are in flight together.
 struct Neighbours { nodes: vec4<u32>, followed: vec4<u32> } // followed: all ones or 0
 
-fn neighbours(wanted: vec4<u32>, end: u32) -> Neighbours {
-    let arcs = min(wanted, vec4(end - 1u));
+fn neighbours(wanted: vec4<u32>, exist: vec4<bool>) -> Neighbours {
+    let arcs = select(vec4(0u), wanted, exist);
     let allowed = vec4(allows(arcs.x), allows(arcs.y), allows(arcs.z), allows(arcs.w));
-    return Neighbours(targets_of(arcs), select(vec4(0u), allowed, wanted < vec4(end)));
+    return Neighbours(targets_of(arcs), select(vec4(0u), allowed, exist));
 }

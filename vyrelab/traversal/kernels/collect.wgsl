@@ -1,51 +1,48 @@
 // Collect: give the nodes that are new in `seen` their level, count them and their arcs, and list the arcs as work.
 //
-// A workgroup takes a tile of the bitset and packs its non-empty words together. Then 32 invocations take each word,
-// so that a sparse level costs little and a dense one reads and writes memory in order. Each tile reserves its part
-// of the work list with one atomic, and writes none once it is certain that the next level will pull.
+// A workgroup takes a tile of the bitset and packs its non-empty words together. Then eight invocations take each word,
+// four nodes apiece, so that a sparse level costs little and a dense one moves whole vectors in order. Each tile
+// reserves its part of the work list at once, and writes none when it is already certain that the next level pulls.
 
 alias Counter = atomic<u32>;
 
 @group(0) @binding(1) var<storage, read> seen: array<u32>;
 @group(0) @binding(2) var<storage, read_write> marks: array<u32>;
-@group(0) @binding(3) var<storage, read> offsets: array<u32>;
+@group(0) @binding(3) var<storage, read> offsets: array<vec4<u32>>;
 @group(0) @binding(4) var<storage, read_write> work: array<u32>;
-@group(0) @binding(5) var<storage, read_write> levels: array<u32>;
+@group(0) @binding(5) var<storage, read_write> levels: array<vec4<u32>>;
+
+const HUBS = 256u;
 
 struct Word { index: u32, fresh: u32 }
-struct Totals { words: atomic<u32>, nodes: atomic<u32>, arcs: atomic<u32>, quads: atomic<u32>, pieces: atomic<u32> }
+struct Hub { start: u32, end: u32, first_piece: u32 }
+struct Totals {
+    words: atomic<u32>,
+    nodes: atomic<u32>,
+    arcs: atomic<u32>,
+    quads: atomic<u32>,
+    pieces: atomic<u32>,
+    hubs: atomic<u32>,
+}
+// What one invocation found. `expanded` has four bits for each of its turns.
+struct Share { nodes: u32, arcs: u32, quads: u32, pieces: u32, expanded: u32 }
 
 var<workgroup> running: u32;
 var<workgroup> words: array<Word, COLLECT_WORDS>;
+var<workgroup> hubs: array<Hub, HUBS>; // nodes with so many pieces that 32 invocations list them together
 var<workgroup> totals: Totals;
 var<workgroup> reserved: vec2<u32>; // the tile's first quad and first piece, or NONE
 
-// A node's arcs go in at most 1,024 pieces, which bounds the loop that lists them.
-fn piece_size(degree: u32) -> u32 {
-    return PIECE * (1u + degree / (1024u * PIECE));
+fn quads_of(degrees: vec4<u32>) -> vec4<u32> {
+    return select(vec4(0u), (degrees + 3u) / 4u, degrees <= vec4(QUAD_DEGREE));
 }
 
-// The quads and the pieces of a node.
-fn work_of(degree: u32) -> vec2<u32> {
-    if degree <= QUAD_DEGREE { return vec2((degree + 3u) / 4u, 0u); }
-    return vec2(0u, (degree - 1u) / piece_size(degree) + 1u);
+fn pieces_of(degrees: vec4<u32>) -> vec4<u32> {
+    return select((degrees + PIECE - 1u) / PIECE, vec4(0u), degrees <= vec4(QUAD_DEGREE));
 }
 
-fn list_work(node: u32, at: vec2<u32>) -> vec2<u32> {
-    let start = offsets[node];
-    let end = offsets[node + 1u];
-    let count = work_of(end - start);
-    for (var quad = 0u; quad < count.x; quad++) {
-        let arc = start + 4u * quad;
-        work[at.x + quad] = arc << 2u | (min(end - arc, 4u) - 1u);
-    }
-    let size = piece_size(end - start);
-    let last = state.query.work_words - 2u * (at.y + 1u);
-    for (var piece = 0u; piece < count.y; piece++) {
-        work[last - 2u * piece] = start + size * piece;
-        work[last - 2u * piece + 1u] = min(start + size * (piece + 1u), end);
-    }
-    return at + count;
+fn flags_of(nibble: u32) -> vec4<bool> {
+    return (vec4(nibble) & vec4(1u, 2u, 4u, 8u)) != vec4(0u);
 }
 
 fn take_word(index: u32) {
@@ -57,6 +54,78 @@ fn take_word(index: u32) {
     words[atomicAdd(&totals.words, 1u)] = Word(index, fresh);
 }
 
+fn settle_words(word_count: u32, local: u32) -> Share {
+    let level = state.frontiers[state.pending].level;
+    let after_narrow = state.advanced == NARROW; // then the new bits hold its earlier levels too
+    let shift = 4u * (local % 8u);
+    var share = Share();
+    for (var at = local / 8u; at < word_count; at += 32u) {
+        let word = words[at];
+        var fresh = (word.fresh >> shift) & 15u;
+        if fresh == 0u { continue; }
+        let four = 8u * word.index + local % 8u;
+        let starts = offsets[four];
+        let ends = vec4(starts.yzw, offsets[four + 1u].x);
+        if RMW {
+        let old = levels[four];
+        fresh &= sum_of(vec4<u32>(old >= vec4(level)) << QUAD);
+        levels[four] = select(old, vec4(level), flags_of(fresh));
+        } else {
+        if after_narrow { fresh &= sum_of(vec4<u32>(levels[four] >= vec4(level)) << QUAD); }
+        if (fresh & 1u) != 0u { levels[four].x = level; }
+        if (fresh & 2u) != 0u { levels[four].y = level; }
+        if (fresh & 4u) != 0u { levels[four].z = level; }
+        if (fresh & 8u) != 0u { levels[four].w = level; }
+        }
+        share.nodes += countOneBits(fresh);
+        if HAS_TARGETS {
+            let hits = countOneBits(fresh & (marks[mark_index(WANTED, word.index)] >> shift));
+            if hits != 0u { atomicAdd(&state.frontiers[state.pending].hits, hits); }
+        }
+        if HAS_AVOID { fresh &= ~(marks[mark_index(AVOIDED, word.index)] >> shift); }
+        let degrees = select(vec4(0u), ends - starts, flags_of(fresh));
+        share.arcs += sum_of(degrees);
+        share.quads += sum_of(quads_of(degrees));
+        share.pieces += sum_of(pieces_of(degrees));
+        share.expanded |= fresh << (4u * (at / 32u));
+    }
+    return share;
+}
+
+// Adds the tile to the frontier, and gives its place in the work list.
+fn reserve() -> vec2<u32> {
+    let frontier = &state.frontiers[state.pending];
+    let tile = vec3(atomicLoad(&totals.arcs), atomicLoad(&totals.quads), atomicLoad(&totals.pieces));
+    atomicAdd(&(*frontier).nodes, atomicLoad(&totals.nodes));
+    let arcs = atomicAdd(&(*frontier).arcs, tile.x) + tile.x;
+    var place = vec2(0u);
+    if tile.y != 0u { place.x = atomicAdd(&(*frontier).quads, tile.y); }
+    if tile.z != 0u { place.y = atomicAdd(&(*frontier).pieces, tile.z); }
+    return select(place, vec2(NONE), prefers_pull(arcs, (*frontier).arcs_before));
+}
+
+fn list_pieces(hub: Hub, first: u32, stride: u32) {
+    let last = state.query.work_words - 2u * (hub.first_piece + 1u);
+    for (var piece = first; hub.start + PIECE * piece < hub.end; piece += stride) {
+        work[last - 2u * piece] = hub.start + PIECE * piece;
+        work[last - 2u * piece + 1u] = min(hub.start + PIECE * (piece + 1u), hub.end);
+    }
+}
+
+// Lists a node's arcs at `place`, a quad and a piece, and gives the place after them.
+fn list_arcs(node: u32, place: vec2<u32>) -> vec2<u32> {
+    let start = offsets[node / 4u][node % 4u];
+    let end = offsets[(node + 1u) / 4u][(node + 1u) % 4u];
+    let count = vec2(quads_of(vec4(end - start)).x, pieces_of(vec4(end - start)).x);
+    for (var quad = 0u; quad < count.x; quad++) { work[place.x + quad] = quad_of(start + 4u * quad, end); }
+    if count.y != 0u {
+        var slot = HUBS;
+        if count.y > 4u { slot = atomicAdd(&totals.hubs, 1u); }
+        if slot < HUBS { hubs[slot] = Hub(start, end, place.y); } else { list_pieces(Hub(start, end, place.y), 0u, 1u); }
+    }
+    return place + count;
+}
+
 fn collect_tile(first_word: u32, local: u32) {
     if local == 0u {
         atomicStore(&totals.words, 0u);
@@ -64,57 +133,33 @@ fn collect_tile(first_word: u32, local: u32) {
         atomicStore(&totals.arcs, 0u);
         atomicStore(&totals.quads, 0u);
         atomicStore(&totals.pieces, 0u);
+        atomicStore(&totals.hubs, 0u);
     }
     workgroupBarrier();
     if local < COLLECT_WORDS && first_word + local < state.query.bitset_words { take_word(first_word + local); }
     let word_count = workgroupUniformLoad(&totals.words);
     if word_count == 0u { return; }
 
-    let frontier = &state.frontiers[state.pending];
-    let level = (*frontier).level;
-    let after_narrow = state.advanced == NARROW; // then the new bits hold its earlier levels too
-    let lane = local % 32u;
-    var nodes = 0u;
-    var arcs = 0u;
-    var count = vec2(0u);
-    var expanded = 0u; // a bit for each turn of this loop
-    for (var at = local / 32u; at < word_count; at += 8u) {
-        let word = words[at];
-        let node = 32u * word.index + lane;
-        if (word.fresh >> lane & 1u) == 0u { continue; }
-        if after_narrow && levels[node] < level { continue; }
-        let degree = offsets[node + 1u] - offsets[node];
-        levels[node] = level;
-        nodes++;
-        if HAS_TARGETS && (marks[mark_index(WANTED, word.index)] >> lane & 1u) != 0u { atomicAdd(&(*frontier).hits, 1u); }
-        if HAS_AVOID && (marks[mark_index(AVOIDED, word.index)] >> lane & 1u) != 0u { continue; }
-        arcs += degree;
-        count += work_of(degree);
-        expanded |= 1u << (at / 8u);
-    }
+    let share = settle_words(word_count, local);
     var place = vec2(0u);
-    if nodes != 0u {
-        atomicAdd(&totals.nodes, nodes);
-        atomicAdd(&totals.arcs, arcs);
+    if share.nodes != 0u {
+        atomicAdd(&totals.nodes, share.nodes);
+        atomicAdd(&totals.arcs, share.arcs);
     }
-    if count.x != 0u { place.x = atomicAdd(&totals.quads, count.x); }
-    if count.y != 0u { place.y = atomicAdd(&totals.pieces, count.y); }
+    if share.quads != 0u { place.x = atomicAdd(&totals.quads, share.quads); }
+    if share.pieces != 0u { place.y = atomicAdd(&totals.pieces, share.pieces); }
     workgroupBarrier();
+    if local == 0u { reserved = reserve(); }
+    let first = workgroupUniformLoad(&reserved);
+    if first.x == NONE { return; }
 
-    if local == 0u {
-        let tile_arcs = atomicLoad(&totals.arcs);
-        atomicAdd(&(*frontier).nodes, atomicLoad(&totals.nodes));
-        let arcs_so_far = atomicAdd(&(*frontier).arcs, tile_arcs) + tile_arcs;
-        let first_quad = atomicAdd(&(*frontier).quads, atomicLoad(&totals.quads));
-        let first_piece = atomicAdd(&(*frontier).pieces, atomicLoad(&totals.pieces));
-        reserved = select(vec2(first_quad, first_piece), vec2(NONE), prefers_pull(arcs_so_far, (*frontier).arcs_before));
+    place += first;
+    for (var left = share.expanded; left != 0u; left &= left - 1u) {
+        let bit = firstTrailingBit(left);
+        place = list_arcs(32u * words[32u * (bit / 4u) + local / 8u].index + 4u * (local % 8u) + bit % 4u, place);
     }
-    workgroupBarrier();
-    if reserved.x == NONE { return; }
-    place += reserved;
-    for (; expanded != 0u; expanded &= expanded - 1u) {
-        place = list_work(32u * words[8u * firstTrailingBit(expanded) + local / 32u].index + lane, place);
-    }
+    let hub_count = min(workgroupUniformLoad(&totals.hubs), HUBS);
+    for (var hub = local / 32u; hub < hub_count; hub += 8u) { list_pieces(hubs[hub], local % 32u, 32u); }
 }
 
 @compute @workgroup_size(256)

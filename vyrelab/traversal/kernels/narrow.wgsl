@@ -23,7 +23,7 @@ fn claim(node: u32, bit: u32) -> u32 {
     return atomicOr(&seen[node >> 5u], bit);
 }
 
-fn slot_of(node: u32) -> u32 { return (node * 2654435761u >> 16u) % max(RECENT, 1u); }
+fn slot_of(node: u32) -> u32 { return ((node * 2654435761u) >> 16u) % max(RECENT, 1u); }
 
 fn visit(found: Neighbours) {
     let next = found.nodes;
@@ -43,7 +43,8 @@ fn visit(found: Neighbours) {
     if won.w != 0u { nodes[at + count - 1u] = next.w; }
 }
 
-fn settle(node: u32, level: u32) {
+fn settle(slot: u32, node_count: u32, level: u32) {
+    let node = nodes[slot];
     let start = offsets[node];
     var degree = offsets[node + 1u] - start;
     levels[node] = level;
@@ -52,16 +53,26 @@ fn settle(node: u32, level: u32) {
         if atomicAdd(&hits, 1u) + 1u == state.query.target_count { atomicStore(&stop, 1u); }
     }
     if HAS_AVOID && is_marked(AVOIDED, node) { degree = 0u; }
+    if degree > NARROW_DEGREE {
+        atomicStore(&stop, 1u);
+        return;
+    }
     let count = (degree + 3u) / 4u;
-    /*C*/ let at = (atomicAdd(&quad_total, degree << 16u | count) - quads_before) & 0xffffu; /*D*/
+    if FIXED_SLOT {
+        quads[slot] = select(quad_of(start, start + degree), NONE, degree == 0u);
+        my_arcs += degree;
+        if count <= 1u { return; }
+    }
+    let skip = u32(FIXED_SLOT);
+    let at = ((atomicAdd(&quad_total, select((degree << 16u) | count, count - 1u, FIXED_SLOT)) - quads_before) & 0xffffu) + skip * node_count - skip;
     if at + count > NARROW_CAPACITY {
         atomicStore(&stop, 1u);
         return;
     }
-    for (var quad = 0u; quad < count; quad++) {
-        quads[at + quad] = (start + 4u * quad) << 2u | (min(degree - 4u * quad, 4u) - 1u);
-    }
+    for (var quad = skip; quad < count; quad++) { quads[at + quad] = quad_of(start + 4u * quad, start + degree); }
 }
+
+var<private> my_arcs: u32;
 
 @compute @workgroup_size(NARROW_SIZE)
 fn main(@builtin(local_invocation_index) local: u32) {
@@ -91,14 +102,19 @@ fn main(@builtin(local_invocation_index) local: u32) {
         if node_count == 0u || node_count > NARROW_CAPACITY || level >= last_level || turns > NARROW_TURNS {
             if local == 0u { atomicStore(&stop, 1u); }
         } else {
-            for (var at = local; at < node_count; at += NARROW_SIZE) { settle(nodes[at], level); }
+            for (var at = local; at < node_count; at += NARROW_SIZE) { settle(at, node_count, level); }
+            if FIXED_SLOT && my_arcs != 0u { atomicAdd(&quad_total, my_arcs << 16u); my_arcs = 0u; }
         }
         if workgroupUniformLoad(&stop) != 0u { break; }
 
         let totals = atomicLoad(&quad_total) - quads_before;
         quads_before += totals;
-        let quad_count = totals & 0xffffu;
-        for (var at = local; at < quad_count; at += NARROW_SIZE) { visit_quad(quads[at]); }
+        let quad_count = (totals & 0xffffu) + u32(FIXED_SLOT) * node_count;
+        for (var at = quads_for(local); at.x < quad_count; at += NARROW_SIZE) {
+            let safe = min(at, vec4(quad_count - 1u));
+            let four = vec4(quads[safe.x], quads[safe.y], quads[safe.z], quads[safe.w]);
+            visit_quads(four, (at == safe) & (four != vec4(NONE)), local);
+        }
         if local == NARROW_SIZE - 1u { state.log[level % LOG_LEVELS] = LogRow(node_count, totals >> 16u, NARROW_AGAIN); }
         if HAS_TARGETS { hits_before = atomicLoad(&hits); }
         level++;

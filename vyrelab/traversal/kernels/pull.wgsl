@@ -51,7 +51,8 @@ fn scan_span(base: u32, slot: u32, lane: u32) {
     let open = mark_index(OPEN, 0u);
     let bit = 1u << (slot & 31u);
     for (var arc = span.start + lane; arc < span.end; arc += 4u * PULL_LANES) {
-        let sources = neighbours(arc + PULL_LANES * QUAD, span.end);
+        let arcs = arc + PULL_LANES * QUAD;
+        let sources = neighbours(arcs, arcs < vec4(span.end));
         if any((marked_bits(open, sources.nodes) & sources.followed) != vec4(0u)) {
             atomicOr(&found[slot >> 5u], bit);
             if span.node != base + slot { atomicOr(&seen[span.node >> 5u], 1u << (span.node & 31u)); }

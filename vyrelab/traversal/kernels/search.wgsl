@@ -41,6 +41,7 @@ struct Query {
     forced: u32,
     narrow_work: u32,
     pull_ratio: u32,
+    least_pull: u32,
     allow_mask: u32,
     table_words: u32,
     seed_count: u32,
@@ -70,9 +71,14 @@ fn mark_index(bitset: u32, word: u32) -> u32 {
     return bitset * state.query.bitset_words + word;
 }
 
+// The quad of up to four arcs from `start`, and before `end`.
+fn quad_of(start: u32, end: u32) -> u32 {
+    return (start << 2u) | (min(end - start, 4u) - 1u);
+}
+
 // Pull once the frontier holds a large enough share of the arcs that are left. More arcs never undo the answer.
 fn prefers_pull(arcs: u32, arcs_before: u32) -> bool {
     if state.query.forced != IDLE { return state.query.forced == PULL; }
     let left = state.query.arc_count - arcs_before + state.query.node_count;
-    return arcs > max(left / state.query.pull_ratio, 4u * state.query.narrow_work);
+    return arcs > max(left / state.query.pull_ratio, state.query.least_pull);
 }

@@ -1,0 +1,252 @@
+"""Many breadth-first searches on one graph."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyrelab.errors import InputError, InputTypeError, LimitError, OutOfRangeError
+from vyrelab.runtime.devices import Device, DeviceLike, device_for
+from vyrelab.traversal import cluster
+from vyrelab.traversal.bfs import search
+from vyrelab.traversal.chunks import Answers, Queries, Table, column_count, parse_queries
+from vyrelab.traversal.csr import CsrGraph, checked_flag
+from vyrelab.traversal.paths import Path
+from vyrelab.traversal.query import Levels, Query, parse
+from vyrelab.traversal.resident import too_large
+from vyrelab.traversal.results import BfsResult, counted, no_levels_error, read_only
+from vyrelab.traversal.sweep import Sweep, capacity
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+MAX_TABLE_BYTES = 16 << 30
+_QUIET_SECONDS = 2  # before a progress bar appears
+
+
+def bfs_batch(
+    graph: CsrGraph,
+    queries: Any,
+    levels: bool = False,
+    *,
+    allow: Any = None,
+    allow_mask: int | None = None,
+    avoid: Any = None,
+    targets: Any = None,
+    direction: str = "out",
+    max_iters: int | None = None,
+    strategy: str = "auto",
+    device: DeviceLike = None,
+    client: Any = None,
+    progress: bool = True,
+) -> BatchResult:
+    """Answer each of `queries` as `bfs` would, up to 1,024 at once.
+
+    A query is a label, a list of labels, or a dict of `sources` and its own `allow`, `allow_mask` or `avoid`, which
+    replace the batch's. `levels=True` keeps every query's levels. With `targets`, the tables have a column for each
+    target instead of each node. `client`, a dask.distributed client, spreads the work over its workers. A long run
+    shows a progress bar unless `progress` is False.
+
+    >>> import vyrelab as vl
+    >>> graph = vl.CsrGraph.from_edges(["a", "b", "a"], ["b", "c", "c"], ["calls", "calls", "imports"])
+    >>> batch = vl.bfs_batch(graph, ["a", ["b", "c"], {"sources": "a", "allow": "calls"}], levels=True)
+    >>> batch.reached_counts.tolist(), batch.distance_sums.tolist()
+    ([3, 2, 3], [2, 0, 3])
+    >>> batch.levels.tolist()
+    [[0, 1, 1], [-1, 0, 0], [0, 1, 2]]
+    >>> batch.path_to(2, "c")
+    ['a', 'b', 'c']
+    """
+    shared = parse(graph, [], allow, allow_mask, avoid, targets, direction, max_iters, strategy)
+    if checked_flag(levels, "levels") and strategy == "forward_or_changed":
+        raise no_levels_error()
+    parsed = parse_queries(shared, queries)
+    run = partial(_run, shared, parsed, device, client, checked_flag(progress, "progress"))
+    columns = None if targets is None else graph._positions(targets, "targets")
+    return BatchResult(shared, parsed, columns, levels, run, device)
+
+
+class BatchResult:
+    """The answers of `bfs_batch`, a row for each query. `batch[i]` runs query i again, as a full `BfsResult`.
+
+    >>> import vyrelab as vl
+    >>> batch = vl.bfs_batch(vl.CsrGraph.from_edges([1, 2], [2, 3]), [1, 3], targets=[3, 2])
+    >>> batch.reached.tolist(), batch.columns.tolist()
+    ([[True, True], [True, False]], [3, 2])
+    >>> batch[0].levels.tolist()
+    [0, 1, 2]
+    """
+
+    def __init__(
+        self,
+        shared: Query,
+        queries: Queries,
+        columns: NDArray[np.uint32] | None,
+        levels: bool,
+        run: Callable[[Table], Answers],
+        device: DeviceLike,
+    ) -> None:
+        self.graph, self.direction, self.strategy = shared.original, shared.direction, shared.strategy
+        self._shared, self._queries, self._columns, self._run, self._device = shared, queries, columns, run, device
+        self._has_levels = levels
+        self._answers = run("levels" if levels else None if columns is None else "reached")
+        self._last: tuple[int, BfsResult] | None = None
+
+    @property
+    def devices(self) -> tuple[Device, ...]:
+        """Every device that ran some query."""
+        return tuple(self._answers.devices)
+
+    @property
+    def device(self) -> Device:
+        """Where the queries ran. If there were several devices, the first of them."""
+        return self.devices[0]
+
+    @property
+    def reached_counts(self) -> NDArray[np.int64]:
+        """The nodes that each query reached, sources included, targets or not."""
+        return self._column("reached")
+
+    @property
+    def distance_sums(self) -> NDArray[np.int64]:
+        """The sum of the levels of the nodes that each query reached."""
+        if self.strategy == "forward_or_changed":
+            raise no_levels_error()
+        return self._column("distance_sum")
+
+    @property
+    def iterations(self) -> NDArray[np.int64]:
+        return self._column("iterations")
+
+    @property
+    def converged(self) -> NDArray[np.bool_]:
+        return self._column("converged")
+
+    @property
+    def changed(self) -> NDArray[np.bool_]:
+        return self.reached_counts > np.diff(self._queries.starts)
+
+    @property
+    def columns(self) -> pd.Index:
+        """The labels of the columns of `reached` and `levels`: the targets as given, or else every node."""
+        return self.graph.labels if self._columns is None else self.graph.labels[self._columns]
+
+    @cached_property
+    def reached(self) -> NDArray[np.bool_]:
+        """Queries by columns. Without `targets` or `levels` nothing this large was kept, and the batch runs again."""
+        if self._has_levels:
+            return read_only(self.levels >= 0)
+        return self._in_given_order(self._run("reached") if self._columns is None else self._answers)
+
+    @cached_property
+    def levels(self) -> Levels:
+        """Queries by columns, and -1 where not reached."""
+        if not self._has_levels:
+            raise InputError("This batch did not keep its levels.", "Call bfs_batch with levels=True.")
+        return self._in_given_order(self._answers)
+
+    def path_to(self, query: int, label: Any) -> Path:
+        """A shortest path from a source of the query at this position to `label`."""
+        return self[query].path_to(label)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row per query: its sources, the nodes reached, their distance sum, its iterations, and if it converged."""
+        import pandas as pd
+
+        frame = pd.DataFrame(self._answers.summary).rename_axis("query")
+        frame.insert(0, "sources", self._sources())
+        return frame.drop(columns="distance_sum") if self.strategy == "forward_or_changed" else frame
+
+    def table(self) -> pd.DataFrame:
+        """`levels` if they were kept, else `reached`, with the queries' sources as rows and `columns` as columns."""
+        import pandas as pd
+
+        index = pd.Index(self._sources(), name="sources", tupleize_cols=False)
+        return pd.DataFrame(self.levels if self._has_levels else self.reached, index, self.columns)
+
+    def __len__(self) -> int:
+        return len(self._queries)
+
+    def __getitem__(self, query: int) -> BfsResult:
+        if not isinstance(query, int | np.integer):
+            raise InputTypeError(f"Expected a query's position, got {query!r}.", "Pass an int.")
+        if not -len(self) <= query < len(self):
+            raise OutOfRangeError(f"There is no query {query} among {len(self):,}.", "Count the queries from 0.")
+        index, last = operator.index(query) % len(self), self._last
+        if last is None or last[0] != index:
+            one = self._queries.one(self._shared, index)
+            self._last = last = index, BfsResult(one, search(one, self._device))
+        return last[1]
+
+    def __repr__(self) -> str:
+        cut = int(np.sum(~self.converged & (self.iterations == self._shared.max_iters)))
+        note = f", {cut:,} cut short by max_iters={self._shared.max_iters}" if cut else ""
+        where = " and ".join(map(str, self.devices))
+        searches = f"{len(self):,} quer{'y' if len(self) == 1 else 'ies'} over {counted(self.graph.node_count, 'node')}"
+        return f"<BatchResult: {searches}{note}, on {where}>"
+
+    def _column(self, name: str) -> NDArray[Any]:
+        return read_only(self._answers.summary[name].copy())
+
+    def _in_given_order(self, answers: Answers) -> NDArray[Any]:
+        assert answers.table is not None
+        if self._columns is None:
+            return read_only(answers.table)
+        return read_only(answers.table[:, self._shared.targets.searchsorted(self._columns)])
+
+    def _sources(self) -> Any:
+        """A label for each query, or a tuple of labels for each if any has more or fewer than one."""
+        labels, starts = self.graph.labels[self._queries.seeds], self._queries.starts
+        if (np.diff(starts) == 1).all():
+            return labels
+        names = labels.tolist()
+        return [tuple(names[starts[query] : starts[query + 1]]) for query in range(len(self))]
+
+
+def _run(shared: Query, queries: Queries, device: DeviceLike, client: Any, progress: bool, table: Table) -> Answers:
+    from tqdm.auto import tqdm
+
+    size = len(queries) * column_count(shared) * {None: 0, "reached": 1, "levels": 4}[table]
+    if size > MAX_TABLE_BYTES:
+        raise LimitError(
+            f"The table of {table} would take {size / 2**30:,.0f} GiB, and the limit is {MAX_TABLE_BYTES >> 30} GiB.",
+            "Name the nodes of interest in targets=, use reached_counts and distance_sums, or split the queries.",
+        )
+    answers = Answers.empty(shared, len(queries), table)
+    if client is None or not len(queries):
+        parts = answer(shared, queries, table, device)
+    else:
+        parts = cluster.spread(client, answer, shared, queries, table, device)
+    with tqdm(total=len(queries), unit="query", delay=_QUIET_SECONDS, leave=False, disable=not progress) as bar:
+        with closing(parts):
+            for first, part in parts:
+                answers.set_part(first, part)
+                bar.update(len(part.summary))
+    return answers
+
+
+def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) -> Iterator[tuple[int, Answers]]:
+    """The answers in this process, as they come: parts, each with the position of its first query."""
+    chosen = device_for(device, partial(too_large, shared.graph))
+    if not len(queries):
+        nothing = Answers.empty(shared, 0, table)
+        nothing.ran_on(chosen)
+        yield 0, nothing
+    sweeps = chosen.kind != "reference" and shared.strategy in ("auto", "pull")
+    step = capacity(shared, table, chosen.limits) if sweeps else 0
+    for first in range(0, len(queries), step or 1):
+        part, left = queries.part(first, step or 1), range(1)
+        if step:
+            answers, left = Sweep(shared, part, table, chosen).run(may_give_up=shared.strategy == "auto")
+        else:
+            answers = Answers.empty(shared, 1, table)
+        for index in left:
+            query = part.one(shared, index)
+            answers.set_one(index, query, search(query, chosen if chosen.kind == "reference" else device))
+        yield first, answers

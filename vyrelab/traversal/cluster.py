@@ -1,0 +1,87 @@
+"""Spreading a batch of searches over the workers of a dask.distributed client."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Generator, Iterator
+from dataclasses import replace
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from vyrelab.errors import InputTypeError, MissingPackageError
+from vyrelab.runtime.devices import Device, DeviceLike, devices
+from vyrelab.traversal.chunks import Answers, Queries, Table
+from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.query import Query
+from vyrelab.traversal.sweep import MOST_QUERIES
+
+Answer = Callable[[Query, Queries, Table, DeviceLike], Iterator[tuple[int, Answers]]]
+
+# The workers hold a graph for as long as its future lives here, and that is as long as the graph does.
+_SENT: WeakKeyDictionary[CsrGraph, dict[str, Any]] = WeakKeyDictionary()
+
+
+def spread(
+    client: Any, answer: Answer, shared: Query, queries: Queries, table: Table, device: DeviceLike
+) -> Generator[tuple[int, Answers]]:
+    """What `answer` would yield, from the workers, in the order in which they finish."""
+    try:
+        import distributed
+    except ImportError:
+        raise MissingPackageError("client= needs dask.distributed.", 'Run `pip install "vyrelab[dask]"`.') from None
+    if not isinstance(client, distributed.Client):
+        raise InputTypeError(
+            f"Expected a dask.distributed Client, got {type(client).__name__}.", "Pass Client(cluster), or no client."
+        )
+    graph = _send(client, shared.original)
+    workers = sorted(client.nthreads())
+    options = {name: value for name, value in vars(shared).items() if name != "original"}
+    wanted = device.name if isinstance(device, Device) else device
+    step = min(MOST_QUERIES, -(-len(queries) // max(1, len(workers))))
+    job = _Job(answer, options, table, wanted, workers)
+    futures = [
+        client.submit(job, graph, first, queries.part(first, step), pure=False)
+        for first in range(0, len(queries), step)
+    ]
+    try:
+        for future in distributed.as_completed(futures):
+            yield from future.result()
+            future.release()
+    finally:
+        client.cancel(futures)
+
+
+def _send(client: Any, graph: CsrGraph) -> Any:
+    sent = _SENT.setdefault(graph, {})
+    if client.id not in sent or sent[client.id].status != "finished":
+        nameless = CsrGraph._of(graph._arcs, None, graph.kinds, graph.directed)
+        sent[client.id] = client.scatter(nameless, broadcast=True, hash=False)
+    return sent[client.id]
+
+
+class _Job:
+    """What a worker runs for each chunk."""
+
+    def __init__(
+        self, answer: Answer, options: dict[str, Any], table: Table, device: str | int | None, workers: list[str]
+    ) -> None:
+        self._answer, self._options, self._table, self._device, self._workers = answer, options, table, device, workers
+
+    def __call__(self, graph: CsrGraph, first: int, queries: Queries) -> list[tuple[int, Answers]]:
+        import distributed
+
+        device: DeviceLike = self._device
+        if device is None and not os.environ.get("VYRELAB_DEVICE"):
+            device = own_gpu(devices(), distributed.get_worker().address, self._workers)
+        parts = list(self._answer(Query(graph, **self._options), queries, self._table, device))
+        for _, part in parts:  # an adapter cannot leave its process, but its description can
+            part.devices = [replace(each, _adapter=None) for each in part.devices]
+        return [(first + at, part) for at, part in parts]
+
+
+def own_gpu(found: list[Device], address: str, workers: list[str]) -> Device | None:
+    """The workers of a machine with several GPUs take one each, in turn. Elsewhere the default will do."""
+    gpus = [each for each in found if each.kind == "gpu" and each.backend == found[0].backend]
+    host = address.rpartition(":")[0]
+    rank = sum(other < address for other in workers if other.rpartition(":")[0] == host)
+    return gpus[rank % len(gpus)] if len(gpus) > 1 else None
