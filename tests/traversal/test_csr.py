@@ -120,6 +120,7 @@ def test_fingerprints_follow_what_the_device_holds():
         ([(1, 0)], [(0, 1)], [(0, 1), (1, 0)]),
         (pd.Categorical(["z"], ["z", "unused"]), pd.Series(["a"], index=[9]), ["a", "z"]),
         (pd.array([3], "Int64"), range(1), [0, 3]),
+        (np.array([1], ">i4"), np.array([2**40], ">i8"), [1, 2**40]),
         ([], [], []),
     ],
 )

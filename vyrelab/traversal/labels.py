@@ -43,6 +43,8 @@ def as_index(values: Any, what: str) -> pd.Index:
         return values.to_flat_index()
     if len(shape := getattr(values, "shape", [0])) != 1:
         raise InputError(f"Expected {what} in one dimension, got the shape {shape}.", "Pass one column.")
+    if isinstance(values, np.ndarray) and not values.dtype.isnative:
+        values = values.astype(values.dtype.newbyteorder())
     if isinstance(values, range | np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
         return pd.Index(values, tupleize_cols=False, copy=False)
     return _narrowed(pd.Index(list(values), dtype=object, tupleize_cols=False))
@@ -50,8 +52,10 @@ def as_index(values: Any, what: str) -> pd.Index:
 
 def _narrowed(objects: pd.Index) -> pd.Index:
     """Integers beside floats stay objects: as floats, large ones would run together."""
-    mixed = pd.api.types.infer_dtype(objects, skipna=False).startswith("mixed")
-    return objects if mixed else objects.infer_objects()
+    if not pd.api.types.infer_dtype(objects, skipna=False).startswith("mixed"):
+        with suppress(UnicodeError):  # Arrow cannot hold the lone surrogates of undecodable file names
+            return objects.infer_objects()
+    return objects
 
 
 def encode(columns: Mapping[str, Any]) -> tuple[pd.Index, list[U32]]:
@@ -69,7 +73,8 @@ def encode(columns: Mapping[str, Any]) -> tuple[pd.Index, list[U32]]:
     parts = [part for part in distinct if len(part)]
     if len({part.dtype for part in parts}) > 1:
         parts = [part.astype(object) for part in parts]
-    numbers, labels = _factorize(pd.Index(pd.concat(map(pd.Series, parts)), tupleize_cols=False), "labels")
+    joined = pd.concat([pd.Series(part, dtype=part.dtype) for part in parts])
+    numbers, labels = _factorize(pd.Index(joined, dtype=joined.dtype, tupleize_cols=False), "labels")
     check_size(len(labels))
     labels = _narrowed(labels) if labels.dtype == object else labels
     with suppress(TypeError):  # labels with no order stay in order of appearance

@@ -17,8 +17,8 @@ from vyrelab.errors import InputError, LimitError, UnknownNameError, VyrelabErro
 from vyrelab.files import PathLike, as_path, open_for_reading
 from vyrelab.traversal.labels import listed
 
-MAX_EXPANSION = 250  # real edge lists reach about 50
-FREE_BYTES = 16 << 20  # up to here, any expansion is cheap
+MAX_EXPANSION = 250
+FREE_BYTES = 4 << 20  # up to here, any expansion is cheap
 _MAX_LAYERS = 4
 _COMPRESSIONS: dict[bytes, Any] = {rb"\x1f\x8b": gzip.open, rb"BZh[1-9](1AY|\x17rE)": bz2.open, rb"\xfd7zXZ": lzma.open}
 _NOT_A_GRAPH = re.compile(r"(^|/)(\.|__MACOSX|readme|licen[cs]e|meta\.|ent\.)", re.IGNORECASE)

@@ -4,6 +4,7 @@ Each block takes the fastest way that is sure to read it right: as plain integer
 last is the definition, and the only one that raises errors, since it alone knows the line.
 """
 
+import functools
 import io
 import re
 from collections.abc import Iterable, Sequence
@@ -38,7 +39,7 @@ def _joined(columns: list[Sequence[Cells]]) -> list[Any]:
     if all(isinstance(part, np.ndarray) or all(map(PLAIN_INTEGER.fullmatch, part)) for part in parts):
         return np.split(np.concatenate([it if isinstance(it, np.ndarray) else _integers(it) for it in parts]), cuts)
     codes, labels = pd.concat([pd.Series(part).astype(str) for part in parts], ignore_index=True).factorize()
-    dtype = pd.CategoricalDtype(labels)
+    dtype = pd.CategoricalDtype(pd.Index(labels))
     return [pd.Categorical.from_codes(column, dtype=dtype) for column in np.split(codes, cuts)]
 
 
@@ -52,7 +53,8 @@ def _read_block(block: Block, layout: Layout) -> Sequence[Cells]:
     if any(mark[0] in text for mark in layout.marks):
         marked = rf"\n[^\S\n]*(?:{'|'.join(map(re.escape, layout.marks))}).*"
         if '"' not in text:  # else a line may lie inside a cell
-            text = re.sub(marked, lambda line: "\n" if layout.is_comment(line[0][1:]) else line[0], f"\n{text}")[1:]
+            is_comment = functools.cache(layout.is_comment)
+            text = re.sub(marked, lambda line: "\n" if is_comment(line[0][1:]) else line[0], f"\n{text}")[1:]
         elif re.search(marked, f"\n{text}"):
             return _read_row_by_row(block, layout)
     if '"' not in text and (values := plain_integers(text, layout.sep, layout.columns)) is not None:

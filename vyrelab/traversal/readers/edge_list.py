@@ -21,7 +21,8 @@ _KONECT = re.compile(
     r"\s*%\s*(sym|asym|bip)\b.*\n(?:\s*%\s*(\d{1,30})(?:[ \t]+(\d{1,30})[ \t]+(\d{1,30}))?\s*\n)?", re.I
 )
 _SNAP_EDGES = re.compile(r"^# Nodes: \d+\s+Edges: (\d{1,30})", re.MULTILINE)
-_MAX_HEAD = 4 << 20
+_MAX_HEAD = 2 << 20
+_HEAD_ROWS = 100
 MAX_ISOLATED = 1 << 21
 
 
@@ -46,14 +47,15 @@ def read_edge_list(blocks: Iterator[Block], options: Options) -> CsrGraph:
 
 def _head(blocks: Iterator[Block]) -> Block:
     """The first block and, while they hold little but comments, the next ones."""
-    texts, size = [], 0
+    text = ""
     for block in blocks:
-        texts.append(block.text)
-        size += len(block.text)
-        rows = re.finditer(r"(?m)^[ \t]*(?![#%]\s)\S", block.text)
-        if size > _MAX_HEAD or next(itertools.islice(rows, 100, None), None):
+        text += block.text
+        rows = list(itertools.islice(re.finditer(r"(?m)^[ \t]*(?![#%]\s)\S", text), _HEAD_ROWS))
+        if len(text) > _MAX_HEAD and not rows:
+            raise LimitError(f"It starts with over {_MAX_HEAD:,} characters of comments and blanks.", "Remove them.")
+        if len(text) > _MAX_HEAD or len(rows) == _HEAD_ROWS:
             break
-    return Block(1, "".join(texts))
+    return Block(1, text)
 
 
 def _konect_graph(columns: list[Any], preamble: re.Match[str], options: Options) -> CsrGraph:

@@ -54,7 +54,7 @@ def plain_integers(text: str, sep: str, columns: Sequence[int], width: int = 0) 
 def _cells(data: NDArray[np.uint8], sep: str, columns: Sequence[int], width: int) -> tuple[Positions, Positions] | None:
     """The start and size of each wanted cell, as columns x lines. None if a line has under `width` cells."""
     breaks = data == ord("\n")
-    line_count = np.count_nonzero(breaks)
+    line_count = int(np.count_nonzero(breaks))
     for mark in " \t" if sep == " " else sep:
         breaks |= data == ord(mark)
     ends = np.flatnonzero(breaks)

@@ -15,7 +15,7 @@ from vyrelab.traversal.readers.text import Block
 MARKS = "#", "%", "//"
 _SURE_COMMENT = re.compile(r"\s*([#%](\s|$|[#%!*=-])|//(\s|$|/))")
 _NUMBER = re.compile(r"[-+]?(\d+([.,\s]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
-_QUOTED_OR_DICT = re.compile(r'(?<![^\s,;|])"(?:[^"]|"")*+"|(?<= )\{.*\}$', re.MULTILINE)
+_QUOTED_OR_DICT = re.compile(r'(?P<remark>^[#%].*)|(?<![^\s,;|])"(?:[^"]|"")*+"|(?<= )\{.*\}$', re.MULTILINE)
 _MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "inf", "\\n", "-", "?"}
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 1000
@@ -109,7 +109,9 @@ def detect(head: Block, options: Options) -> Layout:
         layout = replace(layout, width=max(map(len, body)), numeric=_all_numbers(body, 0) and _all_numbers(body, 1))
     rows = list(itertools.islice(layout.rows(head), _SAMPLE_ROWS))
     header = (
-        None if options.header is False else _header(rows, options) or _commented_header(head, rows, layout, options)
+        None
+        if options.header is False
+        else _header(rows, layout.sep, options) or _commented_header(head, rows, layout, options)
     )
     if header is None and not rows:
         raise InputError("It holds no edges: it is empty, or all comments.", "Check that it is the right file.")
@@ -141,14 +143,18 @@ def _all_numbers(body: list[list[str]], *columns: int) -> bool:
 
 
 def _separator(lines: list[str], comment: str | None) -> str:
-    """The first of tab, semicolon, comma and bar that splits most lines, and best leaves no other in the two ends."""
-    marks = Layout(" ", comment).marks
-    unmarked = [line for line in lines if line.strip() and not line.lstrip().startswith(marks)]
-    sample = (unmarked or [line for line in lines if line.strip() and not _SURE_COMMENT.match(line)])[:_SAMPLE_ROWS]
+    """That of a header like `source,target`, else the one that splits most lines and leaves no other in the ends."""
     # Neither quoted cells nor NetworkX's trailing dict of attributes say anything about the separator.
-    bare = _QUOTED_OR_DICT.sub("x", "\n".join(line[:_SAMPLE_CHARACTERS].strip(" ") for line in sample)).split("\n")
-    lines = bare[min(_TITLE_ROWS, len(bare) // 2) :][:100]
-    found = [sep for sep in _SEPARATORS if 2 * sum(sep in line for line in lines) >= len(lines)]
+    text = "\n".join(line[:_SAMPLE_CHARACTERS].strip(" ") for line in lines)
+    lines = [line for line in _QUOTED_OR_DICT.sub(lambda it: it["remark"] or "x", text).split("\n") if line.strip()]
+    marks = Layout(" ", comment).marks
+    unmarked = [line for line in lines if not line.startswith(marks)]
+    lines = unmarked or [line for line in lines if not _SURE_COMMENT.match(line)]
+    header = re.fullmatch(r"\w+([\t;,| ])\w+|\w+([\t;,|])\w+(?:\2\w+)+", lines[0]) if lines else None
+    if header and usual_ends(header[0].split(header[1] or header[2])[:2]) and "\t" not in lines[-1]:
+        return header[1] or header[2]
+    lines = lines[min(_TITLE_ROWS, len(lines) // 2) :][:100]
+    found = [sep for sep in _SEPARATORS if lines and 2 * sum(sep in line for line in lines) >= len(lines)]
     for sep in found:
         ends = (cell.strip() for line in lines for cell in line.split(sep)[:2])
         if not any(re.search(r"[\s;,|]", cell) for cell in ends):
@@ -181,16 +187,15 @@ def _heads_a_matrix(cells: Sequence[str], body: list[list[str]]) -> bool:
     return len(body) > 1 and not cells[0] and list(cells[1 : len(body) + 1]) == [row[0] for row in body]
 
 
-def _header(rows: list[Row], options: Options) -> Row | None:
+def _header(rows: list[Row], sep: str, options: Options) -> Row | None:
     """The row of names, known by its names or else by what it stands over, where all above it can be a title."""
     candidates = [(at, row) for at, row in enumerate(rows[:_TITLE_ROWS]) if row.filled > 1]
     for by_name, (at, row) in itertools.product([True, False], candidates):
         body = [below.cells for below in rows[at + 1 :]]
         over_numbers = _stands_over_numbers(row.cells, body)
-        if by_name:
-            is_header = _has_names(row.cells, options)
-        else:  # words that outnumber the columns are a title, split at its spaces
-            is_header = _heads_a_matrix(row.cells, body) or (over_numbers and row.filled <= max(map(len, body)))
+        if sep == " " and body and row.filled > max(map(len, body)):
+            continue  # a title, split at its spaces
+        is_header = _has_names(row.cells, options) if by_name else over_numbers or _heads_a_matrix(row.cells, body)
         alike = [above for above in rows[:at] if above.filled == row.filled]
         if is_header and not alike:
             return row
