@@ -146,7 +146,9 @@ class _Analysis:
                     yield self.origin(path, Uniformity.DIVERGENT, f"a load from {name_text(name)}, which is written")
                 case ir.Atomic(_, name):
                     yield self.origin(path, Uniformity.DIVERGENT, f"the result of an atomic on {name_text(name)}")
-                case _ if isinstance(expr, ir.SUBGROUP + UNKNOWN):
+                case ir.OpaqueValue(name) | ir.Call(name):
+                    yield self.origin(path, Uniformity.DIVERGENT, f"the unknown result of {name_text(name)}")
+                case _ if isinstance(expr, ir.SUBGROUP):
                     yield self.origin(path, Uniformity.DIVERGENT, kind_text(expr))
 
     def block(self, body: ir.Body, path: Path, gate: Fact, declared: dict[str, _Variable]) -> None:
