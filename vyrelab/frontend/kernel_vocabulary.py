@@ -14,16 +14,10 @@ from vyrelab.errors import InputError, InputTypeError, UnsupportedError
 from vyrelab.ir.program import Access
 from vyrelab.ir.types import TYPE_NAMES
 
-__all__ = [
-    *("f32", "i32", "u32", "Read", "Write", "ReadWrite", "workgroup_array", "private_array", "scratch_array"),
-    *("invocation_id", "workgroup_id", "local_id", "grid_size", "workgroup_size", "barrier", "grid_barrier"),
-    *("atomic_add", "atomic_and", "atomic_or", "atomic_xor", "atomic_min", "atomic_max", "atomic_exchange"),
-    *("atomic_compare_exchange", "subgroup_local_id", "subgroup_size", "subgroup_ballot", "subgroup_shuffle"),
-    *("subgroup_add", "fma", "bitcast"),
-]
-
 if TYPE_CHECKING:  # to a type checker, a kernel is arithmetic on Python's own numbers
-    f32, i32, u32 = float, int, int
+    f32 = float
+    i32 = int
+    u32 = int
 else:
     f32, i32, u32 = np.float32, np.int32, np.uint32
 
