@@ -151,7 +151,7 @@ def _separator(lines: list[str], comment: str | None) -> str:
     unmarked = [line for line in lines if not line.startswith(marks)]
     lines = unmarked or [line for line in lines if not _SURE_COMMENT.match(line)]
     header = re.fullmatch(r"\w+([\t;,| ])\w+|\w+([\t;,|])\w+(?:\2\w+)+", lines[0]) if lines else None
-    if header and usual_ends(header[0].split(header[1] or header[2])[:2]) and "\t" not in lines[-1]:
+    if header and usual_ends(header[0].split(header[1] or header[2])[:2]):
         return header[1] or header[2]
     lines = lines[min(_TITLE_ROWS, len(lines) // 2) :][:100]
     found = [sep for sep in _SEPARATORS if lines and 2 * sum(sep in line for line in lines) >= len(lines)]
