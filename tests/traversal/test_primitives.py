@@ -45,7 +45,8 @@ def test_against_networkx(strategy, device, kind_count):
             assert (found.iterations, found.converged) == (steps, steps > levels.max())
         else:
             assert found.levels is None and found.iterations <= (400 if max_iters is None else max_iters)
-            assert ((wanted >= 0) <= found.reached).all() and (found.reached <= (levels >= 0)).all()
+            sure = targets if len(targets) else slice(None)  # running ahead, a pass may meet the targets early
+            assert ((wanted >= 0) <= found.reached)[sure].all() and (found.reached <= (levels >= 0)).all()
             assert found.converged or len(targets) or found.iterations == max_iters
         assert not found.converged or found.reached.tolist() == (levels >= 0).tolist()
 

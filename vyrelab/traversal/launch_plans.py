@@ -174,7 +174,7 @@ class _PersistentPlan(_Plan):
     def cache_key(self, layout_hash: Hashable, device_features: Hashable) -> PersistentKey:
         """Identifies this search on the graph whose fingerprint is `layout_hash`."""
         features = frozenset(device_features) if isinstance(device_features, set | list) else device_features
-        nodes, edges, allow_mask, queries = problem = self._problem
+        nodes, edges, allow_mask, queries, _ = problem = self._problem
         return PersistentKey(
             layout_hash, nodes, edges, problem.words, queries, allow_mask, self.max_iters, features, self._kind
         )

@@ -35,6 +35,15 @@ class Problem(NamedTuple):
     edge_count: int
     allow_mask: int
     query_count: int = 1
+    group: int = 1  # the nodes in an item: 1, or a whole word's 32
+
+    @property
+    def node_items(self) -> int:
+        return -(-self.node_count // self.group)
+
+    @property
+    def items(self) -> int:
+        return self.node_items + -(-self.edge_count // SPAN)
 
     @property
     def words(self) -> int:
@@ -139,7 +148,7 @@ def class_masks(edge_count: int, class_count: int) -> ir.Program:
 def _expand(problem: Problem, in_place: bool, avoiding: bool = False) -> KernelFunction:
     """The allowed successors of `current`: ORed into it, or else into `found` unless they are `visited`."""
     node_count, allow_mask, words = problem.node_count, problem.allow_mask, problem.words
-    items, bits = node_count + -(-problem.edge_count // SPAN), max(1, node_count.bit_length())
+    group, node_items, bits = problem.group, problem.node_items, max(1, node_count.bit_length())
 
     @_kernel
     def expand(
@@ -154,9 +163,9 @@ def _expand(problem: Problem, in_place: bool, avoiding: bool = False) -> KernelF
         changed: k.ReadWrite[k.u32],
     ) -> None:
         base = k.invocation_id(1) * words
-        for item in range(k.invocation_id(), items, k.grid_size()):
-            node, span = item, (k.u32(item) - node_count) * SPAN
-            if item >= node_count:
+        for item in range(k.invocation_id(), problem.items, k.grid_size()):
+            node, span = item * group, (k.u32(item) - node_items) * SPAN
+            if item >= node_items:
                 node = 0
                 for halving in range(bits):
                     probe = node + (1 << bits - 1 >> halving)
@@ -166,10 +175,13 @@ def _expand(problem: Problem, in_place: bool, avoiding: bool = False) -> KernelF
             word = k.atomic_or(current, base + node // 32, 0) if in_place else current[base + node // 32]
             if avoiding:
                 word &= ~avoid[node // 32]
-            if word >> node % 32 & 1:
-                first = edge_offsets[node] if item < node_count else span
-                last = (first + (SPAN - 1)) // SPAN * SPAN if item < node_count else span + SPAN
-                for arc in range(first, min(last, edge_offsets[node + 1])):
+            pending = word >> node % 32 & (2**group - 1 if item < node_items else 1)
+            for _ in range(np.bitwise_count(pending)):
+                source = node + k.u32(np.bitwise_count(~pending & pending - 1)) if group > 1 else node
+                pending &= pending - 1
+                first = edge_offsets[source] if item < node_items else span
+                last = (first + (SPAN - 1)) // SPAN * SPAN if item < node_items else span + SPAN
+                for arc in range(first, min(last, edge_offsets[source + 1])):
                     if edge_kind_mask[arc] & allow_mask:
                         at, bit = base + edge_targets[arc] // 32, 1 << edge_targets[arc] % 32
                         if in_place:

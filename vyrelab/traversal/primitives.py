@@ -138,7 +138,9 @@ class _Search:
         for count in self.chunks(_MOST_STEPS):
             plan = PersistentBfsPlan(*self.sizes, count)
             gpu.write(self.buffers["progress"], np.array([depth], np.uint32), 4 * programs.BASE)
-            steps = _executable(plan.program_cache_key(self.device.features), plan, programs.persistent_steps, count)
+            steps = self.executable(
+                plan.program_cache_key(self.device.features), plan, programs.persistent_steps, count
+            )
             self.launch(steps, self.buffers, "expand", "advance")
             progress = gpu.read(self.buffers["progress"], np.uint32, len(progress))
             before, depth = depth, int(progress[programs.DEPTH])
@@ -161,13 +163,24 @@ class _Search:
         fruitful, converged = 0, False
         for count in self.chunks(plan.changed_words):
             self.submit([Clear("clear", changed)])
-            passes = _executable((plan.program_key, count), plan, programs.forward_passes, plan.changed_words, count)
+            passes = self.executable(
+                (plan.program_key, count), plan, programs.forward_passes, plan.changed_words, count
+            )
             self.launch(passes, buffers, "forward")
             flags = gpu.read(changed, np.uint32, count)
             fruitful, converged = fruitful + int(flags.sum()), not flags.all()
             if converged or (len(self.missing) and reached()[self.missing].all()):
                 break
         return PrimitiveOutcome(reached(), None, fruitful > 0, converged, fruitful + converged)
+
+    def executable(
+        self, key: Hashable, plan: PersistentBfsPlan | ForwardOrChangedPlan, build: Callable[..., Any], *counts: int
+    ) -> Executable:
+        problem, grid = plan._problem, plan.dispatch_grid
+        if self.gpu.software:  # there an idle invocation costs as much as a busy one, so each takes a word of nodes
+            problem = problem._replace(group=32)
+            grid = -(-problem.items // programs.WORKGROUP_SIZE), 1, 1
+        return _EXECUTABLES.get((key, problem.group), lambda: Executable(Kernel(build(problem, *counts), grid)))
 
     def chunks(self, most: int) -> Iterator[int]:
         """Short at first, as steps past the end are wasted. Every length uses the same shaders."""
@@ -209,9 +222,3 @@ class _Search:
             return
         for command, ms in zip(commands, time_spans(self.device, [[each] for each in commands]), strict=True):
             self.times[command.name].append(ms)
-
-
-def _executable(
-    key: Hashable, plan: PersistentBfsPlan | ForwardOrChangedPlan, build: Callable[..., Any], *counts: int
-) -> Executable:
-    return _EXECUTABLES.get(key, lambda: Executable(Kernel(build(plan._problem, *counts), plan.dispatch_grid)))
