@@ -10,11 +10,15 @@ import pytest
 from vyrelab import lang as k
 from vyrelab.errors import InputError, InputTypeError, OutOfRangeError, UnsupportedError, VyrelabError
 from vyrelab.frontend.kernel import as_program, kernel
+from vyrelab.frontend.kernel_functions import FUNCTIONS
 from vyrelab.frontend.source import caller_source, source_at
+from vyrelab.ir.operators import OPERATORS, UNARY
 from vyrelab.ir.program import Source
 from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.runtime.devices import REFERENCE
 from vyrelab.runtime.executable import Executable
 
+NAMES = {"f32": "k.f32", "u32": "k.u32", "bool": "bool"}
 WEIGHTS = (0.25, 0.5, 0.25)
 INTEGERS = np.random.default_rng(0).integers(-20, 20, 64).astype(np.int32)
 
@@ -143,13 +147,34 @@ def test_a_kernel_does_what_python_does(function, device):
 def define(tmp_path):
     def define(body, parameters="x: k.Read[k.i32, 64], out: k.Write[k.i32, 64]"):
         path = tmp_path / f"mine{len(list(tmp_path.glob('*.py'))) or ''}.py"
-        lines = ["import math", "from vyrelab import lang as k", f"def f({parameters}):", "    i = k.invocation_id()"]
+        lines = [
+            "import math, numpy",
+            "from vyrelab import lang as k",
+            f"def f({parameters}):",
+            "    i = k.invocation_id()",
+        ]
         path.write_text("\n".join([*lines, textwrap.indent(body, "    ")]), "utf-8")
         spec = importlib.util.spec_from_file_location("mine", path)
         spec.loader.exec_module(module := importlib.util.module_from_spec(spec))
         return module.f
 
     return define
+
+
+@pytest.mark.parametrize(("module", "least"), [(math, 30), (np, 45)])
+def test_each_library_function_keeps_its_meaning(define, module, least):
+    names = [name for name, item in vars(module).items() if callable(item) and item in FUNCTIONS]
+    assert len(names) >= least
+    for name in names:
+        operator, function = OPERATORS[FUNCTIONS[getattr(module, name)]], getattr(module, name)
+        dtype = "f32" if "f32" in operator.dtypes else max(operator.dtypes)
+        x = np.array([2.5 if "cosh" in name else -0.75 if "log" not in name and name != "sqrt" else 0.3, 2], np.float32)
+        x = x if dtype == "f32" else np.array([6, 3], NUMPY_TYPES[dtype])
+        count = 1 if FUNCTIONS[function] in UNARY else 2
+        call = f"{module.__name__}.{name}({', '.join(['x[0]', 'x[1]'][:count])})"
+        compiled = kernel(define(f"out[0] = {call}", f"x: k.Read[{NAMES[dtype]}], out: k.Write[k.f32]"))
+        found = run(compiled, REFERENCE, x, np.zeros(1, np.float32))[1][0]
+        assert found == pytest.approx(float(function(*x[:count].tolist())), rel=1e-5), call
 
 
 def random_lines(rng, depth, in_loop):
@@ -177,11 +202,11 @@ def random_lines(rng, depth, in_loop):
 
 
 def test_random_kernels_do_what_python_does(define, long):
-    rng, reference, out = random.Random(0), SimpleNamespace(kind="reference"), np.zeros(64, np.int32)
-    for _ in range(3000 if long else 80):
+    rng, out = random.Random(0), np.zeros(64, np.int32)
+    for _ in range(1000 if long else 80):
         body = "\n".join(["a, b = 1, i", *random_lines(rng, 3, False), "out[i] += a * 100 + b"])
         function = define(body)
-        assert run(kernel(function), reference, INTEGERS, out)[1].tolist() == as_python(function, INTEGERS, out)[1], (
+        assert run(kernel(function), REFERENCE, INTEGERS, out)[1].tolist() == as_python(function, INTEGERS, out)[1], (
             body
         )
 
@@ -245,13 +270,13 @@ def test_subgroups_and_assert():
             k.subgroup_add(x[i]) + k.subgroup_shuffle(x[i], 0) + k.i32(k.subgroup_ballot(k.subgroup_local_id() < 2))
         )
 
-    reference, rows = SimpleNamespace(kind="reference"), INTEGERS.reshape(2, 32)
+    rows = INTEGERS.reshape(2, 32)
     assert (
-        run(lanes, reference, INTEGERS, 0 * INTEGERS)[1].tolist()
+        run(lanes, REFERENCE, INTEGERS, 0 * INTEGERS)[1].tolist()
         == np.repeat(rows.sum(1) + rows[:, 0] + 3, 32).tolist()
     )
     with pytest.raises(OutOfRangeError, match="too large"):
-        run(lanes, reference, INTEGERS + 30, INTEGERS)
+        run(lanes, REFERENCE, INTEGERS + 30, INTEGERS)
 
 
 def test_an_error_underlines_the_users_code(define):

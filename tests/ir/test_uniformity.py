@@ -3,7 +3,7 @@ from collections import ChainMap, defaultdict
 
 import pytest
 
-from vyrelab.errors import UnsupportedError
+from vyrelab.errors import LimitError, UnsupportedError
 from vyrelab.ir import program as ir
 from vyrelab.ir.check import check_program
 from vyrelab.ir.uniformity import Uniformity, analyze_uniformity, check_runnable
@@ -70,6 +70,15 @@ def test_what_cannot_run(body, words):
 )
 def test_what_can_run(body):
     assert check_runnable(program(*body)) is None
+
+
+def test_blocks_nest_only_as_deep_as_wgsl_allows():
+    statement = WRITE
+    for _ in range(100):
+        statement = when(ID, otherwise=(statement,))
+    check_runnable(program(statement))
+    with pytest.raises(LimitError, match="100 blocks"):
+        check_runnable(program(twice(statement)))
 
 
 def test_three_degrees():

@@ -13,12 +13,14 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from itertools import groupby
 
-from vyrelab.errors import UnsupportedError
+from vyrelab.errors import LimitError, UnsupportedError
 from vyrelab.ir import program as ir
 from vyrelab.ir.effects import UNKNOWN, target_of, written_buffers
 from vyrelab.ir.paths import Path, element_at, expressions_of, statements
 from vyrelab.ir.text import expr_text, kind_text, name_text, place_text
 from vyrelab.ir.walk import children, holds, walk
+
+MAX_BLOCK_DEPTH = 100  # WGSL allows 127 levels of braces, and a shader needs a few of its own
 
 
 class Uniformity(IntEnum):
@@ -65,6 +67,9 @@ def check_runnable(program: ir.Program) -> None:
     """Raise if a checked program holds something that WGSL cannot do, or a barrier that could hang a workgroup."""
     barriers = []
     for path, statement in statements(program.body):
+        if len(path) // 2 - 1 > MAX_BLOCK_DEPTH:
+            cause = f"A kernel cannot run inside more than {MAX_BLOCK_DEPTH} blocks.{place_text(program, path)}"
+            raise LimitError(cause, "Each elif is a level: use separate ifs, or look the value up in an array.")
         if statement == ir.Barrier("workgroup"):
             barriers.append(path)
         for element in (statement, *walk(expressions_of(statement))):
