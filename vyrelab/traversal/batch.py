@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator
 from contextlib import closing
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
@@ -223,15 +223,15 @@ def _run(shared: Query, queries: Queries, device: DeviceLike, client: Any, progr
         parts = answer(shared, queries, table, device)
     else:
         parts = cluster.spread(client, answer, shared, queries, table, device)
-    with tqdm(total=len(queries), unit="query", delay=_QUIET_SECONDS, leave=False, disable=not progress) as bar:
-        with closing(parts):
-            for first, part in parts:
-                answers.set_part(first, part)
-                bar.update(len(part.summary))
+    bar = tqdm(total=len(queries), unit="query", delay=_QUIET_SECONDS, leave=False, disable=not progress)
+    with bar, closing(parts):
+        for first, part in parts:
+            answers.set_part(first, part)
+            bar.update(len(part.summary))
     return answers
 
 
-def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) -> Iterator[tuple[int, Answers]]:
+def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) -> Generator[tuple[int, Answers]]:
     """The answers in this process, as they come: parts, each with the position of its first query."""
     chosen = device_for(device, partial(too_large, shared.graph))
     if not len(queries):
@@ -241,7 +241,7 @@ def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) ->
     sweeps = chosen.kind != "reference" and shared.strategy in ("auto", "pull")
     step = capacity(shared, table, chosen.limits) if sweeps else 0
     for first in range(0, len(queries), step or 1):
-        part, left = queries.part(first, step or 1), range(1)
+        part, left = queries.part(first, step or 1), [0]
         if step:
             answers, left = Sweep(shared, part, table, chosen).run(may_give_up=shared.strategy == "auto")
         else:

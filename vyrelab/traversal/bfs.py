@@ -5,11 +5,14 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from vyrelab.runtime.devices import DeviceLike, device_for, fall_back
+import numpy as np
+
+from vyrelab.runtime.arrays import LoopBudgetError
+from vyrelab.runtime.devices import Device, DeviceLike, device_for, fall_back
 from vyrelab.traversal import reference
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.engine import LoopsCutError, Search
-from vyrelab.traversal.query import Outcome, Query, parse
+from vyrelab.traversal.engine import LOOPS_CUT, Search
+from vyrelab.traversal.query import PRIMITIVES, Outcome, Query, parse
 from vyrelab.traversal.resident import too_large
 from vyrelab.traversal.results import BfsResult
 
@@ -51,7 +54,16 @@ def search(query: Query, device: DeviceLike) -> Outcome:
     chosen = device_for(device, partial(too_large, query.graph))
     if chosen.kind != "reference":
         try:
-            return Search(query, chosen).run()
-        except LoopsCutError as error:
-            fall_back(device, chosen, error.problem)
+            return _search_by_primitive(query, chosen) if query.strategy in PRIMITIVES else Search(query, chosen).run()
+        except LoopBudgetError:
+            fall_back(device, chosen, LOOPS_CUT)
     return reference.search(query)
+
+
+def _search_by_primitive(query: Query, device: Device) -> Outcome:
+    found = query.run_primitive(device)
+    levels = found.reached.astype(np.int32) - 1 if found.levels is None else found.levels
+    sizes = np.bincount(levels[found.reached], minlength=1)
+    strategies = np.broadcast_to(query.strategy, found.iterations)
+    edges = partial(reference.edges_by_level, query, levels)
+    return Outcome(device, sizes, strategies, edges, lambda: levels, found.converged)

@@ -7,6 +7,7 @@ predecessor is the first, in the order of the labels, that could have reached it
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -43,27 +44,26 @@ def predecessors(query: Query, levels: Levels) -> Levels:
     gives = np.where(levels < 0, -2, levels + 1)  # the level that a node gives its successors
     gives[query.avoid] = -2
     found = np.full(graph.node_count, -1, np.int32)
-    cuts = np.unique([*offsets.searchsorted(np.arange(0, graph.edge_count, _ARCS_AT_ONCE, np.uint32)), len(levels)])
-    for first, end in zip(cuts[:-1], cuts[1:], strict=True):
+    cuts = offsets.searchsorted(np.arange(0, graph.edge_count, _ARCS_AT_ONCE, dtype=np.uint32))
+    for first, end in pairwise([*cuts, graph.node_count]):
         arcs = slice(offsets[first], offsets[end])
         starts = np.repeat(np.arange(first, end, dtype=np.uint32), np.diff(offsets[first : end + 1]))
         ends = graph.targets[arcs]
-        tree = np.flatnonzero((gives[starts] == levels[ends]) & query.follows(arcs))
+        tree = np.flatnonzero((gives[starts] == levels[ends]) & query.follows(graph, arcs))
         np.minimum.at(found.view(np.uint32), ends[tree], starts[tree])
     return found
 
 
 def path_to(query: Query, levels: Levels, node: int) -> Path:
     """Walks back from a reached node, and reads only the arcs into the nodes on the way."""
-    back = query.opposite()
-    graph, allowed = back.graph, query.allowed_kinds
+    graph, allowed = query.opposite, query.allowed_kinds
     expanded = np.ones(graph.node_count, bool)
     expanded[query.avoid] = False
     nodes, kinds = [node], []
     for level in range(levels[node] - 1, -1, -1):
         arcs = slice(int(graph.offsets[node]), int(graph.offsets[node + 1]))
         starts = graph.targets[arcs]
-        node = int(starts[(levels[starts] == level) & expanded[starts] & back.follows(arcs)].min())
+        node = int(starts[(levels[starts] == level) & expanded[starts] & query.follows(graph, arcs)].min())
         names = (kind for arc in np.flatnonzero(starts == node) for kind in graph._kinds_of(arcs.start + int(arc)))
         nodes.append(node)
         kinds.append(tuple(kind for kind in dict.fromkeys(names) if allowed is None or kind in allowed))

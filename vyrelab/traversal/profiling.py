@@ -16,7 +16,7 @@ from vyrelab.runtime.profile import KernelTime, Profile
 from vyrelab.runtime.timing import time_spans, warm_up
 from vyrelab.traversal import reference
 from vyrelab.traversal.engine import NARROW_AGAIN, STRATEGY_NAMES, Search
-from vyrelab.traversal.query import Query
+from vyrelab.traversal.query import PRIMITIVES, Query
 
 _JOBS = {
     "clear": "reset levels and bitsets",
@@ -40,6 +40,10 @@ def profile(query: Query, device: Device, samples: int) -> tuple[Profile, NDArra
     if device.kind == "reference":
         times = tuple(_host_ms(lambda: reference.search(query).levels()) for _ in range(samples))
         return Profile(title, device, (KernelTime("reference", "NumPy and SciPy", 1, times),)), None
+    if query.strategy in PRIMITIVES:
+        found = query.run_primitive(device, profile=True).profile
+        assert found is not None
+        return found, None
     warm_up(device, lambda: Search(query, device).run())
     runs = [_timed_run(query, device) for _ in range(samples)]
     kernels = tuple(

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +13,9 @@ from vyrelab.errors import InputError, InputTypeError, UnknownNameError
 from vyrelab.runtime.devices import Device
 from vyrelab.traversal.arcs import U32
 from vyrelab.traversal.csr import CsrGraph, checked_count
+
+if TYPE_CHECKING:
+    from vyrelab.traversal.primitives import PrimitiveOutcome
 
 DIRECTIONS = ("out", "in", "both")
 PRIMITIVES = ("persistent", "forward_or_changed")
@@ -41,17 +44,24 @@ class Query:
         """The graph, turned so that the search follows its arcs forwards."""
         return _turned(self.original, self.direction)
 
-    def follows(self, arcs: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
-        """Which of the graph's `arcs` are allowed: one bool where all are alike."""
-        classes = self.graph._edge_classes
+    @property
+    def opposite(self) -> CsrGraph:
+        """`graph` with every arc turned round, and the same classes."""
+        return self.original if self.direction == "in" else self.graph._reversed
+
+    def follows(self, graph: CsrGraph, arcs: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
+        """Which `arcs` of `graph` or `opposite` are allowed: one bool where all are alike."""
+        classes = graph._edge_classes
         if isinstance(self.allowed, int):
             return bool(self.allowed & 1) if classes is None else (classes[arcs] & self.allowed) != 0
         assert classes is not None
         return self.allowed[classes[arcs]]
 
-    def opposite(self) -> Query:
-        """The same filter over the arcs the other way round."""
-        return replace(self, direction={"out": "in", "in": "out", "both": "both"}[self.direction])
+    def run_primitive(self, device: Device, profile: bool = False) -> PrimitiveOutcome:
+        from vyrelab.traversal.primitives import run_primitive  # only these two strategies need the compiler
+
+        options = self.seeds, self.allowed, self.avoid, self.targets, self.max_iters
+        return run_primitive(self.strategy, self.graph, *options, device, profile)
 
     def allowing(self, allow: Any, allow_mask: int | None) -> Query:
         from vyrelab.traversal.labels import positions

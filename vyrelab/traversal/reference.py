@@ -76,7 +76,7 @@ def _level_by_level(query: Query) -> tuple[Nodes, Sizes] | None:
             return None
         arcs = np.repeat(starts - degrees.cumsum() + degrees, degrees) + np.arange(count)
         ends = graph.targets[arcs]
-        frontier = np.sort(ends[query.follows(arcs) & ~seen[ends]])
+        frontier = np.sort(ends[query.follows(graph, arcs) & ~seen[ends]])
         frontier = frontier[np.diff(frontier, prepend=-1) != 0]
     return np.concatenate([frontier[:0], *layers]), np.array([len(layer) for layer in layers], np.int64)
 
@@ -85,7 +85,7 @@ def _all_at_once(query: Query) -> tuple[Nodes, Sizes]:
     """The nodes in the order reached, and the size of each level."""
     graph, seeds = query.graph, query.seeds
     offsets, targets = graph.offsets, graph.targets
-    followed = query.follows(slice(None))
+    followed = query.follows(graph, slice(None))
     if len(query.avoid):
         expands = np.ones(graph.node_count, bool)
         expands[query.avoid] = False

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 SPAN = 256  # the most arcs that a pull scans as one piece of work
 QUAD_DEGREE = 32  # a push lists the arcs of nodes up to this degree in quads, and of others in pieces
-PIECE = 128
+PIECE = 128  # four arcs for each of 32 invocations
 _MAX_ARCS = 1 << 30  # a quad keeps its first arc in 30 bits
 WORKGROUPS = 1056  # fills an H100; a smaller GPU runs them in turns
 
@@ -39,7 +39,7 @@ class Resident:
         self.targets = gpu.upload(graph.targets)
         self.nbytes = self.offsets.nbytes + self.targets.nbytes + 4 * self.node_count
         # Wide kernels stride over their work. A small graph gets a small grid, which is cheaper to start.
-        share = 16384 if gpu.software else 1024
+        share = 1 << 17 if gpu.software else 1024
         self.grid = min(WORKGROUPS, 1 + (self.node_count + self.arc_count) // share), 1, 1
         self.has_pulled = not graph.directed  # a directed graph is not turned round until a search wants to pull
 
@@ -76,7 +76,7 @@ def resident(gpu: Gpu, graph: CsrGraph) -> Resident:
 def too_large(graph: CsrGraph, limits: Limits) -> str | None:
     """The limit that the graph passes, in either direction, if any."""
     nodes, arcs = graph.node_count, graph.edge_count
-    largest = 4 * max(arcs, nodes + 1 + 2 * (arcs // SPAN))
+    largest = 4 * max(arcs, nodes + 1 + 2 * (arcs // SPAN))  # the targets, or the offsets with the further spans
     if arcs > _MAX_ARCS:
         return f"the graph has {arcs:,} arcs, and the kernels take {_MAX_ARCS:,}"
     if largest > limits.binding_bytes:

@@ -148,7 +148,10 @@ class BfsResult:
         return frame
 
     def profile(self, samples: int = 9) -> Profile:
-        """Warm the device up, run the search `samples` times more, and give the time of each kernel."""
+        """Warm the device up, run the search `samples` times more, and give the time of each kernel.
+
+        Each dispatch is timed apart, which adds a few microseconds to it. The two vyre strategies take five samples.
+        """
         if not checked_count(samples, "samples"):
             raise InputError("Expected at least one sample, got 0.", "Pass samples=1 or more.")
         profile, self._level_ms = profiling.profile(self._query, self.device, samples)

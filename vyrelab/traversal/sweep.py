@@ -35,10 +35,10 @@ class Sweep:
     def __init__(self, shared: Query, queries: Queries, table: Table, device: Device) -> None:
         self._shared, self._queries, self._table, self._device = shared, queries, table, device
         self._gpu = device._gpu
-        self._graph = resident(self._gpu, shared.opposite().graph)
+        self._graph = resident(self._gpu, shared.opposite)
         self._words = max(4, 1 << (-(-len(queries) // 32) - 1).bit_length())
 
-    def run(self, may_give_up: bool) -> tuple[Answers, NDArray[np.intp]]:
+    def run(self, may_give_up: bool) -> tuple[Answers, list[int]]:
         """The answers, and the queries that it gave up on because single searches would now be faster."""
         shared, gpu, graph, count = self._shared, self._gpu, self._graph, len(self._queries)
         commands, level_commands, state, seen, table = self._prepare()
@@ -65,10 +65,10 @@ class Sweep:
         elif answers.table is not None:
             rows = gpu.read(seen, np.uint8, 4 * self._words * graph.node_count).reshape(-1, 4 * self._words)
             answers.table[:] = np.unpackbits(rows.T.copy(), axis=0, count=count, bitorder="little")
-        return answers, np.flatnonzero(live)
+        return answers, np.flatnonzero(live).tolist()
 
     def _is_slower(self, level: int, live: int) -> bool:
-        """On a deep graph, a level of a sweep costs a round trip and a pass over everything: that of many narrow ones."""
+        """On a deep graph, a level of a sweep costs as much as many narrow ones: a round trip and a full pass."""
         size = self._graph.node_count * self._words + self._graph.arc_count
         return level >= _DEEP and live < 64 + size // (5_000 if self._gpu.software else 500_000)
 

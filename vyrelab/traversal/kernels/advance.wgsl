@@ -11,11 +11,12 @@ alias Counter = u32;
 // A level of middling size goes to push or narrow, whichever is `asking` first.
 fn choose(frontier: Frontier, asking: u32) -> u32 {
     let all_found = state.query.target_count != 0u && frontier.hits == state.query.target_count;
-    if frontier.nodes == 0u || frontier.level >= state.query.last_level || all_found { return IDLE; }
+    let converged = frontier.nodes == 0u && frontier.level != 0u;
+    if converged || frontier.level >= state.query.last_level || all_found { return IDLE; }
     if state.query.forced != IDLE { return state.query.forced; }
     if prefers_pull(frontier.arcs, frontier.arcs_before) { return PULL; }
     if asking == PUSH && frontier.arcs > NARROW_DEGREE { return PUSH; }
-    return select(PUSH, NARROW, frontier.nodes + frontier.arcs / 4u <= state.query.narrow_work);
+    return select(PUSH, NARROW, frontier.nodes + frontier.arcs / 4u <= NARROW_WORK);
 }
 
 // Whether `strategy` takes the current level. One invocation of the dispatch is the `leader`, and keeps the books.

@@ -12,6 +12,7 @@ alias Counter = atomic<u32>;
 @group(0) @binding(4) var<storage, read_write> work: array<u32>;
 @group(0) @binding(5) var<storage, read_write> levels: array<vec4<u32>>;
 
+const TILE = 128u; // words
 const HUBS = 256u;
 
 struct Word { index: u32, fresh: u32 }
@@ -28,7 +29,7 @@ struct Totals {
 struct Share { nodes: u32, arcs: u32, quads: u32, pieces: u32, expanded: u32 }
 
 var<workgroup> running: u32;
-var<workgroup> words: array<Word, COLLECT_WORDS>;
+var<workgroup> words: array<Word, TILE>;
 var<workgroup> hubs: array<Hub, HUBS>; // nodes with so many pieces that 32 invocations list them together
 var<workgroup> totals: Totals;
 var<workgroup> reserved: vec2<u32>; // the tile's first quad and first piece, or NONE
@@ -56,7 +57,6 @@ fn take_word(index: u32) {
 
 fn settle_words(word_count: u32, local: u32) -> Share {
     let level = state.frontiers[state.pending].level;
-    let after_narrow = state.advanced == NARROW; // then the new bits hold its earlier levels too
     let shift = 4u * (local % 8u);
     var share = Share();
     for (var at = local / 8u; at < word_count; at += 32u) {
@@ -66,17 +66,9 @@ fn settle_words(word_count: u32, local: u32) -> Share {
         let four = 8u * word.index + local % 8u;
         let starts = offsets[four];
         let ends = vec4(starts.yzw, offsets[four + 1u].x);
-        if RMW {
         let old = levels[four];
-        fresh &= sum_of(vec4<u32>(old >= vec4(level)) << QUAD);
+        fresh &= sum_of(vec4<u32>(old >= vec4(level)) << QUAD); // after narrow, earlier levels look new too
         levels[four] = select(old, vec4(level), flags_of(fresh));
-        } else {
-        if after_narrow { fresh &= sum_of(vec4<u32>(levels[four] >= vec4(level)) << QUAD); }
-        if (fresh & 1u) != 0u { levels[four].x = level; }
-        if (fresh & 2u) != 0u { levels[four].y = level; }
-        if (fresh & 4u) != 0u { levels[four].z = level; }
-        if (fresh & 8u) != 0u { levels[four].w = level; }
-        }
         share.nodes += countOneBits(fresh);
         if HAS_TARGETS {
             let hits = countOneBits(fresh & (marks[mark_index(WANTED, word.index)] >> shift));
@@ -105,10 +97,10 @@ fn reserve() -> vec2<u32> {
 }
 
 fn list_pieces(hub: Hub, first: u32, stride: u32) {
-    let last = state.query.work_words - 2u * (hub.first_piece + 1u);
     for (var piece = first; hub.start + PIECE * piece < hub.end; piece += stride) {
-        work[last - 2u * piece] = hub.start + PIECE * piece;
-        work[last - 2u * piece + 1u] = min(hub.start + PIECE * (piece + 1u), hub.end);
+        let at = piece_index(hub.first_piece + piece);
+        work[at] = hub.start + PIECE * piece;
+        work[at + 1u] = min(hub.start + PIECE * (piece + 1u), hub.end);
     }
 }
 
@@ -121,7 +113,8 @@ fn list_arcs(node: u32, place: vec2<u32>) -> vec2<u32> {
     if count.y != 0u {
         var slot = HUBS;
         if count.y > 4u { slot = atomicAdd(&totals.hubs, 1u); }
-        if slot < HUBS { hubs[slot] = Hub(start, end, place.y); } else { list_pieces(Hub(start, end, place.y), 0u, 1u); }
+        let hub = Hub(start, end, place.y);
+        if slot < HUBS { hubs[slot] = hub; } else { list_pieces(hub, 0u, 1u); }
     }
     return place + count;
 }
@@ -136,7 +129,7 @@ fn collect_tile(first_word: u32, local: u32) {
         atomicStore(&totals.hubs, 0u);
     }
     workgroupBarrier();
-    if local < COLLECT_WORDS && first_word + local < state.query.bitset_words { take_word(first_word + local); }
+    if local < TILE && first_word + local < state.query.bitset_words { take_word(first_word + local); }
     let word_count = workgroupUniformLoad(&totals.words);
     if word_count == 0u { return; }
 
@@ -173,7 +166,7 @@ fn main(
         if group.x == 0u { state.current = state.pending; }
     }
     let word_count = workgroupUniformLoad(&running);
-    for (var first = group.x * COLLECT_WORDS; first < word_count; first += grid.x * COLLECT_WORDS) {
+    for (var first = group.x * TILE; first < word_count; first += grid.x * TILE) {
         collect_tile(first, local);
     }
     if loops_were_cut(state.query.two) { atomicStore(&state.cut, 1u); }

@@ -2,12 +2,13 @@
 // neighbour is in the frontier, as an earlier one would have reached the node already.
 //
 // A workgroup takes a tile of spans. It first tries each node's hint, which reads memory in order and settles most
-// nodes. The spans that remain are packed together, and PULL_LANES invocations scan each.
+// nodes. The spans that remain are packed together, and LANES invocations scan each.
 
 @group(0) @binding(6) var<storage, read> hints: array<vec4<u32>>;
 
-const TILE = 1024u * PULL_ROUNDS;
-const ONLY = 0x80000000u;
+const TILE = 1024u;
+const LANES = 2u;
+const ONLY = 0x80000000u; // in a hint: the node has no other in-neighbour
 
 var<workgroup> running: u32;
 var<workgroup> found: array<atomic<u32>, TILE / 32u>;
@@ -25,7 +26,7 @@ fn try_hints(base: u32, first: u32) -> vec4<u32> {
             let hint = hints[spans.x / 4u];
             let tries = vec4<u32>(unreached) & vec4<u32>(hint != vec4(NONE));
             scan = tries;
-            if !FILTERS && HINTS {
+            if !FILTERS { // a hint does not say what kind its arc is
                 let nodes = (hint & vec4(~ONLY)) * tries;
                 let hit = tries & vec4<u32>(marked_bits(mark_index(OPEN, 0u), nodes) != vec4(0u));
                 let bits = sum_of(hit * bits_of(spans));
@@ -46,12 +47,21 @@ fn is_unreached(span: u32) -> bool {
     return !is_marked(SETTLED, owner_of(span, state.query.node_count));
 }
 
+fn keep(first: u32, scan: vec4<u32>) {
+    if all(scan == vec4(0u)) { return; }
+    let at = atomicAdd(&remaining_count, sum_of(scan));
+    if scan.x != 0u { remaining[at] = first; }
+    if scan.y != 0u { remaining[at + scan.x] = first + 1u; }
+    if scan.z != 0u { remaining[at + scan.x + scan.y] = first + 2u; }
+    if scan.w != 0u { remaining[at + scan.x + scan.y + scan.z] = first + 3u; }
+}
+
 fn scan_span(base: u32, slot: u32, lane: u32) {
     let span = span_of(base + slot, state.query.node_count);
     let open = mark_index(OPEN, 0u);
     let bit = 1u << (slot & 31u);
-    for (var arc = span.start + lane; arc < span.end; arc += 4u * PULL_LANES) {
-        let arcs = arc + PULL_LANES * QUAD;
+    for (var arc = span.start + lane; arc < span.end; arc += 4u * LANES) {
+        let arcs = arc + LANES * QUAD;
         let sources = neighbours(arcs, arcs < vec4(span.end));
         if any((marked_bits(open, sources.nodes) & sources.followed) != vec4(0u)) {
             atomicOr(&found[slot >> 5u], bit);
@@ -73,20 +83,11 @@ fn main(
         if local < TILE / 32u { atomicStore(&found[local], 0u); }
         if local == 0u { atomicStore(&remaining_count, 0u); }
         workgroupBarrier();
-        for (var first = 4u * local; first < TILE; first += 1024u) {
-            let scan = try_hints(base, first);
-            if any(scan != vec4(0u)) {
-                let at = atomicAdd(&remaining_count, sum_of(scan));
-                if scan.x != 0u { remaining[at] = first; }
-                if scan.y != 0u { remaining[at + scan.x] = first + 1u; }
-                if scan.z != 0u { remaining[at + scan.x + scan.y] = first + 2u; }
-                if scan.w != 0u { remaining[at + scan.x + scan.y + scan.z] = first + 3u; }
-            }
-        }
+        keep(4u * local, try_hints(base, 4u * local));
         workgroupBarrier();
         let count = atomicLoad(&remaining_count);
-        for (var at = local / PULL_LANES; at < count; at += 256u / PULL_LANES) {
-            scan_span(base, remaining[at], local % PULL_LANES);
+        for (var at = local / LANES; at < count; at += 256u / LANES) {
+            scan_span(base, remaining[at], local % LANES);
         }
         workgroupBarrier();
         let first = base + 32u * local;

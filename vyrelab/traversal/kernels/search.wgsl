@@ -21,6 +21,11 @@ const PULL = 2u;
 const NARROW = 3u;
 const NARROW_AGAIN = 4u; // in the log: a later level of the same dispatch
 
+// Where one strategy gives way to the next, as measured on an H100.
+const PULL_RATIO = 16u;
+const NARROW_WORK = 3072u; // nodes and quads
+const NARROW_DEGREE = 256u;
+
 struct Frontier {
     level: u32,
     arcs_before: u32, // of all earlier levels
@@ -39,15 +44,12 @@ struct Query {
     bitset_words: u32,
     work_words: u32,
     forced: u32,
-    narrow_work: u32,
-    pull_ratio: u32,
-    least_pull: u32,
     allow_mask: u32,
     table_words: u32,
     seed_count: u32,
     avoid_count: u32,
     target_count: u32,
-    two: u32,
+    two: u32, // for loops_were_cut
 }
 
 struct LogRow { nodes: u32, arcs: u32, strategy: u32 }
@@ -71,6 +73,10 @@ fn mark_index(bitset: u32, word: u32) -> u32 {
     return bitset * state.query.bitset_words + word;
 }
 
+fn piece_index(piece: u32) -> u32 {
+    return state.query.work_words - 2u * (piece + 1u);
+}
+
 // The quad of up to four arcs from `start`, and before `end`.
 fn quad_of(start: u32, end: u32) -> u32 {
     return (start << 2u) | (min(end - start, 4u) - 1u);
@@ -80,5 +86,5 @@ fn quad_of(start: u32, end: u32) -> u32 {
 fn prefers_pull(arcs: u32, arcs_before: u32) -> bool {
     if state.query.forced != IDLE { return state.query.forced == PULL; }
     let left = state.query.arc_count - arcs_before + state.query.node_count;
-    return arcs > max(left / state.query.pull_ratio, state.query.least_pull);
+    return arcs > max(left / PULL_RATIO, 4u * NARROW_WORK);
 }

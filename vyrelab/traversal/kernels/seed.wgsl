@@ -15,6 +15,7 @@ fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) g
     if at < query.seed_count {
         atomicOr(&seen[node >> 5u], bit);
     } else {
-        atomicOr(&marks[mark_index(select(WANTED, AVOIDED, at < query.seed_count + query.avoid_count), node >> 5u)], bit);
+        let bitset = select(WANTED, AVOIDED, at < query.seed_count + query.avoid_count);
+        atomicOr(&marks[mark_index(bitset, node >> 5u)], bit);
     }
 }
