@@ -99,10 +99,6 @@ def split(kernel: Kernel) -> Launches:
     return Launches(tuple(launches), tuple(buffers.values()))
 
 
-def written_buffers(body: ir.Body) -> set[str]:
-    return {element.buffer for element in walk(body) if isinstance(element, ir.Store | ir.Atomic)}
-
-
 def _unrolled(
     pieces: list[Segment | HostLoop], parameters: dict[str, int]
 ) -> Iterator[tuple[Segment | None, dict[str, int]]]:

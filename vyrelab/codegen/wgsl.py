@@ -13,6 +13,7 @@ from vyrelab.codegen.launches import Launch
 from vyrelab.codegen.wgsl_expressions import Expressions, bare, wgsl_type
 from vyrelab.ir import program as ir
 from vyrelab.ir.walk import holds, walk
+from vyrelab.render import shown_as
 
 GRID_EXTENT = 65535
 SAFE_ITERATIONS = 16384  # well inside the 65,535 that Mesa 22.3 allows a kernel
@@ -25,6 +26,12 @@ _BUILTINS = {
     "subgroup_local_id": "@builtin(subgroup_invocation_id) subgroup_local_id: u32",
     "subgroup_size": "@builtin(subgroup_size) subgroup_size: u32",
 }
+
+
+class Wgsl(str):
+    """Shader text, which a notebook shows highlighted."""
+
+    _repr_mimebundle_ = shown_as("wgsl")
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,13 @@ class Operand:
     index: Index
 
     @cached_property
+    def picks(self) -> dict[str, int]:
+        """The extent of each axis that an earlier operand chooses along."""
+        return {name: extent for name, extent in self.index.axes.items() if name != POSITION}
+
+    @property
     def gathered(self) -> bool:
-        return any(name != POSITION for name in self.index.axes)
+        return bool(self.picks)
 
 
 @dataclass(frozen=True)

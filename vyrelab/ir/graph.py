@@ -14,6 +14,7 @@ from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.program import Extent, Program, Source
 from vyrelab.ir.trees import leaves
 from vyrelab.ir.types import ELEMENT_BYTES
+from vyrelab.render import shown_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -231,3 +232,5 @@ class ProgramGraph:
 
     def __repr__(self) -> str:
         return f"<ProgramGraph {self.name}: {len(self.nodes)} nodes, {len(self.inputs)} in, {len(self.outputs)} out>"
+
+    _repr_mimebundle_ = shown_as("program_graph")

@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.render import shown_as
 
 if TYPE_CHECKING:
     from vyrelab.files import PathLike
@@ -387,6 +388,11 @@ class Buffer:
     def in_storage(self) -> bool:
         return self.access not in ("workgroup", "private")
 
+    @property
+    def workgroup_bytes(self) -> int:
+        """WebGPU rounds each array up to 16 bytes."""
+        return -(-self.count // 4) * 16 if self.access == "workgroup" else 0
+
 
 @dataclass(frozen=True, repr=False)
 class Program:
@@ -445,6 +451,8 @@ class Program:
 
     def __repr__(self) -> str:
         return f"<Program {self.name}({', '.join(self._buffers)}), workgroup size {self.workgroup_size}>"
+
+    _repr_mimebundle_ = shown_as("program")
 
 
 def lit(dtype: str, value: Any) -> Lit:

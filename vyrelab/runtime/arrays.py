@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vyrelab.errors import DeviceError, InputError, LimitError, UnsupportedError, VyrelabError
 from vyrelab.ir.types import ELEMENT_BYTES, narrowed
+from vyrelab.render import shown_as
 from vyrelab.runtime.buffers import Buffer
 from vyrelab.runtime.devices import Device, DeviceLike, device_for
 
@@ -109,6 +110,8 @@ class DeviceArray:
     def __repr__(self) -> str:
         state = "released" if self._data is None else f"on {self.device}"
         return f"<DeviceArray {self.dtype}{list(self.shape)}, {state}>"
+
+    _repr_mimebundle_ = shown_as("device_array")
 
 
 def to_device(array: ArrayLike | DeviceArray, device: DeviceLike = None) -> DeviceArray:

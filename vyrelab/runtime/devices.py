@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from vyrelab.errors import DeviceError, InputTypeError, LimitError, UnknownNameError, warn
 from vyrelab.ir.limits import Limits
+from vyrelab.render import shown_as
 from vyrelab.runtime.caches import empty_caches
 
 if TYPE_CHECKING:
@@ -56,6 +57,8 @@ class Device:
             if self.kind == "reference"
             else f"{self.name} ({self.kind}, {self.backend})"
         )
+
+    _repr_mimebundle_ = shown_as("device")
 
 
 DeviceLike = Device | str | int | None

@@ -129,7 +129,7 @@ def past_limits(launch: Launch, limits: Limits) -> str | None:
     bindings = sum(buffer.in_storage for buffer in program.buffers) + holds(program.body, ir.Require)
     if bindings > limits.storage_buffers:
         return f"{program.name} binds {bindings} storage buffers, and the limit is {limits.storage_buffers}"
-    if (shared := workgroup_bytes(program)) > limits.workgroup_bytes:
+    if (shared := sum(buffer.workgroup_bytes for buffer in program.buffers)) > limits.workgroup_bytes:
         return f"{program.name} needs {shared:,} bytes of workgroup memory, and the limit is {limits.workgroup_bytes:,}"
     if math.prod(size) > limits.workgroup_invocations or any(map(int.__gt__, size, limits.workgroup_size)):
         allowed = f"{limits.workgroup_size}, with {limits.workgroup_invocations} invocations in all"
@@ -137,11 +137,6 @@ def past_limits(launch: Launch, limits: Limits) -> str | None:
     if math.prod(launch.grid) > GRID_EXTENT**2:
         return f"{program.name} has {math.prod(launch.grid):,} workgroups, and the limit is {GRID_EXTENT**2:,}"
     return None
-
-
-def workgroup_bytes(program: ir.Program) -> int:
-    """WebGPU rounds each array up to 16 bytes."""
-    return sum(-(-buffer.count // 4) * 16 for buffer in program.buffers if buffer.access == "workgroup")
 
 
 def _refuse_subgroups(launch: Launch, device: Device) -> None:

@@ -14,9 +14,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vyrelab.codegen.launches import Launch, written_buffers
+from vyrelab.codegen.launches import Launch
 from vyrelab.errors import InputError, OutOfRangeError
 from vyrelab.ir import program as ir
+from vyrelab.ir.effects import written_buffers
 from vyrelab.ir.evaluate import PURE, apply
 from vyrelab.ir.operators import OPERATORS
 from vyrelab.ir.types import LANES, NUMPY_TYPES

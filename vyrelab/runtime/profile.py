@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from vyrelab.files import PathLike, replacing
+from vyrelab.render import shown_as
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.timing import clock_name, median_and_spread
 
@@ -66,5 +68,14 @@ class Profile:
         frame.insert(8, "bandwidth_share", frame.gb_per_s / (self.peak_gb_per_s or float("nan")))
         return frame
 
+    def save_chrome_trace(self, path: PathLike) -> None:
+        """Write the median times, end to end, as JSON that Perfetto opens."""
+        from vyrelab.render.exports import chrome_trace
+
+        with replacing(path) as file:
+            file.write(chrome_trace(self).encode())
+
     def __repr__(self) -> str:
         return f"<Profile of {self.title}: {len(self.kernels)} kernels, {self.total_ms:.3g} ms on {self.device}>"
+
+    _repr_mimebundle_ = shown_as("profile")

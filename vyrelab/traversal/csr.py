@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from vyrelab.errors import InputError, InputTypeError, LimitError
 from vyrelab.files import PathLike, open_for_reading
+from vyrelab.render import shown_as
 from vyrelab.traversal.arcs import MASK_BITS, U32, Arcs, from_kinds, transpose, with_opposites
 from vyrelab.traversal.validation import checked_arcs, checked_count, checked_flag
 
@@ -321,6 +322,8 @@ class CsrGraph:
                 f"This graph has {len(self.kinds):,} kinds of edge, and a mask has {MASK_BITS} bits.",
                 "Choose kinds by name with allow=, and see each edge's kinds with to_pandas().",
             )
+
+    _repr_mimebundle_ = shown_as("csr_graph")
 
 
 def _frozen(array: U32) -> U32:

@@ -1,0 +1,239 @@
+"""Computing a group's values at the points that a thread visits, with the intermediates in registers."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from vyrelab.codegen.build import Lanes, Writer, add, below, both, mul, over_lanes
+from vyrelab.codegen.footprint import ROW_END, Demand, Footprint, Obstacle, operand_demand, operation, result_of
+from vyrelab.ir import program as ir
+from vyrelab.ir.array_op import Operand, operand_name
+from vyrelab.ir.graph import Node
+from vyrelab.ir.index import Index, axis
+from vyrelab.ir.types import LANES
+
+Registers = dict[tuple[str, Index], Lanes]
+
+
+class Span(NamedTuple):
+    """Positions on one axis: one for the thread, or one for each lane.
+
+    Where threads overhang the axis, positions are clamped to its end, so that loads need no test, and `valid` says
+    which are real: it has one entry, or one for each lane.
+    """
+
+    positions: tuple[Index, ...] = (Index(),)
+    valid: tuple[ir.Expr, ...] = ()
+
+    def is_valid(self, lane: int) -> ir.Expr | None:
+        return self.valid[lane % len(self.valid)] if self.valid else None
+
+
+def single(writer: Writer, hint: str, raw: ir.Expr, reach: int, extent: int) -> Span:
+    """The position `raw`, which is below `reach`, on an axis of `extent`."""
+    position = writer.let(hint, raw)
+    if reach <= extent:
+        return Span((axis(position.name, extent),))
+    clamped = writer.let(hint, ir.Binop("min", position, ir.u32(extent - 1)))
+    return Span((axis(clamped.name, extent),), (below(position, extent),))
+
+
+def adjacent(writer: Writer, hint: str, raw: ir.Expr, reach: int, extent: int) -> Span:
+    """The four positions from 4 * `raw`."""
+    if extent % LANES:
+        lanes = [single(writer, hint, add(mul(raw, LANES), k), reach * LANES, extent) for k in range(LANES)]
+        return _joined(lanes)
+    vector = single(writer, hint, raw, reach, extent // LANES)
+    return Span(tuple(vector.positions[0] * LANES + k for k in range(LANES)), vector.valid)
+
+
+def interleaved(
+    writer: Writer, hint: str, block: ir.Expr, blocks: int, thread: ir.Expr, threads: int, extent: int
+) -> Span:
+    """Four positions `threads` apart. Neighbouring threads still read neighbours, where vectors are not aligned."""
+    first = writer.let(hint, add(mul(block, LANES * threads), thread))
+    reach = blocks * LANES * threads
+    return _joined([single(writer, hint, add(first, k * threads), reach, extent) for k in range(LANES)])
+
+
+def _joined(lanes: list[Span]) -> Span:
+    return Span(tuple(lane.positions[0] for lane in lanes), tuple(test for lane in lanes for test in lane.valid))
+
+
+def is_aligned(indices: Sequence[Index], count: int) -> bool:
+    """Whether four indices are one vector of an array of `count`."""
+    first = indices[0]
+    consecutive = len(indices) == LANES and all(index == first + k for k, index in enumerate(indices))
+    return consecutive and not count % LANES and first % LANES == Index()
+
+
+@dataclass
+class Site:
+    """Up to four points. Values that do not vary along a row are kept in `per_row`, which sites may share."""
+
+    rows: Span = field(default_factory=Span)
+    ks: Span = field(default_factory=Span)
+    per_row: Registers = field(default_factory=dict)
+    per_point: Registers = field(default_factory=dict)
+
+    def registers(self, index: Index) -> Registers:
+        return self.per_point if "k" in index.axes else self.per_row
+
+    def lanes(self, index: Index) -> list[Index]:
+        rows, ks = self.rows.positions, self.ks.positions
+        return [index.substitute(row=rows[n % len(rows)], k=ks[n % len(ks)]) for n in range(max(len(rows), len(ks)))]
+
+    def is_valid(self, lane: int) -> ir.Expr | None:
+        return both(self.rows.is_valid(lane), self.ks.is_valid(lane))
+
+
+class Group:
+    """The array operations of one kernel, and when each is computed and stored."""
+
+    def __init__(self, nodes: Sequence[Node], stored: Container[str]) -> None:
+        self.nodes = nodes
+        self.demands: dict[str, list[Demand]] = {}
+        footprint = Footprint.frame_of(nodes)
+        for node in reversed(nodes):
+            extended = footprint.preceded_by(node, result_of(node) in stored)
+            assert not isinstance(extended, Obstacle), extended
+            footprint = extended
+            self.demands[result_of(node)] = sorted(footprint.latest)
+        self.footprint = footprint
+        self.stored = [node for node in nodes if result_of(node) in stored]
+        self.buffers: dict[str, ir.Buffer] = {}
+        self._uses = Counter(map(result_of, self.stored))
+        for node in nodes:
+            for operand, uses in zip(operation(node).operands, operation(node).uses, strict=True):
+                if operand.buffer is not None:
+                    self._uses[name := node.inputs[operand.buffer]] += uses
+                    if name in footprint.reads:
+                        self.buffers[name] = ir.Buffer(name, operand.dtype, operand.count, "read")
+        self.inputs = list(self.buffers)
+        for node in self.stored:
+            op = operation(node)
+            self.buffers[result_of(node)] = ir.Buffer(result_of(node), op.dtype, op.result_count, "write", True)
+
+    def in_sweep(self, sweep: int) -> list[tuple[Node, Demand]]:
+        return [
+            (node, demand)
+            for node in self.nodes
+            for demand in self.demands[result_of(node)]
+            if self.footprint.sweep_of(demand) == sweep
+        ]
+
+    def stored_in(self, sweep: int) -> list[tuple[str, Index]]:
+        """Each elementwise result is stored in the last sweep that computes it where it belongs."""
+        found = []
+        for node in self.stored:
+            if operation(node).kind == "map" and (home := self.footprint.home(operation(node))):
+                at_home = [demand for demand in self.demands[result_of(node)] if demand.index == home.index]
+                if self.footprint.sweep_of(min(at_home)) == sweep:
+                    found.append((result_of(node), home.index))
+        return found
+
+    def is_shared(self, name: str) -> bool:
+        return self._uses[name] > 1 or len(self.demands[name]) > 1
+
+
+class Points:
+    """Writes the code of one dispatch."""
+
+    def __init__(self, group: Group) -> None:
+        self.group, self.writer = group, Writer()
+
+    def prepare(self, sweep: int, sites: Sequence[Site], per_row_only: bool = False) -> None:
+        """Issue a sweep's loads at all `sites` before any arithmetic, so that they are in flight together."""
+        footprint = self.group.footprint
+        for site in sites:
+            for name in self.group.inputs:
+                for demand in sorted(footprint.reads[name].demands):
+                    due = footprint.sweep_of(demand) == sweep and not (per_row_only and "k" in demand.index.axes)
+                    if due and not demand.gathered:
+                        self.fetch(name, demand.index, site)
+
+    def compute(self, sweep: int, site: Site, per_row_only: bool = False) -> None:
+        for node, demand in self.group.in_sweep(sweep):
+            name, registers = result_of(node), site.registers(demand.index)
+            if per_row_only and registers is not site.per_row:
+                continue
+            if operation(node).kind == "map" and (name, demand.index) not in registers:
+                registers[name, demand.index] = self.named(node, self.body(node, demand, site))
+
+    def compute_and_store(self, sweep: int, site: Site, only_if: ir.Expr | None = None) -> None:
+        self.compute(sweep, site)
+        for name, index in self.group.stored_in(sweep):
+            self.store(name, index, site.registers(index)[name, index], site, only_if)
+
+    def finish_row(self, site: Site, only_if: ir.Expr | None = None) -> None:
+        self.prepare(ROW_END, [site])
+        self.compute_and_store(ROW_END, site, only_if)
+
+    def body(self, node: Node, demand: Demand, site: Site) -> Lanes:
+        op = operation(node)
+        operands: dict[str, Lanes] = {}
+        for position in range(len(op.operands)):
+            operands[operand_name(position)] = self.operand(node, position, demand, site, operands)
+        return over_lanes(op.body, operands)
+
+    def operand(self, node: Node, position: int, demand: Demand, site: Site, earlier: dict[str, Lanes]) -> Lanes:
+        operand, index = operation(node).operands[position], operand_demand(operation(node), position, demand).index
+        if operand.buffer is None:
+            lanes = [ir.Cast(operand.dtype, self.writer.index(each)) for each in site.lanes(index)]
+            return Lanes.of(list(lanes))
+        if operand.gathered:
+            return self._gather(node, operand, site.lanes(index), earlier)
+        return self.fetch(node.inputs[operand.buffer], index, site)
+
+    def named(self, node: Node, value: Lanes) -> Lanes:
+        """A driver may fuse a product into one use and round it for another. A pin gives all uses the same bits."""
+        name, expr = result_of(node), value.expr
+        if operation(node).dtype == "f32" and self.group.is_shared(name) and not isinstance(expr, ir.Var):
+            expr = ir.Unop("pin", expr)
+        return Lanes(self.writer.let(name, expr, node.source), value.is_vector)
+
+    def fetch(self, name: str, index: Index, site: Site) -> Lanes:
+        """A value from its register, or else from memory."""
+        registers = site.registers(index)
+        if (name, index) not in registers:
+            registers[name, index] = self._load(name, site.lanes(index))
+        return registers[name, index]
+
+    def store(self, name: str, index: Index, value: Lanes, site: Site, only_if: ir.Expr | None = None) -> None:
+        indices, writer = site.lanes(index), self.writer
+        tests = [both(site.is_valid(lane), only_if) for lane in range(len(indices))]
+        if is_aligned(indices, self.group.buffers[name].count) and len(set(tests)) == 1:
+            with writer.when(tests[0]):
+                writer.write(ir.Store(name, writer.index(indices[0] // LANES), value.vector, True, True))
+            return
+        for lane, (at, test) in enumerate(zip(indices, tests, strict=True)):
+            with writer.when(test):
+                writer.write(ir.Store(name, writer.index(at), value.lane(lane), in_range=True))
+
+    def _load(self, name: str, indices: Sequence[Index]) -> Lanes:
+        if is_aligned(indices, self.group.buffers[name].count):
+            value = Lanes(ir.Load(name, self.writer.index(indices[0] // LANES), True, True), True)
+        else:
+            value = Lanes.of([ir.Load(name, self.writer.index(index), in_range=True) for index in indices])
+        return Lanes(self.writer.let(name, value.expr), value.is_vector)
+
+    def _gather(self, node: Node, operand: Operand, indices: list[Index], earlier: dict[str, Lanes]) -> Lanes:
+        assert operand.buffer is not None
+        types = {operand_name(k): each.dtype for k, each in enumerate(operation(node).operands)}
+        for name, extent in operand.picks.items():
+            for lane, index in enumerate(indices):
+                given: ir.Expr = ir.Cast("u32", earlier[name].lane(lane))
+                if types[name] == "i32":  # a negative index wraps round to below the extent
+                    given = ir.Binop("min", given, add(given, extent))
+                position = self.writer.let("picked", given, node.source)
+                self.writer.write(ir.Require(below(position, extent), out_of_range(extent), source=node.source))
+                safe = self.writer.let("picked", ir.Binop("min", position, ir.u32(extent - 1)))
+                indices[lane] = index.substitute(**{name: axis(safe.name, extent)})
+        return self._load(node.inputs[operand.buffer], indices)
+
+
+def out_of_range(extent: int) -> str:
+    return f"An index is out of range for an axis of size {extent}."

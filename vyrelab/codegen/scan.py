@@ -1,0 +1,55 @@
+"""Running totals. A thread takes a chunk of a row; the chunks' totals are scanned the same way, and added back."""
+
+from __future__ import annotations
+
+from vyrelab.codegen.build import Lanes, add, below, mul, unused_name
+from vyrelab.codegen.footprint import operation, result_of
+from vyrelab.codegen.points import Group, Points, Site, Span, single
+from vyrelab.codegen.reduction import neutral
+from vyrelab.codegen.tiles import SCAN_CHUNK, THREADS, ceil_div
+from vyrelab.ir import program as ir
+from vyrelab.ir.index import Index, axis
+
+
+def lower_scan(group: Group) -> list[tuple[int, ir.Body]]:
+    node = next(node for node in group.nodes if operation(node).kind == "scan")
+    lengths, by_column = group.footprint.scan_lengths, group.footprint.by_column
+    op, name = operation(node), result_of(node)
+    rows, top = op.row_count, len(lengths) - 1
+    totals = unused_name(f"{name}_totals", {*group.buffers, *group.demands})
+    if top:
+        group.buffers[totals] = ir.Buffer(totals, op.dtype, rows * sum(lengths[1:]), "scratch", True)
+
+    def slot(level: int, row: Index, k: Index) -> Index:
+        return (k * rows + row if by_column else row * lengths[level] + k) + rows * sum(lengths[1:level])
+
+    def dispatch(level: int, keeps_each: bool) -> tuple[int, ir.Body]:
+        points, length = Points(group), lengths[level]
+        writer, chunks = points.writer, ceil_div(length, SCAN_CHUNK)
+        position = writer.let("thread", ir.InvocationId(0))
+        writer.write(ir.If(ir.Unop("not", below(position, rows * chunks)), (ir.Return(),)))
+        thread = axis(position.name, rows * chunks)
+        row, chunk = (thread % rows, thread // rows) if by_column else (thread // chunks, thread % chunks)
+        running = writer.let(f"{name}_so_far", neutral(op), node.source)
+        if keeps_each and level < top:
+            with writer.when(ir.Binop("gt", writer.index(chunk), ir.u32(0))):
+                before = writer.index(slot(level + 1, row, chunk - 1))
+                writer.write(ir.Assign(running.name, ir.Load(totals, before, in_range=True)))
+        steps = min(length, SCAN_CHUNK)
+        with writer.loop("step", steps) as step:
+            site = Site(
+                Span((row,)), single(writer, "k", add(mul(writer.index(chunk), steps), step), chunks * steps, length)
+            )
+            here = slot(level, axis("row", rows), axis("k", length)) if level else op.layout
+            if not level:
+                points.compute(1, site)
+            value = points.fetch(totals, here, site) if level else points.body(node, group.demands[name][0], site)
+            with writer.when(site.is_valid(0)):
+                writer.write(ir.Assign(running.name, ir.Binop(op.reducer, running, value.expr), source=node.source))
+            if keeps_each:
+                points.store(totals if level else name, here, Lanes(running), site)
+        if not keeps_each:
+            points.store(totals, slot(level + 1, row, chunk), Lanes(running), Site())
+        return ceil_div(rows * chunks, THREADS) * THREADS, writer.body
+
+    return [dispatch(level, False) for level in range(top)] + [dispatch(level, True) for level in range(top, -1, -1)]

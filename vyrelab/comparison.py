@@ -1,0 +1,112 @@
+"""`compare`: any workloads under any rule sets, as one tidy table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from importlib.metadata import version
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from vyrelab import workloads as shipped
+from vyrelab.codegen.build import unused_name
+from vyrelab.errors import InputTypeError
+from vyrelab.frontend.trace import function_name, is_array, trace
+from vyrelab.fusion.cost import CostModel
+from vyrelab.fusion.measurement import total_samples
+from vyrelab.fusion.plan import Rules, plan_fusion
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.trees import leaves
+from vyrelab.runtime import devices
+from vyrelab.runtime.timing import clock_name, median_and_spread
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+Size = int | tuple[int, ...] | None
+
+
+def compare(
+    workloads: Any = shipped.ALL,
+    rules: Iterable[Rules] | Mapping[str, Rules] = ("none", "vyre", "extended"),
+    *,
+    size: Size | list[Size] = 1 << 20,
+    device: devices.DeviceLike = None,
+    cost: CostModel | None = None,
+    measure: bool | None = None,
+    samples: int | None = None,
+) -> pd.DataFrame:
+    """A row for each workload, size and rule set.
+
+    A workload is one of `vl.workloads`, run at `size` (or each of a list of sizes; None is the benchmark's), or a
+    tuple of a function or a ProgramGraph and its arguments. Both `workloads` and `rules` may be dicts, to name them.
+    With no adapter, or with `measure=False`, nothing runs and the measured columns are empty.
+
+    >>> import vyrelab as vl
+    >>> table = vl.compare([vl.workloads.softmax], ["vyre", "extended"], measure=False)
+    >>> table[["workload", "rules", "dispatches", "bytes"]]
+      workload     rules  dispatches     bytes
+    0  softmax      vyre           4  25169920
+    1  softmax  extended           1   8388608
+    """
+    import pandas as pd
+
+    chosen = None if measure is False else devices.device(device)
+    if chosen and chosen.kind == "reference" and not measure:
+        chosen = None
+    rule_sets = (
+        dict(rules) if isinstance(rules, Mapping) else _named([rules] if isinstance(rules, str) else rules, _rules_name)
+    )
+    versions = ", ".join(f"{package} {version(package)}" for package in ("vyrelab", "wgpu", "numpy"))
+    rows = []
+    for name, graph, arrays in _cases(workloads, size if isinstance(size, list) else [size], with_data=bool(chosen)):
+        for rules_name, rule_set in rule_sets.items():
+            plan = plan_fusion(graph, rule_set, cost, chosen)
+            row = {"workload": name, "size": max((value.count or 0 for value in graph.inputs), default=0)}
+            row |= {"rules": rules_name, "dispatches": plan.dispatch_count, "bytes": plan.bytes}
+            row |= {"predicted_ms": plan.predicted_ms, "measured_ms": np.nan, "spread_ms": np.nan, "samples_ms": ()}
+            row |= {"verified": None, "device": None, "clock": None, "versions": versions}
+            if chosen:
+                where, arguments = plan._prepared(arrays, device)
+                times = total_samples(plan, where, arguments, samples)
+                row["measured_ms"], row["spread_ms"] = median_and_spread(times)
+                row |= {"samples_ms": times, "verified": plan.verify(*arrays, device=where).ok}
+                row |= {"device": str(where), "clock": clock_name(where), "versions": f"{versions}, {where.driver}"}
+            rows.append(row)
+    return pd.DataFrame(rows)
+
+
+def _named(items: Iterable[Any], name_of: Callable[[Any], str]) -> dict[str, Any]:
+    named: dict[str, Any] = {}
+    for item in items:
+        named[unused_name(name_of(item), named)] = item
+    return named
+
+
+def _rules_name(rules: Any) -> str:
+    if isinstance(rules, str) or callable(rules):
+        return rules if isinstance(rules, str) else function_name(rules)
+    return "+".join(map(_rules_name, rules)) or "no rules"
+
+
+def _workload_name(workload: Any) -> str:
+    subject = workload[0] if isinstance(workload, tuple) else workload
+    return subject.name if isinstance(subject, ProgramGraph) else function_name(subject)
+
+
+def _cases(workloads: Any, sizes: list[Size], with_data: bool) -> Iterable[tuple[str, ProgramGraph, list[Any]]]:
+    is_one = callable(workloads) or isinstance(workloads, ProgramGraph)
+    if is_one or (isinstance(workloads, tuple) and any(map(is_array, workloads))):
+        workloads = [workloads]
+    if not isinstance(workloads, Iterable) or isinstance(workloads, str):
+        raise InputTypeError(f"Expected workloads, got {workloads!r}.", "Pass [vl.workloads.softmax, (fn, x, y)].")
+    for name, workload in (workloads if isinstance(workloads, Mapping) else _named(workloads, _workload_name)).items():
+        if isinstance(workload, tuple | ProgramGraph):
+            subject, *arguments = workload if isinstance(workload, tuple) else (workload,)
+            graph = subject if isinstance(subject, ProgramGraph) else trace(subject, *arguments)
+            yield name, graph, [leaf for leaf in leaves(arguments) if is_array(leaf)]
+            continue
+        for size in sizes:
+            blank = np.broadcast_to(np.float32(0), shipped.shape(workload, size))
+            arrays = shipped.inputs(workload, size) if with_data else [blank] * len(shipped._INPUTS[workload][1])
+            yield name, trace(workload, *arrays), list(arrays)

@@ -1,0 +1,130 @@
+"""Running a NumPy function on stand-ins, to learn its graph."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from vyrelab.errors import InputTypeError, UnsupportedError, VyrelabError
+from vyrelab.frontend.formula import as_value, computed_copy, lifted
+from vyrelab.frontend.numpy_calls.indexing import Selection
+from vyrelab.frontend.recorder import Draft, Recorder
+from vyrelab.frontend.traced_array import Storage, TracedArray
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.trees import map_leaves
+from vyrelab.ir.types import type_name
+
+
+class Window(NamedTuple):
+    """Where an argument lies in a stretch of memory that it shares with others, in elements."""
+
+    memory: int
+    memory_shape: tuple[int, ...]
+    offset: int
+    steps: tuple[int, ...]
+
+
+def is_array(value: Any) -> bool:
+    """NumPy's scalars are not: like Python's, they are fixed in the trace."""
+    return hasattr(value, "__array__") and hasattr(value, "shape") and not isinstance(value, np.generic | type)
+
+
+def trace(fn: Callable[..., Any], /, *arrays: Any, **named: Any) -> ProgramGraph:
+    """The graph of a NumPy function, with a node for each operation.
+
+    Only the shapes and types of arrays matter, also inside tuples, lists and dicts. Any other argument, such as a
+    Python number, becomes part of the graph. Views and broadcasts are no nodes: their readers index through them.
+
+    >>> import numpy as np, vyrelab as vl
+    >>> graph = vl.trace(lambda x, gain: np.tanh(gain * x.T), np.ones((2, 3), np.float32), 0.5)
+    >>> [node.name for node in graph.nodes]
+    ['multiply_0', 'tanh_1']
+    """
+    return trace_call(fn, arrays, named)
+
+
+def trace_call(
+    fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], windows: Sequence[Window | None] = ()
+) -> ProgramGraph:
+    """The graph's inputs are the arrays in order. Those with `windows` on one memory are one input, in the first's place."""
+    if not callable(fn):
+        raise InputTypeError(f"Expected a function to trace, got {type(fn).__name__}.", "Pass the function first.")
+    recorder = Recorder()
+    storages: dict[Draft, Storage] = {}
+    shared: dict[int, Storage] = {}
+    remaining = list(windows)[::-1]
+
+    def storage_for(name: str, dtype: str, shape: tuple[int, ...]) -> Storage:
+        draft = recorder.input(name, dtype, shape)
+        storages[draft] = replace(Storage.holding(draft, shape), is_argument=True)
+        return storages[draft]
+
+    def stand_in(leaf: Any, path: tuple[Any, ...]) -> Any:
+        if not is_array(leaf):
+            return leaf
+        name, window = "_".join(map(str, path)), remaining.pop() if remaining else None
+        known = getattr(leaf, "dtype", None)
+        dtype = type_name(known if isinstance(known, np.dtype) else np.asarray(leaf).dtype, f"argument {name}")
+        if window is None:
+            return TracedArray.whole(recorder, storage_for(name, dtype, leaf.shape))
+        if window.memory not in shared:
+            shared[window.memory] = storage_for(name, dtype, window.memory_shape)
+        return TracedArray(recorder, shared[window.memory], leaf.shape, window.steps, window.offset)
+
+    names = _positional_names(fn, args, kwargs)
+    traced_args = [map_leaves(arg, stand_in, (name,)) for name, arg in zip(names, args, strict=True)]
+    traced_kwargs = map_leaves(dict(kwargs), stand_in)
+    try:
+        result = fn(*traced_args, **traced_kwargs)
+    except (ValueError, TypeError, IndexError) as error:
+        hidden = recorder.last_refusal
+        if hidden and not isinstance(error, VyrelabError):
+            raise hidden from None
+        raise
+
+    # Arrays that share no memory in NumPy must not share an output.
+    owners: dict[Draft, Storage] = {}
+
+    def output(array: TracedArray) -> Draft:
+        draft = as_value(array)
+        if draft.producer is None or owners.setdefault(draft, array.storage) is not array.storage:
+            return computed_copy(array).storage.draft
+        return draft
+
+    def returned(leaf: Any, _path: tuple[Any, ...]) -> Any:
+        if isinstance(leaf, TracedArray | Selection | np.ndarray):
+            return output(lifted(leaf, recorder))
+        if leaf is None or isinstance(leaf, bool | int | float | str | np.generic):
+            return leaf
+        raise UnsupportedError(
+            f"A traced function cannot return a {type(leaf).__name__}.",
+            "Return arrays and numbers, or tuples, lists and dicts of them.",
+        )
+
+    changed = {d: s for d, s in storages.items() if (s.draft, s.index) != (d, Storage.holding(d, s.shape).index)}
+    writes = {draft: output(TracedArray.whole(recorder, storage)) for draft, storage in changed.items()}
+    return recorder.graph(function_name(fn), map_leaves(result, returned), writes)
+
+
+def function_name(fn: Any) -> str:
+    return getattr(getattr(fn, "func", fn), "__name__", type(fn).__name__)
+
+
+def _positional_names(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
+    try:
+        signature = inspect.signature(fn)
+    except ValueError:  # some built-in functions have none
+        return [f"x{k}" for k in range(len(args))]
+    try:
+        bound = signature.bind(*args, **kwargs)
+    except TypeError as error:
+        raise InputTypeError(f"Cannot call {function_name(fn)}{signature}: {error}.", "Pass what it takes.") from None
+    names: list[str] = []
+    for name, given in bound.arguments.items():
+        is_star = signature.parameters[name].kind == inspect.Parameter.VAR_POSITIONAL
+        names += [f"{name}_{k}" for k in range(len(given))] if is_star else [name]
+    return names[: len(args)]

@@ -1,0 +1,132 @@
+"""Every reason that a fusion can be refused. A released code never changes its meaning."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+Category = Literal["correctness", "device limit", "policy"]
+
+
+class Code(NamedTuple):
+    category: Category
+    meaning: str
+    fix: str
+
+
+UNKNOWN_MEMBER = "MKL001_UNKNOWN_GRAPH_MEMBER"
+NOT_PRODUCER_CONSUMER = "MKL002_NOT_PRODUCER_CONSUMER"
+LIFECYCLE_BOUNDARY = "MKL003_LIFECYCLE_BOUNDARY"
+MULTIPLE_CONSUMERS = "MKL004_MULTIPLE_CONSUMERS"
+WORKGROUP_MISMATCH = "MKL005_WORKGROUP_MISMATCH"
+SYNCHRONIZATION_BOUNDARY = "MKL006_SYNCHRONIZATION_BOUNDARY"
+DEPENDENCY_CYCLE = "MKL007_DEPENDENCY_CYCLE"
+NEEDS_GRID_SYNC = "VL101_NEEDS_GRID_SYNC"
+TOO_MANY_BUFFERS = "VL110_TOO_MANY_BUFFERS"
+WORKGROUP_MEMORY = "VL111_WORKGROUP_MEMORY"
+KERNEL_TOO_LARGE = "VL112_KERNEL_TOO_LARGE"
+DIFFERENT_DOMAINS = "VL120_DIFFERENT_DOMAINS"
+NOT_PROFITABLE = "VL121_NOT_PROFITABLE"
+LONG_KERNEL = "VL122_LONG_KERNEL"
+FORBIDDEN = "VL123_FORBIDDEN"
+FUSION_OFF = "VL124_FUSION_OFF"
+PARTITIONED = "VL125_PARTITIONED"
+
+CODES = {
+    UNKNOWN_MEMBER: Code(
+        "correctness",
+        "One of the nodes, or the value, is not in the graph.",
+        "Use a name or a position from graph.nodes and graph.values.",
+    ),
+    NOT_PRODUCER_CONSUMER: Code(
+        "correctness",
+        "The value does not flow from the first node to the second.",
+        "Name the value's producer first and one of its consumers second, as in graph.edges.",
+    ),
+    LIFECYCLE_BOUNDARY: Code(
+        "policy",
+        "The value outlives the run, so it must be written to memory.",
+        "Return or retain it only if you need it. The extended rules store it and fuse too, where the shapes allow.",
+    ),
+    MULTIPLE_CONSUMERS: Code(
+        "policy",
+        "Another node reads the value too, so it must be written to memory.",
+        "Compute it once for each consumer. The extended rules share it, where the shapes allow.",
+    ),
+    WORKGROUP_MISMATCH: Code(
+        "correctness",
+        "The two programs have different workgroup sizes, and one kernel has only one.",
+        "Give both the same size. The extended rules resize a program that cannot tell.",
+    ),
+    SYNCHRONIZATION_BOUNDARY: Code(
+        "policy",
+        "One of the programs holds a barrier.",
+        "Remove the barrier. The extended rules fuse across workgroup barriers, and so across reductions.",
+    ),
+    DEPENDENCY_CYCLE: Code(
+        "correctness",
+        "A kernel outside the pair needs the first and is needed by the second, so it must run between them.",
+        "Remove what keeps that kernel from fusing, so that all three can join.",
+    ),
+    NEEDS_GRID_SYNC: Code(
+        "correctness",
+        "The consumer reads what another workgroup may write. In one dispatch, they would race.",
+        "Have each invocation read only what its own workgroup wrote, or accept the second dispatch.",
+    ),
+    TOO_MANY_BUFFERS: Code(
+        "device limit",
+        "The fused kernel would bind more storage buffers than the device allows.",
+        "Stack arrays of one shape into one, or plan with limits=vl.device().limits.",
+    ),
+    WORKGROUP_MEMORY: Code(
+        "device limit",
+        "The fused kernel would need more workgroup memory than the device has.",
+        "Use smaller workgroup arrays, or plan with limits=vl.device().limits.",
+    ),
+    KERNEL_TOO_LARGE: Code(
+        "device limit",
+        "The fused kernel would be more code than a driver compiles reliably.",
+        "Accept the split: at this size it costs little.",
+    ),
+    DIFFERENT_DOMAINS: Code(
+        "policy",
+        "The two sides run over different shapes or reduce along different axes, so no one loop serves both.",
+        "Give the results one shape, or reduce along the same axes.",
+    ),
+    NOT_PROFITABLE: Code(
+        "policy",
+        "The cost model expects the fused kernel to be slower, usually because it recomputes a value many times.",
+        "Measure it with plan.price, and pass force= if the model is wrong.",
+    ),
+    LONG_KERNEL: Code(
+        "policy",
+        "The kernel is already so long that more fusion would add more compile time than it saves.",
+        "Pass force= if the plan will run often enough to pay for it.",
+    ),
+    FORBIDDEN: Code("policy", "Fusing would join a pair that was forbidden.", "Take the pair out of forbid=."),
+    FUSION_OFF: Code("policy", 'The plan was made with rules="none".', 'Use rules="extended".'),
+    PARTITIONED: Code("policy", "The given partition keeps the two apart.", "Put both in one part."),
+}
+VYRE = tuple(code for code in CODES if code.startswith("MKL"))
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """What a rule returns to refuse a merge. A code of your own counts as policy, so `force` can overrule it.
+
+    >>> Rejection("MY001_TOO_WIDE", "The kernel would have three outputs.").category
+    'policy'
+    """
+
+    code: str
+    reason: str = ""
+    fix: str = ""
+
+    def __post_init__(self) -> None:
+        if known := CODES.get(self.code):
+            object.__setattr__(self, "reason", self.reason or known.meaning)
+            object.__setattr__(self, "fix", self.fix or known.fix)
+
+    @property
+    def category(self) -> Category:
+        return CODES[self.code].category if self.code in CODES else "policy"

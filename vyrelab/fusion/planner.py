@@ -1,0 +1,195 @@
+"""Choosing the groups."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from vyrelab.errors import InputError, InputTypeError
+from vyrelab.fusion import codes
+from vyrelab.fusion.clusters import Clusters
+from vyrelab.fusion.codes import Rejection
+from vyrelab.fusion.cost import CostModel, checked
+from vyrelab.fusion.groups import Group
+from vyrelab.fusion.legality import pair_rejection
+from vyrelab.fusion.rules import RULE_SETS, Candidate, Rule, unbuildable
+from vyrelab.ir.graph import Edge, ProgramGraph
+from vyrelab.ir.limits import Limits
+
+Pair = tuple[int, int]
+OPEN_SIBLINGS = 4  # how many earlier readers of a value a new one is tried against
+
+
+@dataclass(frozen=True)
+class Options:
+    """Everything that a plan was made with. `rules_name` is "custom" for a list."""
+
+    rules_name: str
+    rules: tuple[Rule, ...]
+    cost: CostModel
+    limits: Limits
+    forbid: tuple[Pair, ...] = ()
+    force: tuple[Pair, ...] = ()
+    partition: tuple[tuple[int, ...], ...] | None = None
+
+
+def choose_groups(graph: ProgramGraph, options: Options) -> tuple[list[Group], dict[Edge, Rejection]]:
+    """The groups, and why each edge between two of them was refused."""
+    for forced_first in (False, True):  # forcing in the usual order changes least, but can come too late
+        planner = _Planner(graph, options)
+        planner.run(forced_first)
+        if all(planner.owner[a] == planner.owner[b] for a, b in options.force):
+            break
+    apart = [edge for edge in graph.edges if planner.owner[edge.producer] != planner.owner[edge.consumer]]
+    return [planner.group(part) for part in planner.clusters.members], {edge: planner.refusals[edge] for edge in apart}
+
+
+class _Planner:
+    def __init__(self, graph: ProgramGraph, options: Options) -> None:
+        self.graph, self.options, self.cost = graph, options, checked(options.cost)
+        self.refusals: dict[Edge, Rejection] = {}
+        self.start_over()
+
+    def start_over(self) -> None:
+        self.clusters = Clusters(self.graph)
+        self.owner = self.clusters.owner
+        self.groups: dict[int, Group] = {}
+        self.judged: dict[Edge, tuple[Group, Group]] = {}
+        self.proposal: tuple[Group, Group, Group] | None = None
+
+    def group(self, part: int) -> Group:
+        if part not in self.groups:
+            self.groups[part] = Group(self.graph, self.clusters.members[part])
+        return self.groups[part]
+
+    def run(self, forced_first: bool) -> None:
+        options, edges = self.options, self.graph.edges
+        # Consumers first, so that a value meets all of its readers at once, and the nearest of them first.
+        backwards = sorted(edges, key=lambda edge: (-edge.producer, edge.consumer))
+        forced = [edge for edge in backwards if edge[:2] in options.force]
+        if options.partition is not None:
+            self.adopt(options.partition)
+        elif options.rules == RULE_SETS["vyre"] and not forced_first:
+            self.accept_in_order()
+        else:
+            self.settle(forced * forced_first)
+            self.settle(backwards)
+            while options.rules != RULE_SETS["none"] and self.join_siblings():
+                self.settle(backwards)
+            return
+        self.settle(forced)
+
+    def settle(self, edges: Sequence[Edge], rules: Sequence[Rule] | None = None) -> None:
+        """A merge can remove the reason for an earlier refusal, so go round until nothing changes."""
+        while sum(self.attempt(edge, self.options.rules if rules is None else rules) for edge in edges):
+            pass
+
+    def join_siblings(self) -> bool:
+        changed = False
+        for value, consumers in self.graph._consumers.items():
+            readers: list[int] = []
+            for consumer in consumers:
+                for reader in readers[: -OPEN_SIBLINGS - 1 : -1]:
+                    changed |= self.attempt(Edge(reader, consumer, self.graph._value_ids[value]), self.options.rules)
+                    if self.owner[reader] == self.owner[consumer]:
+                        break
+                else:
+                    readers.append(consumer)
+        return changed
+
+    def attempt(self, edge: Edge, rules: Sequence[Rule]) -> bool:
+        a, b = self.owner[edge.producer], self.owner[edge.consumer]
+        if a == b or self.judged.get(edge) == (sides := (self.group(a), self.group(b))):
+            return False
+        rejection = self.forbidden(a, b) or self.cycle(a, b)
+        if rejection is None:
+            candidate = self.candidate(edge, *sides)
+            rejection = self.judge(candidate, rules, forced=self.joins(self.options.force, a, b) is not None)
+            if rejection is None:
+                del self.groups[a], self.groups[b]
+                self.groups[self.clusters.merge(a, b)] = candidate.merged
+                return True
+        self.refusals[edge] = rejection
+        if rejection.code != codes.DEPENDENCY_CYCLE:  # that one depends on a third group too
+            self.judged[edge] = sides
+        return False
+
+    def candidate(self, edge: Edge, first: Group, second: Group) -> Candidate:
+        graph, value = self.graph, self.graph.values[edge.value]
+        siblings = graph._producers.get(value.name) != edge.producer
+        if self.proposal is None or self.proposal[:2] != (first, second):
+            self.proposal = first, second, first._joined_by(second, feeds_it=not siblings)
+        producer, consumer = graph.nodes[edge.producer], graph.nodes[edge.consumer]
+        return Candidate(graph, producer, consumer, value, siblings, *self.proposal, self.options.limits, self.cost)
+
+    def judge(self, candidate: Candidate, rules: Iterable[Rule], forced: bool) -> Rejection | None:
+        """A limit is reported ahead of a policy, so that what is called policy can really be forced."""
+        for rule in rules:
+            rejection = rule(candidate)
+            if rejection is not None and not isinstance(rejection, Rejection):
+                raise InputTypeError(
+                    f"The rule {getattr(rule, '__name__', rule)} returned {rejection!r}.",
+                    "Return None to allow the merge, or vl.Rejection(code, reason) to refuse it.",
+                )
+            if rejection is None or (forced and rejection.category == "policy"):
+                continue
+            moot = rejection.code in (codes.FUSION_OFF, *codes.VYRE) or candidate.merged._obstacle
+            if rejection.category != "policy" or moot:
+                return rejection
+            return unbuildable(candidate.merged, candidate.limits) or rejection
+        return unbuildable(candidate.merged, candidate.limits)
+
+    def joins(self, pairs: Iterable[Pair], a: int, b: int) -> Pair | None:
+        return next((pair for pair in pairs if {self.owner[pair[0]], self.owner[pair[1]]} == {a, b}), None)
+
+    def forbidden(self, a: int, b: int) -> Rejection | None:
+        if (pair := self.joins(self.options.forbid, a, b)) is None:
+            return None
+        first, second = (self.graph.nodes[position].name for position in pair)
+        return Rejection(codes.FORBIDDEN, f"{first} and {second} may not share a kernel.")
+
+    def cycle(self, a: int, b: int) -> Rejection | None:
+        if (third := self.clusters.between(a, b)) is None:
+            return None
+        name = self.graph.nodes[max(self.clusters.members[third])].name
+        return Rejection(codes.DEPENDENCY_CYCLE, f"The kernel of {name} must run between the two.")
+
+    def accept_in_order(self) -> None:
+        """As vyre does. It knows no limits, so a group that passes one is grown again, with them."""
+        graph, accepted = self.graph, []
+        for edge in graph.edges:
+            a, b = self.owner[edge.producer], self.owner[edge.consumer]
+            nodes = graph.nodes[edge.producer], graph.nodes[edge.consumer]
+            rejection = pair_rejection(graph, *nodes, graph.values[edge.value].name)
+            if rejection := rejection or (None if a == b else self.forbidden(a, b) or self.cycle(a, b)):
+                self.refusals[edge] = rejection
+                continue
+            accepted.append(edge)
+            if a != b:
+                self.clusters.merge(a, b)
+        members, limits = self.clusters.members, self.options.limits
+        too_large = {part for part in members if len(members[part]) > 1 and unbuildable(self.group(part), limits)}
+        if too_large:
+            parts = [self.owner[edge.producer] for edge in accepted]
+            self.start_over()
+            for edge, part in zip(accepted, parts, strict=True):
+                if part not in too_large and self.owner[edge.producer] != self.owner[edge.consumer]:
+                    self.clusters.merge(self.owner[edge.producer], self.owner[edge.consumer])
+            self.settle(accepted[::-1], rules=())
+
+    def adopt(self, partition: Sequence[Sequence[int]]) -> None:
+        """The nodes of a part come in order, so a valid partition never meets a cycle on the way."""
+        self.refusals = dict.fromkeys(self.graph.edges, Rejection(codes.PARTITIONED))
+        for first, *others in partition:
+            rejection = None
+            for node in others:
+                a, b = self.owner[first], self.owner[node]
+                if rejection := self.forbidden(a, b) or self.cycle(a, b):
+                    break
+                self.clusters.merge(a, b)
+            if others and not rejection:
+                rejection = unbuildable(self.group(self.owner[first]), self.options.limits)
+            if rejection:
+                names = ", ".join(self.graph.nodes[node].name for node in (first, *others[:7]))
+                cause = f"The part with {names} cannot be one kernel. {rejection.code}: {rejection.reason}"
+                raise InputError(cause, rejection.fix)

@@ -1,0 +1,78 @@
+"""A plan in the JSON form of RunMat's fusion snapshots."""
+
+from __future__ import annotations
+
+import copy
+import itertools
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import xxhash
+
+from vyrelab.errors import VyrelabError
+from vyrelab.fusion.cost import checked
+from vyrelab.fusion.groups import Group
+from vyrelab.render import shown_as
+
+if TYPE_CHECKING:
+    from vyrelab.fusion.plan import Plan
+
+Rows = list[dict[str, Any]]
+
+
+@dataclass(frozen=True, repr=False)
+class Snapshot:
+    """Four lists of plain dicts. A group whose program cannot run has no WGSL, and so no `sourceHash`.
+
+    >>> import numpy as np, vyrelab as vl
+    >>> vl.plan_fusion(vl.trace(lambda x: np.exp(-x), np.ones(3, np.float32))).snapshot().nodes[0]["label"]
+    'ElementwiseChain span=[0..1] nodes=2'
+    """
+
+    nodes: Rows
+    shaders: Rows
+    decisions: Rows
+    edges: Rows
+
+    def to_dict(self) -> dict[str, Rows]:
+        return copy.deepcopy(vars(self))
+
+    def __repr__(self) -> str:
+        return f"<Snapshot: {', '.join(f'{len(rows)} {name}' for name, rows in vars(self).items())}>"
+
+    _repr_mimebundle_ = shown_as("snapshot")
+
+
+def take_snapshot(plan: Plan) -> Snapshot:
+    ids = [f"group-{k}" for k in range(len(plan.groups))]
+    limits = f"storage_buffers<={plan.limits.storage_buffers} workgroup_bytes<={plan.limits.workgroup_bytes}"
+    snapshot, cost = Snapshot([], [], [], []), checked(plan._options.cost)
+    for name, group in zip(ids, plan.groups, strict=True):
+        kind, span = group.kind, f"span=[{group.positions[0]}..{group.positions[-1]}]"
+        label, size = f"{kind} {span} nodes={len(group)}", list(group.program.workgroup_size)
+        costs = f"bytes={group.bytes} dispatches={group.dispatch_count} predicted_ms={cost(group):.3g}"
+        snapshot.nodes.append({"id": name, "kind": kind, "label": label, "shape": _shape(group), "residency": "gpu"})
+        snapshot.shaders.append({"name": name, "stage": kind, "workgroupSize": size, "sourceHash": _hash(group)})
+        reason = f"kernel={kind} {span}"
+        snapshot.decisions.append({"nodeId": name, "fused": True, "reason": reason, "thresholds": f"{limits} {costs}"})
+    snapshot.edges.extend({"from": a, "to": b, "reason": "program-order"} for a, b in itertools.pairwise(ids))
+    flows = {(plan._group_ids[edge.producer], plan._group_ids[edge.consumer]) for edge in plan._refusals}
+    snapshot.edges.extend({"from": ids[a], "to": ids[b], "reason": "dataflow"} for a, b in sorted(flows))
+    for edge, rejection in plan._refusals.items():
+        pair = f"{plan.graph.nodes[edge.producer].name} -> {plan.graph.nodes[edge.consumer].name}"
+        reason, name = f"{rejection.code}: {pair}: {rejection.reason}", ids[plan._group_ids[edge.consumer]]
+        snapshot.decisions.append({"nodeId": name, "fused": False, "reason": reason, "thresholds": limits})
+    return snapshot
+
+
+def _shape(group: Group) -> list[int]:
+    results = [value for node in group.nodes for value in node.outputs.values()]
+    shape = group._graph._values[results[-1]].shape if results else None
+    return [] if shape is None else [extent or 0 for extent in shape] or [1, 1]
+
+
+def _hash(group: Group) -> str | None:
+    try:
+        return xxhash.xxh3_64_hexdigest(group.wgsl.encode())
+    except VyrelabError:
+        return None

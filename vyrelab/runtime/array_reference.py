@@ -1,0 +1,98 @@
+"""The reference meaning of an array operation: NumPy on whole arrays, with none of the lowering's cleverness."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+from numpy.typing import NDArray
+
+from vyrelab.codegen.points import out_of_range
+from vyrelab.ir import program as ir
+from vyrelab.ir.array_op import ArrayOp, Operand, operand_name
+from vyrelab.ir.evaluate import apply
+from vyrelab.ir.index import axis, row_major_strides, total
+from vyrelab.ir.operators import OPERATORS
+from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.ir.walk import children
+from vyrelab.runtime.interpreter import failed
+
+Array = NDArray[Any]
+
+
+def evaluate(op: ArrayOp, inputs: Mapping[str, Array], source: ir.Source | None = None) -> Array:
+    """Flat arrays in, by buffer name, and a new flat array out. Floats are accumulated in float64."""
+    dtype = NUMPY_TYPES[op.dtype]
+    if not op.size:
+        return np.zeros(op.result_count, dtype)
+    shape, axes = _squeezed(op)
+    operands: dict[str, Array] = {}
+    for position, operand in enumerate(op.operands):
+        operands[operand_name(position)] = _operand(operand, shape, inputs, operands, source)
+    wide = np.float64 if op.dtype == "f32" else dtype
+    with np.errstate(all="ignore"):
+        if op.reducer == "add" and op.kind in ("reduce", "matmul") and op.body == _PRODUCT:
+            result = _contract(operands["a0"].astype(wide), operands["a1"].astype(wide), shape, axes)
+        else:
+            result = np.broadcast_to(_expression(op.body, operands), shape)
+            combine: Any = OPERATORS[op.reducer].numpy
+            if op.kind == "scan":
+                moved = np.moveaxis(result, axes, range(-len(axes), 0))
+                scanned = combine.accumulate(moved.reshape(op.row_count, -1), axis=1, dtype=wide)
+                result = np.moveaxis(scanned.reshape(moved.shape), range(-len(axes), 0), axes)
+            elif op.kind != "map":
+                result = combine.reduce(result, axis=axes, dtype=wide)
+        result = np.array(result, dtype, order="C")
+        return (_expression(op.finish, {"a0": result}) if op.finish else result).reshape(-1)
+
+
+_PRODUCT = ir.Binop("mul", ir.Var("a0"), ir.Var("a1"))
+
+
+def _squeezed(op: ArrayOp) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    kept = [k for k, extent in enumerate(op.shape) if extent != 1]
+    return tuple(op.shape[k] for k in kept), tuple(n for n, k in enumerate(kept) if k in op.axes)
+
+
+def _expression(expr: ir.Expr, operands: Mapping[str, Array]) -> Array:
+    if isinstance(expr, ir.Var):
+        return operands[expr.name]
+    return apply(expr, [_expression(child, operands) for child in children(expr)])
+
+
+def _operand(
+    operand: Operand,
+    shape: tuple[int, ...],
+    inputs: Mapping[str, Array],
+    earlier: Mapping[str, Array],
+    source: ir.Source | None,
+) -> Array:
+    """The operand over the domain, with extent 1 along the axes that it ignores."""
+    names = [f"axis{k}" for k in range(len(shape))]
+    strides = row_major_strides(shape)
+    index = operand.index.substitute(i=total(axis(n, e) * s for n, e, s in zip(names, shape, strides, strict=True)))
+    if operand.buffer and not operand.gathered and not index.depth:
+        array, steps = np.ascontiguousarray(inputs[operand.buffer]), {term.name: k for k, term in index.terms}
+        extents = [index.axes.get(name, 1) for name in names]
+        byte_strides = [steps.get(name, 0) * array.itemsize for name in names]
+        return as_strided(array[index.constant :], extents, byte_strides, writeable=False)
+    positions = dict(zip(names, np.indices(shape, sparse=True), strict=True))
+    for name, extent in operand.picks.items():
+        given = earlier[name].astype(np.int64)
+        if ((given < -extent) | (given >= extent)).any():
+            raise failed(ir.Require(ir.Lit("bool", False), out_of_range(extent), source=source))
+        positions[name] = given % extent
+    flat = np.array(index.evaluate(lambda term: positions[term.name]), ndmin=len(shape))
+    return np.asarray(inputs[operand.buffer][flat] if operand.buffer else flat.astype(NUMPY_TYPES[operand.dtype]))
+
+
+def _contract(left: Array, right: Array, shape: tuple[int, ...], axes: tuple[int, ...]) -> Array:
+    """A sum of products, without ever holding the products."""
+    arguments: list[Any] = []
+    varying = np.broadcast_shapes(left.shape, right.shape)
+    left = np.broadcast_to(left, [shape[k] if varying[k] == 1 else n for k, n in enumerate(left.shape)])
+    for array in (left, right):
+        arguments += [array.squeeze(), [k for k, extent in enumerate(array.shape) if extent != 1]]
+    return np.einsum(*arguments, [k for k in range(len(shape)) if k not in axes], optimize=True)
