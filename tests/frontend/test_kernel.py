@@ -174,7 +174,7 @@ def test_each_library_function_keeps_its_meaning(define, module, least):
         call = f"{module.__name__}.{name}({', '.join(['x[0]', 'x[1]'][:count])})"
         compiled = kernel(define(f"out[0] = {call}", f"x: k.Read[{NAMES[dtype]}], out: k.Write[k.f32]"))
         found = run(compiled, REFERENCE, x, np.zeros(1, np.float32))[1][0]
-        assert found == pytest.approx(float(function(*x[:count].tolist())), rel=1e-5), call
+        assert found == pytest.approx(float(function(*(x.tolist() if module is math else x)[:count])), rel=1e-5), call
 
 
 def random_lines(rng, depth, in_loop):

@@ -99,7 +99,7 @@ class KernelFunction:
         return self._program(tuple(map(self._sized, self._parameters, shapes)))
 
     def __call__(self, *arrays: Any, grid: Counts | None = None) -> Any:
-        """Run on an array for every parameter, writing into the outputs. `grid` counts workgroups.
+        """In a traced function, run on an array for every parameter, outputs too. `grid` counts workgroups.
 
         By default there is an invocation for each element of the largest array, rounded up to whole workgroups.
         """
