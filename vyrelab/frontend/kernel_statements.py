@@ -137,7 +137,8 @@ class _Compiler(CallCompiler):
                     raise InputError("This value is computed and then dropped.", "Assign it, or store it in an array.")
             case ast.Assign(targets, value):
                 found = self.evaluate(value)
-                found = self.held(found, copy=True) if len(targets) > 1 or isinstance(found, tuple) else found
+                if len(targets) > 1 or (isinstance(found, tuple) and not _independent(targets[0], value)):
+                    found = self.held(found, copy=True)
                 for target in targets:
                     self.assign(target, found)
             case ast.AnnAssign(target, annotation, ast.expr() as value):
@@ -305,6 +306,12 @@ def _trip_count(start: Number, stop: Number, step: Number) -> ir.Expr:
     if step.dtype == "i32":
         backwards = numbers.select(numbers.binary("lt", step, 0), rising(stop, start, numbers.unary("neg", step)), 0)
     return numbers.select(numbers.binary("gt", step, 0), rising(start, stop, step), backwards).expr
+
+
+def _independent(target: ast.expr, value: ast.expr) -> bool:
+    """Whether `a, b = ...` can assign its names one after another."""
+    read = {node.id for node in ast.walk(value) if isinstance(node, ast.Name)}
+    return isinstance(target, ast.Tuple) and all(isinstance(n, ast.Name) and n.id not in read for n in target.elts)
 
 
 def _jumps(nodes: Sequence[ast.stmt]) -> Iterator[type]:

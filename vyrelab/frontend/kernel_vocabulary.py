@@ -90,7 +90,7 @@ class Read(Array[T]):
 
 
 class Write(Array[T]):
-    """An output that starts as zeros."""
+    """An output."""
 
     _access = "write"
 
