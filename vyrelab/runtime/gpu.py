@@ -6,6 +6,7 @@ import os
 import signal
 import struct
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -24,6 +25,7 @@ from vyrelab.runtime.commands import Clear, Command, Copy, Dispatch, Pipeline
 
 TRANSFER_BYTES = 32 << 20  # transfers go in pieces, so that staging memory stays small
 SMALL_TRANSFER_BYTES = 64 << 10
+SPIN_SECONDS = 0.02
 STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
 STAGING = wgpu.BufferUsage.MAP_READ | wgpu.BufferUsage.COPY_DST
 
@@ -187,6 +189,10 @@ class Gpu:
         with _interrupts_deferred():  # the promise owns a C callback, and must outlive an interrupted wait
             promise = staging.map_async("READ_NOSYNC", 0, into.size)
             self._promises.append((promise, staging))
+            # Waking a thread takes longer than most kernels do, so a short wait spins. Polling runs the callback here.
+            deadline = time.perf_counter() + (0 if self.software else SPIN_SECONDS)
+            while not promise._thread_event.is_set() and time.perf_counter() < deadline:
+                lib.wgpuDevicePoll(self.handle._internal, False, ffi.NULL)
         promise.sync_wait()
         into[:] = np.frombuffer(staging.read_mapped(0, into.size, copy=False), np.uint8)
         staging.unmap()
