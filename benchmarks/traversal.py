@@ -143,19 +143,20 @@ def with_vyrelab(work: Work, chosen: Device) -> tuple[dict[str, float], list[int
     clear_caches()
     for scale in 4, 13:  # compile the shaders first, on graphs that share only their kinds with this one
         Work(kronecker_graph(scale, kinds=len(work.graph.kinds)), 1, work.allow_mask).search(0, device=chosen)
-    row = {"first call": timed(lambda: search(work.sources[0]))[0]}
-    samples, checksums = [], []
-    for at, source in enumerate(work.sources):
-        if at % 4 == 0:
-            warm_up(chosen, partial(search, source))
-        wall = np.median([timed(partial(search, source))[0] for _ in range(3)])
-        result = search(source)
-        on_device = np.median([device_ms(result._query, chosen) for _ in range(3)])
-        downloaded, levels = timed(lambda source=source: search(source).levels)
-        samples.append((result.iterations, on_device, 1e3 * on_device / result.iterations, wall, downloaded))
-        checksums.append(zlib.crc32(levels))
-    names = "levels", "device", "us a level", "wall", "with download"
-    return dict(zip(names, np.median(samples, axis=0), strict=True)) | row, checksums
+    first_call, _ = timed(lambda: search(work.sources[0]))
+
+    def each_source(measure_ms: Callable[[int], float]) -> np.ndarray:
+        warm_up(chosen, partial(search, work.sources[0]))
+        return np.array([np.median([measure_ms(source) for _ in range(3)]) for source in work.sources])
+
+    wall = each_source(lambda source: timed(partial(search, source))[0])
+    queries = {source: search(source)._query for source in work.sources}
+    on_device = each_source(lambda source: device_ms(queries[source], chosen))
+    downloaded = each_source(lambda source: timed(lambda: search(source).levels)[0])
+    steps, checksums = zip(*((r.iterations, zlib.crc32(r.levels)) for r in map(search, work.sources)), strict=True)
+    columns = {"levels": steps, "device": on_device, "us a level": 1e3 * on_device / steps, "wall": wall}
+    columns |= {"with download": downloaded, "first call": first_call}
+    return {name: np.median(values) for name, values in columns.items()}, list(checksums)
 
 
 def time_batch(work: Work, chosen: Device, count: int) -> str:
@@ -231,6 +232,7 @@ def main() -> None:
                     raise SystemExit(f"{name}: the levels differ from those of {peer}")
                 row[peer] = np.median([ms for ms, _ in timings])
         rows[name] = {"nodes": work.graph.node_count, "arcs": work.graph.edge_count} | row
+        print(f"{name}: {row['wall']:.3f} ms, and the levels are right", flush=True)
     print(pd.DataFrame.from_dict(rows, orient="index").to_string(float_format="{:.3f}".format, na_rep="-"))
 
 

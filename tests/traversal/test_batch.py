@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from tests.traversal.searches import TUNED, random_edges, random_filters, random_options, some_nodes
-from vyrelab.errors import InputError, InputTypeError, LimitError, OutOfRangeError, UnknownNameError
+from vyrelab.errors import DeviceMemoryError, InputError, InputTypeError, LimitError, OutOfRangeError, UnknownNameError
 from vyrelab.ir.limits import Limits
 from vyrelab.runtime import devices
 from vyrelab.traversal import batch as batches
@@ -69,6 +69,20 @@ def test_chunks_shrink_to_fit_the_device(adapter):
     np.testing.assert_array_equal(bfs_batch(graph, range(40), True, device=small).levels, expected[:40])
     too_many_nodes = uniform_graph(20_000, 10)
     assert bfs_batch(too_many_nodes, [0, 1], device=small).reached_counts.tolist() == [1, 1]
+
+
+@pytest.mark.parametrize(("most_bytes", "count"), [(400_000, 600), (200_000, 3)])
+def test_chunks_shrink_when_memory_runs_out(adapter, monkeypatch, most_bytes, count):
+    graph, buffer = uniform_graph(15_000, 6000), adapter._gpu.buffer
+
+    def scarce(nbytes):
+        if nbytes > most_bytes:
+            raise DeviceMemoryError("The device is full.", "Free some of it.")
+        return buffer(nbytes)
+
+    monkeypatch.setattr(adapter._gpu, "buffer", scarce)
+    expected = bfs_batch(graph, range(count), device="reference").to_frame()
+    assert bfs_batch(graph, range(count), device=adapter).to_frame().equals(expected)
 
 
 def test_deep_queries_finish_one_by_one(device):

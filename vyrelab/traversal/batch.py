@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from vyrelab.errors import InputError, InputTypeError, LimitError, OutOfRangeError
+from vyrelab.errors import DeviceMemoryError, InputError, InputTypeError, LimitError, OutOfRangeError
 from vyrelab.runtime.devices import Device, DeviceLike, device_for
 from vyrelab.traversal import cluster
 from vyrelab.traversal.bfs import search
@@ -21,7 +21,7 @@ from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import Levels, Query, parse
 from vyrelab.traversal.resident import too_large
 from vyrelab.traversal.results import BfsResult, counted, no_levels_error, read_only
-from vyrelab.traversal.sweep import Sweep, capacity
+from vyrelab.traversal.sweep import FEWEST_QUERIES, Sweep, capacity
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -227,7 +227,7 @@ def _run(shared: Query, queries: Queries, device: DeviceLike, client: Any, progr
     with bar, closing(parts):
         for first, part in parts:
             answers.set_part(first, part)
-            bar.update(len(part.summary))
+            bar.update(len(part.summary) - len(part.unfinished))
     return answers
 
 
@@ -235,18 +235,22 @@ def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) ->
     """The answers in this process, as they come: parts, each with the position of its first query."""
     chosen = device_for(device, partial(too_large, shared.graph))
     if not len(queries):
-        nothing = Answers.empty(shared, 0, table)
-        nothing.ran_on(chosen)
-        yield 0, nothing
+        yield 0, Answers.empty(shared, 0, table, chosen)
+    if chosen.kind == "reference":
+        device = chosen  # so that a graph too large for the default device is warned of once
     sweeps = chosen.kind != "reference" and shared.strategy in ("auto", "pull")
-    step = capacity(shared, table, chosen.limits) if sweeps else 0
-    for first in range(0, len(queries), step or 1):
-        part, left = queries.part(first, step or 1), [0]
+    first, step = 0, capacity(shared, table, chosen.limits) if sweeps else 0
+    while first < len(queries):
+        part, singles = queries.part(first, step or 1), [0]
         if step:
-            answers, left = Sweep(shared, part, table, chosen).run(may_give_up=shared.strategy == "auto")
-        else:
-            answers = Answers.empty(shared, 1, table)
-        for index in left:
+            try:
+                answers = Sweep(shared, part, table, chosen).run(may_give_up=shared.strategy == "auto")
+            except DeviceMemoryError:  # a device does not say how much memory it has
+                step = len(part) // 2 if len(part) > FEWEST_QUERIES else 0
+                continue
+            singles = answers.unfinished
+            yield first, answers
+        for index in singles:
             query = part.one(shared, index)
-            answers.set_one(index, query, search(query, chosen if chosen.kind == "reference" else device))
-        yield first, answers
+            yield first + index, Answers.of_one(query, search(query, device), table)
+        first += len(part)

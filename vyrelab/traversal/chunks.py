@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -46,31 +46,30 @@ class Answers:
     summary: NDArray[np.void]
     table: NDArray[Any] | None
     devices: list[Device]
+    unfinished: list[int] = field(default_factory=list)  # rows that later answers will replace
 
     @classmethod
-    def empty(cls, shared: Query, count: int, table: Table) -> Answers:
+    def empty(cls, shared: Query, count: int, table: Table, *devices: Device) -> Answers:
         fields = [("reached", np.int64), ("distance_sum", np.int64), ("iterations", np.int64), ("converged", bool)]
         shape = count, column_count(shared)
         cells = None if table is None else np.empty(shape, np.int32 if table == "levels" else bool)
-        return cls(np.zeros(count, fields), cells, [])
+        return cls(np.zeros(count, fields), cells, list(devices))
 
-    def set_one(self, index: int, query: Query, outcome: Outcome) -> None:
-        sizes = outcome.frontiers
-        self.summary[index] = sizes.sum(), sizes @ np.arange(len(sizes)), len(outcome.strategies), outcome.converged
-        if self.table is not None:
+    @classmethod
+    def of_one(cls, query: Query, outcome: Outcome, table: Table) -> Answers:
+        answers, sizes = cls.empty(query, 1, table, outcome.device), outcome.frontiers
+        answers.summary[0] = sizes.sum(), sizes @ np.arange(len(sizes)), len(outcome.strategies), outcome.converged
+        if answers.table is not None:
             levels = outcome.levels()[query.targets if len(query.targets) else slice(None)]
-            self.table[index] = levels >= 0 if self.table.dtype == bool else levels
-        self.ran_on(outcome.device)
+            answers.table[0] = levels >= 0 if table == "reached" else levels
+        return answers
 
     def set_part(self, first: int, part: Answers) -> None:
         rows = slice(first, first + len(part.summary))
         self.summary[rows] = part.summary
         if self.table is not None:
             self.table[rows] = part.table
-        self.ran_on(*part.devices)
-
-    def ran_on(self, *devices: Device) -> None:
-        self.devices += [device for device in devices if device not in self.devices]
+        self.devices += [device for device in part.devices if device not in self.devices]
 
 
 def column_count(shared: Query) -> int:

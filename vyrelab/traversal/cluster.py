@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -36,7 +36,7 @@ def spread(
     graph = _send(client, shared.original)
     workers = sorted(client.nthreads())
     options = {name: value for name, value in vars(shared).items() if name != "original"}
-    wanted = device.name if isinstance(device, Device) else device
+    wanted = _described(device) if isinstance(device, Device) else device
     step = min(MOST_QUERIES, -(-len(queries) // max(1, len(workers))))
     job = _Job(answer, options, table, wanted, workers)
     futures = [
@@ -59,24 +59,36 @@ def _send(client: Any, graph: CsrGraph) -> Any:
     return sent[client.id]
 
 
+@dataclass(frozen=True, eq=False)
 class _Job:
     """What a worker runs for each chunk."""
 
-    def __init__(
-        self, answer: Answer, options: dict[str, Any], table: Table, device: str | int | None, workers: list[str]
-    ) -> None:
-        self._answer, self._options, self._table, self._device, self._workers = answer, options, table, device, workers
+    answer: Answer
+    options: dict[str, Any]
+    table: Table
+    device: DeviceLike
+    workers: list[str]
 
     def __call__(self, graph: CsrGraph, first: int, queries: Queries) -> list[tuple[int, Answers]]:
+        parts = list(self.answer(Query(graph, **self.options), queries, self.table, self._local_device()))
+        for _, part in parts:
+            part.devices = [_described(each) for each in part.devices]
+        return [(first + at, part) for at, part in parts]
+
+    def _local_device(self) -> DeviceLike:
         import distributed
 
-        device: DeviceLike = self._device
-        if device is None and not os.environ.get("VYRELAB_DEVICE"):
-            device = own_gpu(devices(), distributed.get_worker().address, self._workers)
-        parts = list(self._answer(Query(graph, **self._options), queries, self._table, device))
-        for _, part in parts:  # an adapter cannot leave its process, but its description can
-            part.devices = [replace(each, _adapter=None) for each in part.devices]
-        return [(first + at, part) for at, part in parts]
+        wanted = self.device
+        if isinstance(wanted, Device) and wanted.kind != "reference":
+            return next((each for each in devices() if str(each) == str(wanted)), wanted.name)
+        if wanted is None and not os.environ.get("VYRELAB_DEVICE"):
+            return own_gpu(devices(), distributed.get_worker().address, self.workers)
+        return wanted
+
+
+def _described(device: Device) -> Device:
+    """An adapter cannot leave its process, but its description can."""
+    return replace(device, _adapter=None)
 
 
 def own_gpu(found: list[Device], address: str, workers: list[str]) -> Device | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -163,7 +164,9 @@ class BfsResult:
 
     @cached_property
     def _levels(self) -> Levels:
-        return read_only(self._outcome.levels())
+        levels = read_only(self._outcome.levels())
+        self._outcome = replace(self._outcome, levels=lambda: levels)  # which lets go of the device's copy
+        return levels
 
     def _by_level(self) -> NDArray[np.intp]:
         nodes = np.flatnonzero(self.reached)

@@ -15,6 +15,7 @@ from vyrelab.traversal.chunks import Answers, Queries, Table, column_count
 from vyrelab.traversal.query import Query
 from vyrelab.traversal.resident import SPAN, WORKGROUPS, bit_words, grid_over, resident, source
 
+FEWEST_QUERIES = 128  # that a row has room for
 MOST_QUERIES = 1024
 _ROW_BYTES = 1 << 30  # of `seen`; with the two arrays like it, that still fits a modest GPU
 _COUNTER_WORDS = 2 * MOST_QUERIES
@@ -38,12 +39,11 @@ class Sweep:
         self._graph = resident(self._gpu, shared.opposite)
         self._words = max(4, 1 << (-(-len(queries) // 32) - 1).bit_length())
 
-    def run(self, may_give_up: bool) -> tuple[Answers, list[int]]:
-        """The answers, and the queries that it gave up on because single searches would now be faster."""
+    def run(self, may_give_up: bool) -> Answers:
+        """Giving up leaves the deep queries unfinished, once single searches would be faster for them."""
         shared, gpu, graph, count = self._shared, self._gpu, self._graph, len(self._queries)
         commands, level_commands, state, seen, table = self._prepare()
-        answers = Answers.empty(shared, count, self._table)
-        answers.ran_on(self._device)
+        answers = Answers.empty(shared, count, self._table, self._device)
         summary, live, level = answers.summary, np.ones(count, bool), 0
         header = np.zeros(36, np.uint32)
         while live.any() and not (may_give_up and self._is_slower(level, int(live.sum()))):
@@ -65,7 +65,8 @@ class Sweep:
         elif answers.table is not None:
             rows = gpu.read(seen, np.uint8, 4 * self._words * graph.node_count).reshape(-1, 4 * self._words)
             answers.table[:] = np.unpackbits(rows.T.copy(), axis=0, count=count, bitorder="little")
-        return answers, np.flatnonzero(live).tolist()
+        answers.unfinished = np.flatnonzero(live).tolist()
+        return answers
 
     def _is_slower(self, level: int, live: int) -> bool:
         """On a deep graph, a level of a sweep costs as much as many narrow ones: a round trip and a full pass."""

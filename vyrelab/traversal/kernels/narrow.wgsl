@@ -58,7 +58,6 @@ fn settle(slot: u32, node_count: u32, level: u32) -> u32 {
     let node = nodes[slot];
     let start = offsets[node];
     var end = offsets[node + 1u];
-    levels[node] = level;
     if HAS_TARGETS && is_marked(WANTED, node) {
         if atomicAdd(&hits, 1u) + 1u == state.query.target_count { atomicStore(&stop, 1u); }
     }
@@ -73,6 +72,7 @@ fn settle(slot: u32, node_count: u32, level: u32) -> u32 {
         }
         for (var quad = 0u; quad < further; quad++) { quads[at + quad] = quad_of(start + 4u * quad + 4u, end); }
     }
+    levels[node] = level; // last, so that it holds up no load
     return end - start;
 }
 
