@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import inspect
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -46,7 +47,7 @@ def jit(fn: Callable[..., Any] | None = None, /, *, device: devices.DeviceLike =
         return functools.partial(jit, device=device, **options)
     if not callable(fn):
         raise InputTypeError(f"Expected a function, got {type(fn).__name__}.", "Write vl.jit(fn), then call that.")
-    if unknown := set(options).difference(("rules", "cost", "limits", "forbid", "force", "partition")):
+    if unknown := set(options).difference(list(inspect.signature(plan_fusion).parameters)[1:]):
         raise InputTypeError(f"jit has no option {unknown.pop()}=.", "Use device=, or an option of vl.plan_fusion.")
     return Jitted(fn, device, options)
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
-from vyrelab.codegen.tiles import MATMUL_EDGE, SCAN_CHUNK, Tile, choose_tile
+from vyrelab.codegen.tiles import MATMUL_EDGE, SCAN_CHUNK, THREADS, Tile, choose_tile
 from vyrelab.ir.array_op import ArrayOp, Operand
 from vyrelab.ir.graph import Node
 from vyrelab.ir.index import Index, axis
@@ -74,6 +74,7 @@ class Footprint:
 
     anchor: ArrayOp | None
     size: int
+    threads: int
     reads: Mapping[str, Read] = field(default_factory=dict)
     stored: tuple[tuple[str, int], ...] = ()
     instances: int = 0  # copies of an operation in the code of one point
@@ -85,14 +86,15 @@ class Footprint:
     latest: frozenset[Demand] = frozenset()  # where the node that was added last is computed
 
     @staticmethod
-    def frame_of(nodes: Sequence[Node]) -> Footprint:
+    def frame_of(nodes: Sequence[Node], threads: int) -> Footprint:
         """The empty footprint to add `nodes` to, last first."""
         anchor = next((op for op in map(operation, reversed(nodes)) if op.kind != "map"), None)
-        return Footprint(anchor, (anchor or operation(nodes[-1])).size)
+        threads = THREADS if anchor and anchor.kind == "matmul" else threads  # its tile has one shape
+        return Footprint(anchor, (anchor or operation(nodes[-1])).size, threads)
 
     @staticmethod
-    def of(nodes: Sequence[Node], stored: Container[str]) -> Footprint | Obstacle:
-        footprint = Footprint.frame_of(nodes)
+    def of(nodes: Sequence[Node], stored: Container[str], threads: int) -> Footprint | Obstacle:
+        footprint = Footprint.frame_of(nodes, threads)
         for node in reversed(nodes):
             extended = footprint.preceded_by(node, result_of(node) in stored)
             if isinstance(extended, Obstacle):
@@ -122,6 +124,7 @@ class Footprint:
         return Footprint(
             self.anchor,
             self.size,
+            self.threads,
             reads,
             self.stored + ((name, op.result_count),) * is_stored,
             instances,
@@ -187,7 +190,7 @@ class Footprint:
     def tile(self) -> Tile | None:
         if self.anchor is None or self.anchor.kind != "reduce" or not self.size:
             return None
-        return choose_tile(self.anchor.row_count, self.anchor.row_length, self.by_column)
+        return choose_tile(self.anchor.row_count, self.anchor.row_length, self.by_column, self.threads)
 
     @property
     def is_split(self) -> bool:

@@ -93,10 +93,10 @@ class Site:
 class Group:
     """The array operations of one kernel, and when each is computed and stored."""
 
-    def __init__(self, nodes: Sequence[Node], stored: Container[str]) -> None:
+    def __init__(self, nodes: Sequence[Node], stored: Container[str], threads: int) -> None:
         self.nodes = nodes
         self.demands: dict[str, list[Demand]] = {}
-        footprint = Footprint.frame_of(nodes)
+        footprint = Footprint.frame_of(nodes, threads)
         for node in reversed(nodes):
             extended = footprint.preceded_by(node, result_of(node) in stored)
             assert not isinstance(extended, Obstacle), extended

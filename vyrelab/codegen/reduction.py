@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from vyrelab.codegen.build import Lanes, add, below, mul, over_lanes, unused_name
 from vyrelab.codegen.footprint import Demand, operation, result_of
 from vyrelab.codegen.points import Group, Points, Site, Span, adjacent, interleaved, single
-from vyrelab.codegen.tiles import THREADS, UNROLL, Tile, choose_tile
+from vyrelab.codegen.tiles import UNROLL, Tile, choose_tile
 from vyrelab.ir import program as ir
 from vyrelab.ir.array_op import ArrayOp, operand_name
 from vyrelab.ir.graph import Node
@@ -51,7 +51,7 @@ def _split_sweep(group: Group, tile: Tile, sweep: int) -> Iterator[tuple[int, ir
     if not partials:
         return
     by_column = tile.by_column and tile.rows >= 4096  # fewer rows would leave most of the device idle
-    rows = _Rows(group, choose_tile(tile.rows, tile.splits, by_column, may_split=False))
+    rows = _Rows(group, choose_tile(tile.rows, tile.splits, by_column, tile.threads, may_split=False))
     for node, name in partials:
         accumulator = rows.accumulator(node)
         for sites in rows.steps():
@@ -85,7 +85,7 @@ class _Rows:
         self.group, self.tile, self.points = group, tile, Points(group)
         writer = self.writer = self.points.writer
         fast = tile.across if tile.by_column else tile.along
-        low, high = self._digits(ir.LocalId(0), fast, THREADS)
+        low, high = self._digits(ir.LocalId(0), fast, tile.threads)
         across, along = (low, high) if tile.by_column else (high, low)
         self.across, self.along = writer.let("across", across), writer.let("along", along)
         self.is_leader = below(self.along, 1) if tile.along > 1 else None
@@ -102,7 +102,7 @@ class _Rows:
 
     @property
     def dispatch(self) -> tuple[int, ir.Body]:
-        return self.tile.row_blocks * self.tile.splits * THREADS, self.writer.body
+        return self.tile.row_blocks * self.tile.splits * self.tile.threads, self.writer.body
 
     @staticmethod
     def _digits(value: ir.Expr, base: int, count: int) -> tuple[ir.Expr, ir.Expr]:
@@ -174,6 +174,8 @@ class _Rows:
             loads: list[ir.Expr] = [
                 ir.Load(shared, add(first, k * distance * stride), wide, True) for k in range(count)
             ]
+            if count > 4:  # in short lines
+                loads = [writer.let("four", _pairwise(op.reducer, loads[k : k + 4])) for k in range(0, count, 4)]
             return _pairwise(op.reducer, loads)
 
         if self._shared_in_use:
@@ -190,7 +192,7 @@ class _Rows:
         return Lanes(writer.let(f"{result_of(node)}_total", total), wide)
 
     def _shared(self, dtype: str) -> str:
-        count = THREADS * (LANES if self.tile.by_column else 1)
+        count = self.tile.threads * (LANES if self.tile.by_column else 1)
         wanted = dtype, count, "workgroup"
         for buffer in self.group.buffers.values():
             if (buffer.dtype, buffer.count, buffer.access) == wanted:

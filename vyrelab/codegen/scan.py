@@ -6,7 +6,7 @@ from vyrelab.codegen.build import Lanes, add, below, mul, unused_name
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Group, Points, Site, Span, single
 from vyrelab.codegen.reduction import neutral
-from vyrelab.codegen.tiles import SCAN_CHUNK, THREADS, ceil_div
+from vyrelab.codegen.tiles import SCAN_CHUNK, ceil_div
 from vyrelab.ir import program as ir
 from vyrelab.ir.index import Index, axis
 
@@ -15,7 +15,7 @@ def lower_scan(group: Group) -> list[tuple[int, ir.Body]]:
     node = next(node for node in group.nodes if operation(node).kind == "scan")
     lengths, by_column = group.footprint.scan_lengths, group.footprint.by_column
     op, name = operation(node), result_of(node)
-    rows, top = op.row_count, len(lengths) - 1
+    rows, top, threads = op.row_count, len(lengths) - 1, group.footprint.threads
     totals = unused_name(f"{name}_totals", {*group.buffers, *group.demands})
     if top:
         group.buffers[totals] = ir.Buffer(totals, op.dtype, rows * sum(lengths[1:]), "scratch", True)
@@ -50,6 +50,6 @@ def lower_scan(group: Group) -> list[tuple[int, ir.Body]]:
                 points.store(totals if level else name, here, Lanes(running), site)
         if not keeps_each:
             points.store(totals, slot(level + 1, row, chunk), Lanes(running), Site())
-        return ceil_div(rows * chunks, THREADS) * THREADS, writer.body
+        return ceil_div(rows * chunks, threads) * threads, writer.body
 
     return [dispatch(level, False) for level in range(top)] + [dispatch(level, True) for level in range(top, -1, -1)]

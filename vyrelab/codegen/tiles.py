@@ -6,6 +6,7 @@ from functools import lru_cache
 from vyrelab.ir.types import LANES
 
 THREADS = 256  # the most that WebGPU guarantees, and enough to saturate memory with four lanes each
+THREAD_CHOICES = (32, 64, 128, THREADS)
 RESIDENT_STEPS = 8  # up to 32 values of each array in a thread's registers
 UNROLL = 4  # loads in flight for each trip of a loop
 LONGEST_RUN = 512  # steps that one thread adds up serially: bounds the rounding error and Mesa 22.3's loop budget
@@ -37,10 +38,11 @@ class Tile:
     along: int
     steps: int
     splits: int
+    threads: int
 
     @property
     def across(self) -> int:
-        return THREADS // self.along
+        return self.threads // self.along
 
     @property
     def row_blocks(self) -> int:
@@ -53,18 +55,18 @@ class Tile:
 
 
 @lru_cache(maxsize=1024)
-def choose_tile(rows: int, length: int, by_column: bool, may_split: bool = True) -> Tile:
+def choose_tile(rows: int, length: int, by_column: bool, threads: int, may_split: bool = True) -> Tile:
     by_column |= length < LANES
     if by_column:
-        along = min(THREADS // _power_of_two(ceil_div(rows, LANES), 32), _power_of_two(ceil_div(length, 8), THREADS))
+        along = min(threads // _power_of_two(ceil_div(rows, LANES), 32), _power_of_two(ceil_div(length, 8), threads))
     else:
-        along = _power_of_two(ceil_div(length, 4 * LANES), THREADS)
+        along = _power_of_two(ceil_div(length, 4 * LANES), threads)
     steps = ceil_div(length, along * (1 if by_column else LANES))
-    whole = Tile(rows, length, by_column, along, steps, 1)
+    whole = Tile(rows, length, by_column, along, steps, 1, threads)
     if whole.resident:
         return whole
     run = steps
     if may_split and (steps > LONGEST_RUN or (whole.row_blocks < ENOUGH_WORKGROUPS and steps > 2 * SPLIT_STEPS)):
         run = min(LONGEST_RUN, max(SPLIT_STEPS, ceil_div(steps * whole.row_blocks, MOST_SPLITS)))
     run = ceil_div(run, UNROLL) * UNROLL
-    return Tile(rows, length, by_column, along, run, ceil_div(steps, run))
+    return Tile(rows, length, by_column, along, run, ceil_div(steps, run), threads)

@@ -18,6 +18,7 @@ from vyrelab.ir import program as ir
 from vyrelab.ir.check_dataflow import check_grid
 from vyrelab.ir.graph import Kernel
 from vyrelab.ir.walk import walk
+from vyrelab.render import shown_as
 
 Counts = int | Sequence[int]
 _KEPT_PROGRAMS = 64
@@ -145,6 +146,8 @@ class KernelFunction:
 
     def __repr__(self) -> str:
         return f"<kernel {self._signature()}, workgroup size {self.workgroup_size}>"
+
+    _repr_mimebundle_ = shown_as("kernel_function")
 
 
 def as_program(given: ir.Program | KernelFunction) -> ir.Program:

@@ -16,6 +16,7 @@ from vyrelab.ir.paths import Path, blocks_of, element_at, expressions_of, statem
 from vyrelab.ir.text import Line, kind_text, name_text, program_lines
 from vyrelab.ir.uniformity import Fact, StatementFacts, Uniformity, analyze_uniformity, gate_on
 from vyrelab.ir.walk import holds, kind_of, walk
+from vyrelab.render import shown_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -182,6 +183,8 @@ class DivergenceReport:
         count, missed = len(self.findings), sum(finding.blind is not None for finding in self.findings)
         writes = f"{count} dependent write{'s' * (count != 1)}"
         return f"<DivergenceReport {name_text(self.name)}: {writes}, {missed} missed by vyre>"
+
+    _repr_mimebundle_ = shown_as("divergence_report")
 
 
 def divergence_report(program: ir.Program | KernelFunction) -> DivergenceReport:

@@ -8,6 +8,7 @@ from functools import cached_property
 from vyrelab.codegen.footprint import Footprint, Obstacle, result_of
 from vyrelab.codegen.launches import split
 from vyrelab.codegen.lower import lower
+from vyrelab.codegen.tiles import THREADS
 from vyrelab.codegen.wgsl import Wgsl
 from vyrelab.errors import VyrelabError
 from vyrelab.fusion.access import Sharing
@@ -15,6 +16,7 @@ from vyrelab.fusion.merge import Merge
 from vyrelab.ir import program as ir
 from vyrelab.ir.graph import Kernel, Node, ProgramGraph
 from vyrelab.ir.types import ELEMENT_BYTES
+from vyrelab.ir.uniformity import check_runnable
 from vyrelab.render import shown_as
 from vyrelab.runtime.executable import Executable
 
@@ -39,13 +41,16 @@ class Group:
     `bytes` and `work` are estimates of memory traffic and of instructions.
     """
 
-    def __init__(self, graph: ProgramGraph, members: Iterable[int], ordered: bool = True) -> None:
+    def __init__(
+        self, graph: ProgramGraph, members: Iterable[int], threads: int = THREADS, ordered: bool = True
+    ) -> None:
         self._graph, self._members, self._ordered = graph, frozenset(members), ordered
+        self._threads = threads
         self._stored = _Stored(graph, self._members)
         self._analysed: Footprint | Obstacle | None = None
 
     def _joined_by(self, later: Group, feeds_it: bool) -> Group:
-        joined = Group(self._graph, later._members | self._members)
+        joined = Group(self._graph, later._members | self._members, self._threads)
         op = self.nodes[0].op if feeds_it and len(self) == 1 else None
         if op and (footprint := later._footprint) and (op.kind == "map" or footprint.anchor):
             # The common case, and it takes constant time.
@@ -130,7 +135,7 @@ class Group:
     @property
     def _analysis(self) -> Footprint | Obstacle | None:
         if self._analysed is None and self._is_traced:
-            self._analysed = Footprint.of(self.nodes, self._stored)
+            self._analysed = Footprint.of(self.nodes, self._stored, self._threads)
         return self._analysed
 
     @cached_property
@@ -151,11 +156,16 @@ class Group:
 
     @cached_property
     def _kernel(self) -> Kernel:
-        return lower(self.name, self.nodes, self._stored) if self._footprint else self._merge.kernel(self.name)
+        if self._footprint:
+            return lower(self.name, self.nodes, self._stored, self._threads)
+        return self._merge.kernel(self.name)
 
     @cached_property
     def _executable(self) -> Executable:
-        return Executable(self._kernel, trusted=self._is_traced)
+        for node in self.nodes:  # each alone: merging keeps a barrier as uniform as it was
+            if node.op is None:
+                check_runnable(node.program)
+        return Executable(self._kernel, trusted=True)
 
     @property
     def _copies(self) -> list[tuple[str, str]]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vyrelab.codegen.tiles import THREAD_CHOICES, THREADS
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError, warn
 from vyrelab.files import PathLike, replacing
 from vyrelab.fusion import measurement
@@ -75,13 +76,15 @@ def plan_fusion(
     force: Pairs = (),
     *,
     partition: Iterable[Iterable[Member]] | None = None,
+    workgroup_size: int = THREADS,
 ) -> Plan:
     """Decide every edge of a graph. This needs no device.
 
     `rules` is "extended", "vyre", "none", or a list of such names and of functions (see `Candidate`). `cost` takes
     a group to milliseconds (see `Roofline`). `limits` are a device's, by default those that WebGPU guarantees.
     `forbid` keeps (producer, consumer) pairs apart, and `force` joins them unless correctness or a limit objects.
-    `partition` gives the groups outright, as lists of nodes; the other nodes stay alone.
+    `partition` gives the groups outright, as lists of nodes; the other nodes stay alone. `workgroup_size` is for
+    groups of array operations; a tiled matmul and a hand-written program keep their own.
 
     >>> import numpy as np, vyrelab as vl
     >>> graph = vl.trace(vl.workloads.softmax, np.ones((8, 100), np.float32))
@@ -96,11 +99,14 @@ def plan_fusion(
         raise InputTypeError(
             f"Expected a cost model, got {cost!r}.", "Pass vl.Roofline(...), or a function of a group."
         )
+    if workgroup_size not in THREAD_CHOICES:
+        raise InputError(f"workgroup_size cannot be {workgroup_size!r}.", f"Use one of {THREAD_CHOICES}.")
     options = Options(
         rules if isinstance(rules, str) else "custom",
         _resolved_rules(rules),
         cost or Roofline(),
         limits or Limits(),
+        int(workgroup_size),
         _pairs(graph, forbid, "forbid"),
         _pairs(graph, force, "force"),
         None if partition is None else _parts(graph, partition),
@@ -251,9 +257,11 @@ class Plan:
             return self._run(arguments, device)[0]
         with self._state_lock:
             results, retained = self._run(arguments, device)
-            for value in self.graph.values:
-                if value.succeeds:
-                    retained[value.succeeds] = retained[value.name]
+            origins: dict[str, str] = {}  # of a chain of successors, the last replaces the first
+            for name in self.graph._producers:
+                if predecessor := self.graph._values[name].succeeds:
+                    origins[name] = origins.get(predecessor, predecessor)
+                    retained[origins[name]] = retained[name]
             self._state = retained
         return results
 

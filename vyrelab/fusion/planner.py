@@ -28,6 +28,7 @@ class Options:
     rules: tuple[Rule, ...]
     cost: CostModel
     limits: Limits
+    workgroup_size: int
     forbid: tuple[Pair, ...] = ()
     force: tuple[Pair, ...] = ()
     partition: tuple[tuple[int, ...], ...] | None = None
@@ -59,7 +60,7 @@ class _Planner:
 
     def group(self, part: int) -> Group:
         if part not in self.groups:
-            self.groups[part] = Group(self.graph, self.clusters.members[part])
+            self.groups[part] = Group(self.graph, self.clusters.members[part], self.options.workgroup_size)
         return self.groups[part]
 
     def run(self, forced_first: bool) -> None:

@@ -35,7 +35,7 @@ class Executable:
     """
 
     def __init__(self, kernel: Kernel, trusted: bool = False) -> None:
-        if not trusted:  # the lowering of array operations is runnable by construction
+        if not trusted:
             check_runnable(kernel.program)
         self.name = kernel.program.name
         parts = split(kernel)

@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from vyrelab.errors import InputError, InputTypeError, OutOfRangeError
 from vyrelab.ir.program import Extent, Program
+from vyrelab.render import shown_as
 from vyrelab.traversal.csr import ALL_KINDS, CsrGraph
 from vyrelab.traversal.primitive_programs import WORKGROUP_SIZE, Problem, forward_pass, persistent_search
 from vyrelab.traversal.validation import checked_count, checked_words
@@ -92,6 +93,8 @@ class _Plan:
         members = {name: getattr(self, name) for name in (*vars(self), *dir(type(self))) if not name.startswith("_")}
         rows = [(name, value) for name, value in members.items() if type(value) in (int, bool, tuple)]
         return pd.DataFrame(rows, columns=["member", "value"]).set_index("member")
+
+    _repr_mimebundle_ = shown_as("launch_plan")
 
 
 @dataclass(frozen=True)

@@ -102,7 +102,7 @@ _PADDED_POSITIONS = {
     "edge": lambda at, n: at,
     "wrap": lambda at, n: at % n,
     "reflect": lambda at, n: at.clamped(n) * 2 - at,
-    "symmetric": lambda at, n: at.clamped(n) + (at + 1).clamped(n + 1) - at - 1,
+    "symmetric": lambda at, n: at.clamped(n + 1) + (at + 1).clamped(n + 1) - at - 1,
 }
 
 
