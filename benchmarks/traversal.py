@@ -16,6 +16,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -102,7 +103,8 @@ def with_igraph(work: Work, sources: list[int]) -> Timings:
 
     edges = np.column_stack(work.matrix(np.int8).tocoo().coords)
     edges = edges if work.graph.directed else edges[edges[:, 0] <= edges[:, 1]]
-    graph = igraph.Graph(work.graph.node_count, edges.astype(np.int64), directed=work.graph.directed)
+    pairs = (zip(*part.T.tolist(), strict=True) for part in np.array_split(edges, 256))  # faster than an array
+    graph = igraph.Graph(work.graph.node_count, chain.from_iterable(pairs), directed=work.graph.directed)
     return measure(sources, graph.bfs, levels)
 
 
@@ -232,7 +234,7 @@ def main() -> None:
                     raise SystemExit(f"{name}: the levels differ from those of {peer}")
                 row[peer] = np.median([ms for ms, _ in timings])
         rows[name] = {"nodes": work.graph.node_count, "arcs": work.graph.edge_count} | row
-        print(f"{name}: {row['wall']:.3f} ms, and the levels are right", flush=True)
+        print(f"{name}: right;", ", ".join(f"{column} {value:.3f}" for column, value in row.items()), flush=True)
     print(pd.DataFrame.from_dict(rows, orient="index").to_string(float_format="{:.3f}".format, na_rep="-"))
 
 
