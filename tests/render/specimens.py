@@ -1,0 +1,92 @@
+"""An object for every view, and for the awkward cases of each."""
+
+import functools
+
+import numpy as np
+
+import vyrelab as vl
+from vyrelab import lang as k
+
+
+@vl.kernel
+def leader(out: k.Write[k.u32, 1]):
+    i = k.invocation_id()
+    if i > 0:
+        return
+    out[0] = 7
+
+
+@vl.kernel
+def double(x: k.Read[k.f32], out: k.Write[k.f32]):
+    i = k.invocation_id()
+    out[i] = 2 * x[i]
+
+
+@vl.kernel
+def mirror(x: k.Read[k.f32], out: k.Write[k.f32]):
+    i = k.invocation_id()
+    out[i] = x[255 - i]
+
+
+def mirrored(x):
+    doubled, out = np.empty_like(x), np.empty_like(x)
+    double(x, doubled)
+    mirror(doubled, out)
+    return out
+
+
+def plan_of(workload, rules, size=(64, 512)):
+    return vl.plan_fusion(vl.trace(workload, *vl.workloads.inputs(workload, size)), rules)
+
+
+@functools.cache
+def specimens(device="reference"):
+    """(view, object) by name."""
+    (x,), ramp = vl.workloads.inputs(vl.workloads.softmax, (64, 512)), np.arange(256, dtype=np.float32)
+    vyre, timed = plan_of(vl.workloads.softmax, "vyre"), plan_of(vl.workloads.softmax, "vyre")
+    profile = timed.profile(x, device=device, samples=3)
+    racing = vl.plan_fusion(vl.trace(mirrored, ramp))
+    producer, consumer = (node.name for node in racing.graph.nodes[-2:])
+    graph = vl.CsrGraph.from_edges(list("aabcd"), list("bcdde"), ["calls", "imports", "calls", "calls", "inherits"])
+    search = vl.bfs(graph, "a", device=device)
+    return {
+        "plan": ("plan", vyre),
+        "timed plan": ("plan", timed),
+        "fused plan": ("plan", plan_of(vl.workloads.softmax, "extended")),
+        "two dispatches": ("plan", vl.plan_fusion(racing.graph, "vyre")),
+        "empty plan": ("plan", vl.plan_fusion(vl.trace(lambda x: None, x))),
+        "group": ("group", vyre.groups[1]),
+        "merged group": ("group", vl.plan_fusion(racing.graph, "vyre").groups[-1]),
+        "program graph": ("program_graph", vyre.graph),
+        "program": ("program", leader.program()),
+        "kernel": ("kernel_function", double),
+        "wgsl": ("wgsl", vl.wgsl(leader)),
+        "divergence": ("divergence_report", vl.divergence_report(leader)),
+        "pair": ("pair_decision", vl.analyze_fusion_pair(vyre.graph, "exp_2", "sum_3", "exp_2")),
+        "decision": ("decision", vyre.decisions[1]),
+        "explanation": ("explanation", vyre.explain("exp_2", "sum_3")),
+        "witness": ("witness", racing.witness(producer, consumer, ramp)),
+        "harmless witness": ("witness", vyre.witness("subtract_1", "exp_2", x)),
+        "verification": ("verification", vyre.verify(x, device=device)),
+        "snapshot": ("snapshot", vyre.snapshot()),
+        "profile": ("profile", profile),
+        "comparison": ("comparison", vl.compare(vl.workloads.ALL[3:5], size=1 << 14, measure=False)),
+        "measured comparison": (
+            "comparison",
+            vl.compare([vl.workloads.softmax], size=1 << 12, device=device, measure=True, samples=3),
+        ),
+        "device": ("device", vl.device(device)),
+        "array": ("device_array", vl.to_device(x, device)),
+        "graph": ("csr_graph", graph),
+        "empty graph": ("csr_graph", vl.CsrGraph(0, [0], [])),
+        "search": ("bfs_result", search),
+        "cut search": ("bfs_result", vl.bfs(graph, "e", "inherits", None, "b", None, "in", 1, device=device)),
+        "search with no levels": ("bfs_result", vl.bfs(graph, "a", strategy="forward_or_changed", device=device)),
+        "search from nowhere": ("bfs_result", vl.bfs(graph, [], device=device)),
+        "path": ("path", search.path_to("e")),
+        "batch": ("batch_result", vl.bfs_batch(graph, ["a", ["b", "c"], "e"], device=device)),
+        "empty batch": ("batch_result", vl.bfs_batch(graph, [], device=device)),
+        "forward plan": ("launch_plan", vl.plan_forward_or_changed(graph, 3, 8)),
+        "persistent plan": ("launch_plan", vl.plan_persistent_bfs(graph, 3, 8)),
+        "batch plan": ("launch_plan", vl.plan_persistent_bfs(graph, 3, 8, 5)),
+    }

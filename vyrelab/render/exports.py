@@ -1,0 +1,52 @@
+"""Plans and profiles as files for other tools: DOT, SVG, an HTML report and a Chrome trace."""
+
+from __future__ import annotations
+
+import json
+from typing import TYPE_CHECKING, Any
+
+from vyrelab.errors import InputError
+from vyrelab.render import blocks, diagrams, dot
+from vyrelab.render.views import plans
+from vyrelab.render.wording import measured_on
+
+if TYPE_CHECKING:
+    from vyrelab.fusion.plan import Plan
+    from vyrelab.runtime.profile import Profile
+
+MOST_DRAWN = 300  # nodes; layout takes more than linear time
+MOST_REPORTED = 50  # groups, each with its WGSL
+
+
+def plan_dot(plan: Plan) -> str:
+    """Every node, however many."""
+    return diagrams.fusion_graph(plan, plan.last_profile, most=len(plan.graph.nodes) + len(plan.graph.values))
+
+
+def plan_svg(plan: Plan) -> str:
+    return dot.to_svg(diagrams.fusion_graph(plan, plan.last_profile, most=MOST_DRAWN))
+
+
+def plan_report(plan: Plan, profile: Profile | None) -> str:
+    names = [group.name for group in plan.groups]
+    if profile is not None and [kernel.kernel for kernel in getattr(profile, "kernels", ())] != names:
+        raise InputError(f"{profile!r} does not time this plan's kernels.", "Pass what this plan's profile() returned.")
+    groups = (plans.group(each, k) for k, each in enumerate(plan.groups[:MOST_REPORTED]))
+    rest = blocks.more(len(names) - MOST_REPORTED, "kernels")
+    return blocks.page(f"Fusion plan of {plan.graph.name}", plans.plan(plan, profile=profile), *groups, rest)
+
+
+def chrome_trace(profile: Profile) -> str:
+    """A complete event for each kernel, in microseconds, on a track named after the device and its clock."""
+    track = {"pid": 1, "tid": 1}
+    events: list[dict[str, Any]] = [
+        {"name": "process_name", "ph": "M", **track, "args": {"name": profile.title}},
+        {"name": "thread_name", "ph": "M", **track, "args": {"name": measured_on(profile)}},
+    ]
+    start = 0.0
+    for kernel in profile.kernels:
+        details = {name: getattr(kernel, name) for name in ("ops", "calls", "spread_ms", "bytes", "source")}
+        span = {"ts": start, "dur": kernel.device_ms * 1e3}
+        events.append({"name": kernel.kernel, "cat": profile.device.kind, "ph": "X", **track, **span, "args": details})
+        start += span["dur"]
+    return json.dumps({"traceEvents": events, "otherData": {"format": "vyrelab.trace", "version": 1}}, default=int)

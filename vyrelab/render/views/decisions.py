@@ -1,0 +1,99 @@
+"""Verdicts, laid out like a compiler's diagnostics: the code, the cause, the user's lines, the facts and the fix."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from vyrelab.render.blocks import badge, callout, card, folded, hints, join, line, mono, more, notes, table, verdict
+from vyrelab.render.listings import listing, quoted
+from vyrelab.render.palette import RED
+from vyrelab.render.wording import counted, figure, size
+
+if TYPE_CHECKING:
+    from vyrelab.fusion.explanation import Explanation
+    from vyrelab.fusion.legality import PairDecision
+    from vyrelab.fusion.plan import Decision
+    from vyrelab.fusion.verification import Verification
+    from vyrelab.fusion.witness import Witness
+    from vyrelab.runtime.races import Race
+
+_MOST_RACES = 5
+
+
+def arrow(edge: PairDecision | Decision | Explanation | Witness) -> Markup:
+    return mono(edge.producer, " → ", edge.consumer)
+
+
+def pair_decision(pair: PairDecision) -> Markup:
+    badges = [verdict(pair.legal, pair.code or "legal")]
+    return card("Pair", arrow(pair), badges, line(pair.reason), notes(("value", mono(pair.value)), ("fix", pair.fix)))
+
+
+def decision(edge: Decision) -> Markup:
+    body = line(edge.reason), quoted(edge.source), notes(("value", mono(edge.value)), ("fix", edge.fix))
+    return card("Decision", arrow(edge), _outcome(edge), *body)
+
+
+def explanation(edge: Explanation) -> Markup:
+    traffic = f"{size(abs(edge.price_bytes))} {'less' if edge.price_bytes < 0 else 'more'} memory traffic"
+    time = f"{figure(abs(edge.price_ms))} ms {'less' if edge.price_ms < 0 else 'more'} time"
+    basis = "the whole plan, with this edge flipped" if edge.can_flip else "the value's trip through memory"
+    price = f"Apart, the two take {traffic} and {time} than together (predicted, from {basis})."
+    return card(
+        "Explanation",
+        arrow(edge),
+        _outcome(edge),
+        line(edge.meaning),
+        quoted(edge.producer_source, edge.consumer_source),
+        notes(*(("fact", fact) for fact in edge.facts), ("price", price), ("fix", edge.fix)),
+        hints(f"plan.flip({edge.producer!r}, {edge.consumer!r})", "plan.price(...)") if edge.can_flip else None,
+    )
+
+
+def witness(found: Witness) -> Markup:
+    harm = "wrong result" if found.found else "a race" if found.race else "no harm found"
+    badges = verdict(not (found.found or found.race), harm), found.code and badge(found.code)
+    if found.found:
+        story = line(
+            f"Run in one dispatch with the {found.order}, the pair gets {counted(found.wrong, 'element')} wrong."
+        )
+        first = mono(found.value, list(found.index) if found.index else None), found.expected, found.actual
+        story += table("first wrong element|>run apart|>in one dispatch", [first], 1)
+    else:
+        story = line("Run in one dispatch, in adverse orders, the pair got every element right on these inputs.")
+    code = folded("The program that ran, on the interpreter", listing(str(found.program).split("\n"), "program"))
+    return card("Witness", arrow(found), badges, story, found.race and _race(found.race), code)
+
+
+def verification(checked: Verification) -> Markup:
+    rows = (
+        (
+            mono(each.output),
+            verdict(not each.wrong, f"{each.wrong:,} wrong" if each.wrong else "agrees"),
+            f"{each.size:,}",
+            f"{each.max_error:.3g}",
+            f"at {list(each.index or ())}, {each.actual} for {each.expected}" if each.wrong else None,
+        )
+        for each in sorted(checked.outputs, key=lambda each: not each.wrong)
+    )
+    return card(
+        "Verification",
+        None,
+        [verdict(checked.ok, "verified" if checked.ok else "failed")],
+        line(f"The plan on {checked.device}, against the unfused reference."),
+        table("output|result|>elements|>largest error|", rows, len(checked.outputs)),
+        *map(_race, checked.races[:_MOST_RACES]),
+        more(len(checked.races) - _MOST_RACES, "races"),
+    )
+
+
+def _outcome(edge: Decision | Explanation) -> list[object]:
+    return [verdict(edge.fused, edge.code or "fused"), edge.category and badge(edge.category)]
+
+
+def _race(race: Race) -> Markup:
+    who = "invocations of one workgroup" if race.within_workgroup else "workgroups"
+    where = join(mono(f"{race.buffer}[{race.element}]"), " in ", mono(race.program))
+    return callout(RED, line(f"Two {who} race on ", where, f": {race.first}, then {race.second}."), quoted(race.source))

@@ -1,0 +1,171 @@
+"""Views of a plan, of one of its groups, and of its snapshot."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from vyrelab.errors import VyrelabError
+from vyrelab.render import diagrams, dot
+from vyrelab.render.blocks import (
+    MOST_ROWS,
+    badge,
+    bar,
+    beside,
+    callout,
+    card,
+    figures,
+    folded,
+    heading,
+    hints,
+    image,
+    join,
+    line,
+    mono,
+    more,
+    muted,
+    notes,
+    table,
+    verdict,
+)
+from vyrelab.render.listings import listing
+from vyrelab.render.palette import AMBER, BLUE, GREY, RED
+from vyrelab.render.views.decisions import arrow
+from vyrelab.render.views.programs import nodes_of
+from vyrelab.render.views.runtime import kernel_times, longest
+from vyrelab.render.wording import counted, dispatches, figure, listed, size, time_name
+
+if TYPE_CHECKING:
+    from vyrelab.fusion.groups import Group
+    from vyrelab.fusion.plan import Decision, Plan
+    from vyrelab.fusion.snapshot import Snapshot
+    from vyrelab.runtime.profile import Profile
+
+_MOST_CODES, _MOST_OF_A_KIND = 8, 5
+
+
+def plan(
+    subject: Plan, group: int | None = None, edge: tuple[str, str] | None = None, profile: Profile | None = None
+) -> Markup:
+    profile = profile or subject.last_profile
+    fused = [decision for decision in subject.decisions if decision.fused]
+    headline = {
+        "nodes": f"{len(subject.graph.nodes):,}",
+        "kernels": f"{len(subject.groups):,}",
+        "dispatches": f"{subject.dispatch_count:,}",
+        "edges fused": f"{len(fused):,} of {len(subject.decisions):,}",
+        "memory traffic": size(subject.bytes) if _sizes_known(subject) else "unknown",
+    }
+    if profile:
+        headline[time_name(profile.device)] = f"{figure(profile.total_ms)} ms"
+    passages = table("edge|how", ((arrow(each), each.reason) for each in fused), len(fused))
+    details = (
+        join(heading("Kernels"), kernel_times(profile, numbered=True)) if profile else _predictions(subject),
+        _several_dispatches(subject),
+        _refusals([decision for decision in subject.decisions if not decision.fused]),
+        folded(counted(len(fused), "fused edge"), passages) if fused else None,
+    )
+    return card(
+        "Plan",
+        subject.graph.name,
+        [badge(f"rules: {subject.rules}", BLUE)],
+        figures(headline),
+        beside(fusion_graph(subject, group, edge, profile), *details) if subject.groups else None,
+        hints("plan.explain(producer, consumer)", "plan.groups[k]", "plan.to_frame()", "plan.groups_frame()"),
+    )
+
+
+def fusion_graph(
+    subject: Plan, group: int | None = None, edge: tuple[str, str] | None = None, profile: Profile | None = None
+) -> Markup:
+    source = diagrams.fusion_graph(subject, profile or subject.last_profile, group=group, edge=edge)
+    counts = f"{counted(len(subject.graph.nodes), 'node')} in {counted(len(subject.groups), 'kernel')}"
+    return image(dot.to_svg(source), f"The fusion graph of {subject.graph.name}: {counts}")
+
+
+def group(subject: Group, position: int | None = None) -> Markup:
+    counts = counted(len(subject), "node"), dispatches(subject.dispatch_count)
+    why = subject.why_several_dispatches
+    return card(
+        "Kernel" if position is None else f"Kernel {position}",
+        subject.name,
+        [badge(subject.kind, BLUE), *map(badge, counts)],
+        notes(
+            ("reads", mono(listed(subject.inputs, len(subject.inputs)) or "nothing")),
+            ("stores", mono(listed(subject.outputs, len(subject.outputs)) or "nothing")),
+            ("estimated", f"{size(subject.bytes)} of memory traffic, {subject.work:,} instructions"),
+        ),
+        why and callout(AMBER, f"It takes {counts[1]}: {why}."),
+        nodes_of(subject._graph, subject.positions),
+        _shader(subject),
+        hints("group.program", "group.wgsl"),
+    )
+
+
+def snapshot(subject: Snapshot) -> Markup:
+    parts = []
+    for name, rows in vars(subject).items():
+        cells = (["null" if value is None else str(value) for value in row.values()] for row in rows)
+        parts += [heading(name, f"{len(rows):,}"), table("|".join(rows[0]), cells, len(rows), 10) if rows else None]
+    return card("Snapshot", "in RunMat's form", [], *parts, hints("snapshot.to_dict()", "pd.DataFrame(snapshot.nodes)"))
+
+
+def _sizes_known(subject: Plan) -> bool:
+    return all(value.count is not None for value in subject.graph.values)
+
+
+def _predictions(subject: Plan) -> Markup:
+    frame = subject.groups_frame()
+    times = frame.predicted_ms.tolist()
+    largest = max(times, default=0)
+    rows = (
+        (
+            join(muted(k), mono(listed([subject.groups[k].name], 1)), between=" "),
+            subject.groups[k].kind,
+            subject.groups[k].dispatch_count,
+            size(subject.groups[k].bytes),
+            bar(times[k], largest, figure(times[k]), GREY),
+        )
+        for k in longest(times)
+    )
+    note = "predicted by the cost model; plan.profile(...) measures them"
+    note += f". These are the {MOST_ROWS} longest" * (len(times) > MOST_ROWS)
+    return join(heading("Kernels", note), table("kernel|kind|>dispatches|>traffic|predicted ms", rows, len(times)))
+
+
+def _several_dispatches(subject: Plan) -> Markup:
+    split = [(k, each) for k, each in enumerate(subject.groups) if each.dispatch_count > 1]
+    reasons = (
+        callout(AMBER, f"Kernel {k} takes {dispatches(each.dispatch_count)}: {each.why_several_dispatches}.")
+        for k, each in split[:_MOST_OF_A_KIND]
+    )
+    return join(*reasons, more(len(split) - _MOST_OF_A_KIND, "kernels of several dispatches"))
+
+
+def _refusals(refused: list[Decision]) -> Markup:
+    """By code, so that each fix is said once."""
+    by_code: dict[tuple[str, str], list[Decision]] = defaultdict(list)
+    for decision in refused:
+        by_code[str(decision.code), decision.fix].append(decision)
+    parts = [
+        callout(
+            RED,
+            line(verdict(False, code), " ", muted(alike[0].category)),
+            *(line(arrow(each), " ", each.reason) for each in alike[:_MOST_OF_A_KIND]),
+            more(len(alike) - _MOST_OF_A_KIND, "edges"),
+            notes(("fix", fix)),
+        )
+        for (code, fix), alike in list(by_code.items())[:_MOST_CODES]
+    ]
+    title = heading("Refused edges", f"{len(refused):,}") if refused else None
+    return join(title, *parts, more(len(by_code) - _MOST_CODES, "codes"))
+
+
+def _shader(subject: Group) -> Markup:
+    try:
+        lines = subject.wgsl.splitlines()
+    except VyrelabError as error:
+        return callout(AMBER, line("It has no WGSL. ", error.cause.partition("\n")[0]), notes(("fix", error.fix)))
+    return join(heading("WGSL", counted(len(lines), "line")), listing(lines, "wgsl"))

@@ -1,0 +1,118 @@
+"""Views of code: programs, kernels, shaders, program graphs and divergence reports."""
+
+from __future__ import annotations
+
+import textwrap
+from typing import TYPE_CHECKING
+
+from markupsafe import Markup
+
+from vyrelab.render import diagrams, dot
+from vyrelab.render.blocks import badge, beside, callout, card, hints, image, join, line, mono, more, notes, table, tag
+from vyrelab.render.listings import listing, quoted
+from vyrelab.render.palette import AMBER, BLUE, GREY, RED
+from vyrelab.render.wording import counted, listed
+
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from vyrelab.frontend.kernel import KernelFunction
+    from vyrelab.fusion.divergence import DivergenceReport, Finding
+    from vyrelab.ir.graph import ProgramGraph
+    from vyrelab.ir.program import Extent, Program
+
+_ROLE_COLOURS = {"taint": BLUE, "gate": AMBER, "write": RED}
+_MOST_FINDINGS = 10
+
+
+def program(subject: Program) -> Markup:
+    badges = _workgroup(subject.workgroup_size), badge(counted(len(subject.buffers), "buffer"))
+    code = listing(str(subject).split("\n"), "program")
+    return card("Program", subject.name, badges, code, hints("vl.wgsl(program)", "vl.divergence_report(program)"))
+
+
+def kernel_function(kernel: KernelFunction) -> Markup:
+    source = kernel._source
+    lines = source.lines[source.function.__code__.co_firstlineno - 1 : source.tree.end_lineno]
+    code = listing(textwrap.dedent("".join(lines)).splitlines(), "python")
+    sized = all(parameter.shape is not None for parameter in kernel._parameters)
+    call = f"{kernel.name}.program({'' if sized else 'size'})"
+    return card("Kernel", kernel.name, [_workgroup(kernel.workgroup_size)], code, hints(call, f"vl.wgsl({call})"))
+
+
+def wgsl(text: str) -> Markup:
+    lines = text.splitlines()
+    badges = badge(counted(text.count("@compute"), "entry point")), badge(counted(len(lines), "line"))
+    return card("Shader", "WGSL", badges, listing(lines, "wgsl"))
+
+
+def program_graph(graph: ProgramGraph) -> Markup:
+    counts = {"node": graph.nodes, "input": graph.inputs, "output": graph.outputs}
+    badges = (badge(counted(len(items), noun)) for noun, items in counts.items())
+    body = nodes_of(graph, range(len(graph.nodes)))
+    return card("Program graph", graph.name, badges, body, hints("graph.to_frame()", "vl.plan_fusion(graph)"))
+
+
+def nodes_of(graph: ProgramGraph, positions: Sequence[int]) -> Markup:
+    """The first of these nodes, drawn and listed."""
+    if not positions:
+        return line("It has no nodes.")
+    shown = positions[: diagrams.MOST_BOXES]
+    nodes = [graph.nodes[position] for position in shown]
+    rows = (
+        (
+            mono(node.name),
+            mono(listed(node.inputs.values(), len(node.inputs), 4)),
+            mono(listed((diagrams.type_of(graph._values[v]) for v in node.outputs.values()), len(node.outputs), 3)),
+            node.source and f"{node.source.file}:{node.source.line}",
+        )
+        for node in nodes
+    )
+    picture = image(dot.to_svg(diagrams.dataflow(graph, shown)), f"The dataflow of {counted(len(shown), 'node')}")
+    listed_nodes = table("node|reads|gives|from", rows, len(positions), len(shown))
+    return beside(picture, listed_nodes, quoted(*(node.source for node in nodes)))
+
+
+def divergence_report(report: DivergenceReport) -> Markup:
+    badges = [badge(counted(len(report.findings), "dependent write"), AMBER if report.findings else GREY)]
+    badges += [badge("✗ vyre is blind here", RED)] * report.vyre_is_blind
+    answers = [
+        ("vyre", "a store under an if that names an id", report.divergent_invocation_gated_store),
+        ("vyre", "a write that depends on the launch geometry", report.launch_geometry_dependent_write),
+        ("vyrelab", "a write that can differ between invocations", report.dependent_write),
+    ]
+    rows = ((who, what, tag("b", "", "yes") if found else "no") for who, what, found in answers)
+    marks = {mark.line: ("alarm", GREY) for mark in report.false_alarms}
+    marks |= {k: (role, _ROLE_COLOURS[role]) for k, role in report.roles.items()}
+    alarms = listed((mark.line + 1 for mark in report.false_alarms), len(report.false_alarms))
+    return card(
+        "Divergence",
+        report.name,
+        badges,
+        table("test of|is there|answer", rows, len(answers)),
+        listing([each.text for each in report.lines], "program", marks),
+        *map(_finding, report.findings[:_MOST_FINDINGS]),
+        more(len(report.findings) - _MOST_FINDINGS, "writes"),
+        alarms and callout(GREY, f"False alarm: vyre flags line {alarms}, but every invocation writes the same."),
+        hints("report.to_frame()"),
+    )
+
+
+def _finding(finding: Finding) -> Markup:
+    who = "invocations" if finding.within_workgroup else "workgroups"
+    steps = [f"line {mark.line + 1}" for mark in finding.taint]
+    steps = steps if len(steps) < 10 else [*steps[:4], "…", *steps[-4:]]
+    steps += [f"the gate on line {finding.gate.line + 1}"] if finding.gate else []
+    return callout(
+        RED if finding.blind else AMBER,
+        line(f"Line {finding.write.line + 1}: the write to ", mono(finding.buffer), f" differs between {who}."),
+        quoted(finding.write.source),
+        notes(
+            ("path", join(mono(finding.origin), *steps, "the write", between=" → ")),
+            ("vyre is blind", finding.blind),
+        ),
+    )
+
+
+def _workgroup(extent: Extent) -> Markup:
+    return badge(f"workgroup size {extent}")

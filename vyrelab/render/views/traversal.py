@@ -1,0 +1,178 @@
+"""Views of graphs, searches and launch plans. They read only what is already on the host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from markupsafe import Markup
+
+from vyrelab.render import diagrams, dot
+from vyrelab.render.blocks import (
+    badge,
+    bar,
+    beside,
+    callout,
+    card,
+    figures,
+    hints,
+    image,
+    line,
+    mono,
+    muted,
+    notes,
+    table,
+    tag,
+    verdict,
+)
+from vyrelab.render.palette import AMBER, BLUE, PURPLE
+from vyrelab.render.views.runtime import where
+from vyrelab.render.wording import counted, figure, listed, size, time_name
+
+if TYPE_CHECKING:
+    from vyrelab.traversal.batch import BatchResult
+    from vyrelab.traversal.csr import CsrGraph
+    from vyrelab.traversal.launch_plans import ForwardOrChangedPlan, PersistentBfsBatchPlan, PersistentBfsPlan
+    from vyrelab.traversal.paths import Path
+    from vyrelab.traversal.query import Query
+    from vyrelab.traversal.results import BfsResult
+
+_MOST_LEVEL_ROWS, _MOST_QUERIES, _HUBS = 16, 10, 6
+_NODES_AT_ONCE = 1 << 20
+
+
+def csr_graph(graph: CsrGraph) -> Markup:
+    arrays = graph.offsets, graph.targets, graph._edge_classes
+    headline = {"nodes": f"{graph.node_count:,}", "arcs": f"{graph.edge_count:,}"}
+    headline["mean degree"] = figure(graph.edge_count / max(1, graph.node_count))
+    headline["of arrays"] = size(sum(array.nbytes for array in arrays if array is not None))
+    counts, hubs = _degrees(graph)
+    bands = [(k, count) for k, count in enumerate(counts.tolist()) if count]
+    spread = ((_span(4**k // 4, 4**k - 1), bar(count, counts.max(), f"{count:,}")) for k, count in bands)
+
+    def hub(node: int) -> tuple[object, ...]:
+        successors = graph.targets[graph.offsets[node] : graph.offsets[node + 1]]
+        names = listed(graph.labels[successors[:3]], len(successors), 3)
+        return mono(listed([graph.labels[node]], 1)), f"{len(successors):,}", names
+
+    return card(
+        "Graph",
+        None,
+        [badge("directed" if graph.directed else "undirected", BLUE)],
+        figures(headline),
+        notes(("kinds of edge", listed(graph.kinds, len(graph.kinds), 12))),
+        beside(
+            table(">out-degree|nodes", spread, len(bands)),
+            table("busiest node|>arcs|to", map(hub, hubs), len(hubs)),
+        ),
+        hints("graph.to_pandas()", "vl.bfs(graph, source)"),
+    )
+
+
+def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
+    query, has_levels = result._query, result.strategy != "forward_or_changed"
+    headline = {"nodes reached": f"{result.reached_count:,} of {result.graph.node_count:,}"}
+    headline |= {"depth": f"{result.depth:,}"} if has_levels else {}
+    headline["steps"] = f"{result.iterations:,}"
+    sources = listed(result.graph.labels[query.seeds[:3]], len(query.seeds), 3)
+    more = ("result.per_level()", "result.path_to(label)") if has_levels else ()
+    return card(
+        "Search",
+        f"from {sources or 'no node'}",
+        [verdict(True, "complete") if result.converged else badge("incomplete", AMBER), where(result.device)],
+        figures(headline),
+        None if result.converged else callout(AMBER, f"It was {result.status}."),
+        notes(*_options(query), ("device", result.device)),
+        _levels(result, level) if has_levels else None,
+        hints("result.to_frame()", *more, "result.profile()"),
+    )
+
+
+def batch_result(batch: BatchResult) -> Markup:
+    reached, steps, converged, queries = batch.reached_counts, batch.iterations, batch.converged, batch._queries
+
+    def row(k: int) -> tuple[object, ...]:
+        seeds = queries.seeds[queries.starts[k] : queries.starts[k + 1]]
+        sources = mono(listed(batch.graph.labels[seeds[:3]], len(seeds), 3))
+        return k, sources, bar(reached[k], most, f"{reached[k]:,}"), steps[k], "yes" if converged[k] else "no"
+
+    most, unfinished = reached.max(initial=0), int((~converged).sum())
+    headline = {"nodes": f"{batch.graph.node_count:,}"}
+    if len(batch):
+        headline |= {"reached, median": f"{np.median(reached):,.0f}", "reached, most": f"{most:,}"}
+    status = badge(f"{unfinished:,} incomplete", AMBER) if unfinished else verdict(True, "complete")
+    return card(
+        "Batch",
+        counted(len(batch), "query", "queries"),
+        [status, *dict.fromkeys(map(where, batch.devices))],
+        figures(headline),
+        notes(*_options(batch._shared), ("device", listed(batch.devices, len(batch.devices)))),
+        table(">query|sources|reached|>steps|complete", map(row, range(len(batch))), len(batch), _MOST_QUERIES),
+        hints("batch.to_frame()", "batch.table()", "batch[k]"),
+    )
+
+
+def launch_plan(plan: ForwardOrChangedPlan | PersistentBfsPlan | PersistentBfsBatchPlan) -> Markup:
+    def text(name: Any, value: Any) -> str:
+        return f"{value:#010x}" if name == "allow_mask" else f"{value:,}" if type(value) is int else str(value)
+
+    members = plan.to_frame().value
+    rows = ((mono(name), text(name, value)) for name, value in members.items())
+    body = table("member|>value", rows, len(members))
+    return card("Launch plan", type(plan).__name__, [], body, hints("plan.program()", "plan.to_frame()"))
+
+
+def path(steps: Path) -> Markup:
+    description = f"A path of {counted(len(steps) - 1, 'step')}: {listed(steps, len(steps))}"
+    picture = image(dot.to_svg(diagrams.path_diagram(steps, steps.kinds)), description)
+    return card("Path", counted(len(steps) - 1, "step"), [], picture)
+
+
+def _span(first: int, last: int) -> str:
+    return f"{first:,}" if first == last else f"{first:,} to {last:,}"
+
+
+def _degrees(graph: CsrGraph) -> tuple[np.ndarray[Any, Any], list[int]]:
+    """How many nodes have a degree of 0, of 1 to 3, of 4 to 15 and so on, and the nodes of highest degree."""
+    counts, hubs = np.zeros(17, np.int64), list[tuple[int, int]]()
+    for first in range(0, graph.node_count, _NODES_AT_ONCE):
+        degrees = np.diff(graph.offsets[first : first + _NODES_AT_ONCE + 1]).astype(np.int64)
+        counts += np.bincount((np.frexp(degrees)[1] + 1) // 2, minlength=len(counts))
+        for _ in range(min(_HUBS, len(degrees))):
+            node = int(degrees.argmax())
+            hubs.append((-int(degrees[node]), first + node))
+            degrees[node] = -1
+    return counts, [node for degree, node in sorted(hubs)[:_HUBS] if degree]
+
+
+def _options(query: Query) -> Iterator[tuple[str, object]]:
+    kinds, labels = query.allowed_kinds, query.original.labels
+    edges = {"out": "edges forward", "in": "edges backward", "both": "edges both ways"}[query.direction]
+    if kinds is not None:
+        edges += f", of kind {listed(sorted(kinds, key=str), len(kinds))}" if kinds else ", of no kind"
+    yield "follows", edges
+    yield "avoids", listed(labels[query.avoid[:6]], len(query.avoid))
+    yield "targets", listed(labels[query.targets[:6]], len(query.targets))
+    yield "strategy", query.strategy
+
+
+def _levels(result: BfsResult, chosen: int | None) -> Markup:
+    """A row per level or, for a deep search, per run of levels."""
+    frontiers, strategies, times = result._outcome.frontiers, result._outcome.strategies, result._level_ms
+    step = -(-len(frontiers) // _MOST_LEVEL_ROWS)
+    runs = list(pairwise([*range(0, len(frontiers), step), len(frontiers)]))
+    nodes = [int(frontiers[first:end].sum()) for first, end in runs]
+
+    def row(first: int, end: int, count: int) -> Iterator[object]:
+        here = chosen is not None and first <= chosen < end
+        yield tag("b", "", "▸ ", _span(first, end - 1)) if here else _span(first, end - 1)
+        yield bar(count, max(nodes), f"{count:,}", PURPLE if here else BLUE, 240)
+        yield ", ".join(dict.fromkeys(map(str, strategies[first:end])))
+        if times is not None:
+            yield figure(times[first:end].sum())
+
+    header = ">level|nodes|strategy" + "|>ms" * (times is not None)
+    body = table(header, (row(*run, count) for run, count in zip(runs, nodes, strict=True)), len(runs))
+    return body if times is None else body + line(muted(f"{time_name(result.device)}, from the last profile."))
