@@ -33,7 +33,7 @@ _QUERY_AT = _STATUS_AT + len(_START)
 _KERNELS = {  # name: the files before its own, and the access to each binding
     "clear": ((), "wwww"),
     "seed": ((), "www"),
-    "collect": ((), "wrwrww"),
+    "collect": ((), "wwwrww"),
     "push": (("arcs", "advance", "work"), "wwrrrrr"),
     "pull": (("arcs", "advance"), "wwrrrrr"),
     "narrow": (("arcs", "advance", "work"), "wwrrrrrw"),

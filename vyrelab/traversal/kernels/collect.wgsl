@@ -6,7 +6,7 @@
 
 alias Counter = atomic<u32>;
 
-@group(0) @binding(1) var<storage, read> seen: array<u32>;
+@group(0) @binding(1) var<storage, read_write> seen: array<u32>;
 @group(0) @binding(2) var<storage, read_write> marks: array<u32>;
 @group(0) @binding(3) var<storage, read> offsets: array<vec4<u32>>;
 @group(0) @binding(4) var<storage, read_write> work: array<u32>;
@@ -46,8 +46,21 @@ fn flags_of(nibble: u32) -> vec4<bool> {
     return (vec4(nibble) & vec4(1u, 2u, 4u, 8u)) != vec4(0u);
 }
 
+// A word of the bitset, from the levels, which are all that narrow marks.
+fn with_a_level(index: u32) -> u32 {
+    var bits = 0u;
+    for (var four = 0u; four < min(8u, arrayLength(&levels) - 8u * index); four++) {
+        bits |= sum_of(vec4<u32>(levels[8u * index + four] != vec4(NONE)) << QUAD) << (4u * four);
+    }
+    return bits;
+}
+
 fn take_word(index: u32) {
-    let now = seen[index];
+    var now = seen[index];
+    if state.advanced == NARROW {
+        now = with_a_level(index);
+        seen[index] = now;
+    }
     let fresh = now & ~marks[index];
     if fresh == 0u { return; }
     marks[index] = now;

@@ -1,48 +1,50 @@
 // Narrow: one workgroup runs level after level, with barriers where the other strategies need dispatches.
 //
 // The first level comes from the work list. Later ones stay in workgroup memory: `visit` lists the nodes that it was
-// first to mark, and `settle` gives them their level and cuts their arcs into quads. When a level does not fit or holds
-// a hub, or the search is over, the kernel just stops, and collect finds that level again in `seen`.
+// first to give a level, and `settle` cuts their arcs into quads. When a level does not fit or holds a hub, or the
+// search is over, the kernel just stops, and collect finds that level again.
+//
+// Scattered writes are what one workgroup runs out of first. So a single atomic both claims a node and stores its
+// level, and `seen` is left for collect to bring up to date.
 
-@group(0) @binding(7) var<storage, read_write> levels: array<u32>;
+@group(0) @binding(7) var<storage, read_write> levels: array<atomic<u32>>;
 
 // Leaving now and then keeps a dispatch short, and within Mesa 22.3's count of loop turns.
 const MOST_TURNS = select(1u << 26u, 30000u, CUTS_LOOPS);
 
 var<workgroup> nodes: array<u32, NARROW_CAPACITY>;
 var<workgroup> quads: array<u32, NARROW_CAPACITY>; // each node's first, or NONE; then all the others
-// Global atomics are what one workgroup runs out of first, and this cache of nodes already marked spares most of them.
-var<workgroup> recent: array<atomic<u32>, RECENT>;
+var<workgroup> recent: array<atomic<u32>, RECENT>; // a cache of nodes that have a level, and so need no atomic
 // The totals only grow, wrapping round, which saves the barrier that a reset would need.
 var<workgroup> node_total: atomic<u32>;
 var<workgroup> quad_total: atomic<u32>; // arcs << 16 | quads other than a node's first
 var<workgroup> hits: atomic<u32>;
 var<workgroup> stop: atomic<u32>;
 
+var<private> next_level: u32;
 var<private> nodes_before: u32;
 var<private> quads_before: u32;
 
-// The node's bit if it must be marked, else 0.
-fn unless_recent(node: u32, bit: u32) -> u32 {
-    if bit == 0u { return 0u; }
-    let slot = (((node * 2654435761u) >> 16u) * RECENT) >> 16u;
-    return select(bit, 0u, atomicExchange(&recent[slot], node) == node);
+fn slot_in_recent(node: u32) -> u32 {
+    return (((node * 2654435761u) >> 16u) * RECENT) >> 16u;
 }
 
-fn mark(node: u32, bit: u32) -> u32 {
-    if bit == 0u { return 0u; }
-    return atomicOr(&seen[node >> 5u], bit);
+fn is_recent(node: u32) -> bool {
+    return atomicLoad(&recent[slot_in_recent(node)]) == node;
+}
+
+// Gives NONE to the first that asks for a node.
+fn claim(node: u32, asks: u32) -> u32 {
+    if asks == 0u { return 0u; }
+    return atomicMin(&levels[node], next_level);
 }
 
 fn visit(found: Neighbours) {
     let next = found.nodes;
-    var bits = bits_of(next) & found.followed;
-    bits = vec4(
-        unless_recent(next.x, bits.x), unless_recent(next.y, bits.y),
-        unless_recent(next.z, bits.z), unless_recent(next.w, bits.w),
-    );
-    let old = vec4(mark(next.x, bits.x), mark(next.y, bits.y), mark(next.z, bits.z), mark(next.w, bits.w));
-    let won = vec4<u32>((bits & ~old) != vec4(0u));
+    let known = vec4(is_recent(next.x), is_recent(next.y), is_recent(next.z), is_recent(next.w));
+    let asks = select(found.followed, vec4(0u), known);
+    let old = vec4(claim(next.x, asks.x), claim(next.y, asks.y), claim(next.z, asks.z), claim(next.w, asks.w));
+    let won = vec4<u32>(old == vec4(NONE));
     let count = sum_of(won);
     if count == 0u { return; }
     let at = atomicAdd(&node_total, count) - nodes_before;
@@ -54,10 +56,11 @@ fn visit(found: Neighbours) {
 }
 
 // Gives the number of arcs that it listed.
-fn settle(slot: u32, node_count: u32, level: u32) -> u32 {
+fn settle(slot: u32, node_count: u32) -> u32 {
     let node = nodes[slot];
     let start = offsets[node];
     var end = offsets[node + 1u];
+    atomicStore(&recent[slot_in_recent(node)], node);
     if HAS_TARGETS && is_marked(WANTED, node) {
         if atomicAdd(&hits, 1u) + 1u == state.query.target_count { atomicStore(&stop, 1u); }
     }
@@ -72,7 +75,6 @@ fn settle(slot: u32, node_count: u32, level: u32) -> u32 {
         }
         for (var quad = 0u; quad < further; quad++) { quads[at + quad] = quad_of(start + 4u * quad + 4u, end); }
     }
-    levels[node] = level; // last, so that it holds up no load
     return end - start;
 }
 
@@ -88,6 +90,7 @@ fn main(@builtin(local_invocation_index) local: u32) {
     if workgroupUniformLoad(&stop) != 0u { return; }
     for (var slot = local; slot < RECENT; slot += NARROW_SIZE) { atomicStore(&recent[slot], NONE); }
     workgroupBarrier();
+    next_level = frontier.level + 1u;
     visit_work(local, NARROW_SIZE);
 
     let last_level = state.query.last_level;
@@ -103,11 +106,12 @@ fn main(@builtin(local_invocation_index) local: u32) {
             if local == 0u { atomicStore(&stop, 1u); }
         } else {
             var arcs = 0u;
-            for (var slot = local; slot < node_count; slot += NARROW_SIZE) { arcs += settle(slot, node_count, level); }
+            for (var slot = local; slot < node_count; slot += NARROW_SIZE) { arcs += settle(slot, node_count); }
             if arcs != 0u { atomicAdd(&quad_total, arcs << 16u); }
         }
         if workgroupUniformLoad(&stop) != 0u { break; }
 
+        next_level = level + 1u;
         let totals = atomicLoad(&quad_total) - quads_before;
         quads_before += totals;
         let arcs = totals >> 16u;

@@ -1,9 +1,9 @@
 // The state of one search, which lets the device run many levels without the host.
 //
 // The host submits push, pull and narrow in a fixed pattern, with collect after them. Each of the three reads the
-// frontier's counts, and only the one that the counts call for runs: it sets the bits of the next level in `seen`.
-// Collect then turns the new bits into levels, counts and a work list. The direction switch is from Beamer, Asanovic
-// and Patterson, "Direction-Optimizing Breadth-First Search", 2012.
+// frontier's counts, and only the one that the counts call for runs. Push and pull set the bits of the next level in
+// `seen`, and narrow writes levels. Collect then brings the two into line, counts the new level and lists its work.
+// The direction switch is from Beamer, Asanovic and Patterson, "Direction-Optimizing Breadth-First Search", 2012.
 //
 // `marks` holds four bitsets: SETTLED is `seen` as of the last collect, OPEN is SETTLED without AVOIDED, and WANTED
 // has the targets. `work` lists the frontier's arcs: from the front in quads (first arc << 2 | count - 1), and from
