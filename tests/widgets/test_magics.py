@@ -1,0 +1,37 @@
+import numpy as np
+import pytest
+from IPython.core.interactiveshell import InteractiveShell
+
+import vyrelab as vl
+from vyrelab.widgets import magics
+
+
+@pytest.fixture
+def vyre(monkeypatch):
+    shell, shown = InteractiveShell(), []
+    monkeypatch.setenv("VYRELAB_DEVICE", "reference")
+    monkeypatch.setattr(magics, "display", lambda *objects: shown.extend(objects))
+    shell.push({"vl": vl, "np": np, "x": np.ones((4, 100), np.float32)})
+    vl.load_ipython_extension(shell)
+
+    def run(line):
+        shell.run_line_magic("vyre", line)
+        return (*shown, shell.user_ns["x"])
+
+    return run
+
+
+def test_a_call_shows_its_plan_and_profile(vyre):
+    plan, profile, _ = vyre("vl.jit(vl.workloads.softmax, rules='vyre')(x[:2])  # with a comment")
+    assert (plan.dispatch_count, len(profile.kernels), plan.graph.inputs[0].shape) == (4, 4, (2, 100))
+
+
+def test_arguments_are_python_and_stay_unchanged(vyre):
+    plan, _, x = vyre("(lambda a, fn: np.multiply(a, fn, out=a))(*[x], **{'fn': 3})")
+    assert [node.name for node in plan.graph.nodes] == ["multiply_0"] and (x == 1).all()
+
+
+@pytest.mark.parametrize("line", ["", "x + 1", "y = np.exp(x)", "np.exp(x"])
+def test_anything_but_a_call_is_refused(vyre, line):
+    with pytest.raises(vl.VyrelabError, match="takes one call"):
+        vyre(line)

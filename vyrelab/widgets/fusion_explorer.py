@@ -1,0 +1,150 @@
+"""Choose the rules, flip an edge, pick a group."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import ipywidgets as w
+import traitlets
+
+from vyrelab.errors import InputError
+from vyrelab.frontend.trace import is_array, trace
+from vyrelab.fusion.explanation import Explanation
+from vyrelab.fusion.plan import Plan, Rules, plan_fusion
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.trees import leaves
+from vyrelab.render.views import html
+from vyrelab.runtime.devices import DeviceLike
+from vyrelab.runtime.profile import Profile
+from vyrelab.widgets import views
+from vyrelab.widgets.panel import Panel, Setting, control, row, rule_sets
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+RULES = ("extended", "vyre", "none")
+
+
+def graph_and_arrays(subject: Callable[..., Any] | ProgramGraph, arguments: Any) -> tuple[ProgramGraph, list[Any]]:
+    if isinstance(subject, ProgramGraph):
+        return subject, list(arguments)
+    return trace(subject, *arguments), [leaf for leaf in leaves(arguments) if is_array(leaf)]
+
+
+class FusionExplorer(Panel):
+    """Explore the plans of a function, or of a graph, on these arguments. Nothing runs until `measuring` is set.
+
+    `rules` are the rule sets on offer: a list, or a dict to name them. `options` go to `plan_fusion`.
+
+    >>> import numpy as np, vyrelab as vl
+    >>> explorer = vl.widgets.FusionExplorer(vl.workloads.softmax, np.ones((8, 100), np.float32))
+    >>> explorer.rules = "vyre"
+    >>> explorer.edge = ("max_0", "subtract_1")
+    >>> explorer.explanation.code
+    'MKL006_SYNCHRONIZATION_BOUNDARY'
+    >>> explorer.flip()
+    >>> explorer.to_frame().dispatches.tolist()
+    [1, 4, 3]
+    """
+
+    rules, edge, group, measuring = Setting(), Setting(), Setting(), Setting()
+    plan = traitlets.Instance(Plan, read_only=True)
+    explanation = traitlets.Instance(Explanation, allow_none=True, read_only=True)
+    profile = traitlets.Instance(Profile, allow_none=True, read_only=True)
+
+    def __init__(
+        self,
+        subject: Callable[..., Any] | ProgramGraph,
+        /,
+        *arguments: Any,
+        rules: Iterable[Rules] | Mapping[str, Rules] = RULES,
+        device: DeviceLike = None,
+        **options: Any,
+    ) -> None:
+        super().__init__()
+        self._graph, self._arrays = graph_and_arrays(subject, arguments)
+        self._rule_sets, self._device, self._options = rule_sets(rules), device, options
+        self._tried: dict[tuple[str, str], dict[str, Any]] = {}
+
+        self._rules = control(w.Dropdown, "Rules", options=list(self._rule_sets))
+        self._edge, self._group = control(w.Dropdown, "Edge", "30em"), control(w.Dropdown, "Group")
+        self._flip, self._reset = self._button("Flip", self.flip), self._button("Reset", self.reset)
+        self._measuring = control(w.Checkbox, "Measure", indent=False, tooltip="Time each plan as you reach it")
+        self._picture, self._reasons, self._times, self._kernel = map(self._view, ("plan", "edge", "times", "group"))
+        beside = w.VBox([self._reasons, self._times], layout={"flex": "1 1 460px", "min_width": "0"})
+        self.children = [
+            row(self._rules, self._edge, self._flip, self._reset, self._measuring),
+            self._message,
+            w.HBox([self._picture, beside], layout={"flex_flow": "row wrap", "grid_gap": "0 24px"}),
+            *(self._group, self._kernel),
+        ]
+        with self._quietly():
+            self._start_over()
+        self._on_change(self._start_over, self._rules)
+        self._on_change(lambda: self._adopt(self.plan), self._measuring)
+        self._on_change(self._follow_edge, self._edge)
+        self._on_change(self._show_selection, self._group)
+
+    def flip(self) -> None:
+        """Forbid the chosen edge if it is fused, and force it if not."""
+        self._act(self._flip_edge)
+
+    def reset(self) -> None:
+        """Undo every flip."""
+        self._act(self._start_over)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each plan tried, with its predicted and, if it was measured, its measured time."""
+        import pandas as pd
+
+        return pd.DataFrame(self._tried.values())
+
+    def _start_over(self) -> None:
+        self._adopt(plan_fusion(self._graph, self._rule_sets[self.rules], **self._options))
+
+    def _flip_edge(self) -> None:
+        if (before := self.explanation) is None:
+            raise InputError("This graph has no edge to flip.", "Explore a function of several operations.")
+        plan = self.plan.flip(*self.edge)
+        if (after := plan.explain(*self.edge)).fused == before.fused:
+            why = f"{after.code} ({after.category}): {after.meaning}"
+            raise InputError(f"{after.producer} -> {after.consumer} cannot be forced. {why}", after.fix)
+        self._adopt(plan)
+
+    def _adopt(self, plan: Plan) -> None:
+        profile = plan.profile(*self._arrays, device=self._device) if self.measuring else plan.last_profile
+        flips = [f"{verb} {a} → {b}" for verb in ("forbid", "force") for a, b in getattr(plan, verb)]
+        key = self.rules, ", ".join(flips)
+        facts = {"dispatches": plan.dispatch_count, "bytes": plan.bytes, "predicted_ms": plan.predicted_ms}
+        unmeasured = {"rules": key[0], "flips": key[1], **facts, "measured_ms": float("nan"), "device": None}
+        entry = self._tried.setdefault(key, unmeasured)
+        if profile:
+            entry.update(measured_ms=profile.total_ms, device=str(profile.device))
+        self.set_trait("plan", plan)
+        self.set_trait("profile", profile)
+
+        edge, verdicts = self.edge, {(each.producer, each.consumer): each.code or "fused" for each in plan.decisions}
+        self._edge.options = [(f"{a} → {b}: {verdict}", (a, b)) for (a, b), verdict in verdicts.items()]
+        self._edge.value = edge or next((e for e, verdict in verdicts.items() if verdict != "fused"), None)
+        self._edge.value = self.edge or next(iter(verdicts), None)
+        self._group.options = [group.name for group in plan.groups]
+        self._times.value = views.plans_tried(list(self._tried.values()), entry)
+        self._follow_edge()
+
+    def _follow_edge(self) -> None:
+        self.set_trait("explanation", self.edge and self.plan.explain(*self.edge))
+        self._reasons.value = html("explanation", self.explanation) if self.edge else ""
+        self._flip.disabled = not self.edge
+        self._group.value = (
+            self.plan.group_of(self.edge[1]).name if self.edge else next(iter(self._group.options), None)
+        )
+        self._show_selection()
+
+    def _show_selection(self) -> None:
+        position = self._group.index
+        self._kernel.value = "" if position is None else html("group", self.plan.groups[position], position=position)
+        self._picture.value = html("fusion_graph", self.plan, group=position, edge=self.edge)
+
+    def __repr__(self) -> str:
+        return f"<FusionExplorer of {self._graph.name}: rules={self.rules!r}, edge={self.edge}>"

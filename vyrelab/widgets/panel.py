@@ -1,0 +1,115 @@
+"""What the widgets share: controls as attributes, and failures that show in the widget."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any
+
+import ipywidgets as w
+import traitlets
+
+from vyrelab.comparison import _named, _rules_name
+from vyrelab.errors import InputError, VyrelabWarning
+from vyrelab.widgets import views
+
+Handler = Callable[[], None]
+
+
+class Setting:
+    """An attribute that stands for the value of the control named as it is, with an underscore in front."""
+
+    def __set_name__(self, _owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, panel: Panel | None, _owner: type | None = None) -> Any:
+        return self if panel is None else getattr(panel, f"_{self._name}").value
+
+    def __set__(self, panel: Panel, value: Any) -> None:
+        choose(getattr(panel, f"_{self._name}"), value, self._name)
+
+
+def choose(control: Any, value: Any, name: str) -> None:
+    try:
+        control.value = value
+    except traitlets.TraitError as error:
+        if not hasattr(control, "options"):
+            raise InputError(f"{name} cannot be {value!r}.", f"Give a {type(control.value).__name__}.") from error
+        choices = [repr(choice) for choice in control._options_values[:13]]
+        listed = ", ".join(choices[:12]) + ", ..." * (len(choices) > 12)
+        raise InputError(f"{name} cannot be {value!r}.", f"Choose from {listed or 'nothing: there is none'}.") from None
+
+
+class Panel(w.VBox):
+    """A handler works everything out before it shows anything, so a failure leaves the views as they were.
+
+    The control that caused the failure goes back too, and the controls always describe what is shown.
+    """
+
+    error = traitlets.Instance(BaseException, allow_none=True, read_only=True, help="Why the last action failed.")
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._views: list[Any] = []
+        self._message = w.HTML(layout={"min_height": "28px"}).add_class("vyrelab-message")  # so that nothing jumps
+        self._acting = False
+
+    def _view(self, name: str) -> Any:
+        self._views.append(w.HTML(layout={"max_width": "100%", "overflow": "auto"}).add_class(f"vyrelab-{name}"))
+        return self._views[-1]
+
+    def _on_change(self, handler: Handler, *controls: Any) -> None:
+        def changed(change: Any) -> None:
+            if not self._acting:  # else a handler is bringing the controls up to date
+                self._act(handler, undo=lambda: setattr(change.owner, "value", change.old))
+
+        for control in controls:
+            control.observe(changed, "value")
+
+    def _button(self, text: str, action: Handler, **options: Any) -> Any:
+        button = w.Button(description=text, layout={"width": "auto"}, **options)
+        button.on_click(lambda _: action())
+        return button
+
+    def _act(self, handler: Handler, undo: Handler = lambda: None) -> None:
+        error: BaseException | None = None
+        self._message.value = views.hint("Working…")
+        with self._quietly(), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always", VyrelabWarning)
+            try:
+                handler()
+            except (Exception, KeyboardInterrupt) as failure:  # users' own rules and functions run in here
+                error = failure
+                undo()
+        self._message.value = views.messages(error, dict.fromkeys(str(each.message) for each in caught))
+        self.set_trait("error", error)
+
+    @contextmanager
+    def _quietly(self) -> Iterator[None]:
+        before, self._acting = self._acting, True
+        try:
+            yield
+        finally:
+            self._acting = before
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        """With a still of the views, for wherever no kernel runs."""
+        still = "".join(str(view.value) for view in (self._message, *self._views))
+        return {**super()._repr_mimebundle_(**options), "text/plain": repr(self), "text/html": still}
+
+
+def control(kind: type, description: str, width: str = "auto", **options: Any) -> Any:
+    return kind(description=description, style={"description_width": "initial"}, layout={"width": width}, **options)
+
+
+def row(*children: Any) -> Any:
+    return w.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center", "grid_gap": "0 12px"})
+
+
+def rule_sets(rules: Any) -> dict[str, Any]:
+    """The rule sets on offer, by name."""
+    listed = [rules] if isinstance(rules, str) or callable(rules) else rules
+    if not (found := dict(rules) if isinstance(rules, Mapping) else _named(listed, _rules_name)):
+        raise InputError("There are no rules to choose from.", 'Pass rules=["extended", "vyre"], or leave it out.')
+    return found

@@ -1,0 +1,114 @@
+"""The views that only the widgets have, made of the same blocks as all others."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from markupsafe import Markup
+
+from vyrelab.errors import VyrelabError
+from vyrelab.render.blocks import badge, bar, callout, card, join, line, mono, more, muted, notes, table, tag, verdict
+from vyrelab.render.palette import AMBER, BLUE, GREY, PURPLE, RED
+from vyrelab.render.wording import counted, figure, size, time_name, visible
+
+Row = Mapping[str, Any]
+_MOST_ROWS, _MOST_LABELS = 8, 60
+
+
+def hint(text: str) -> Markup:
+    return _framed(line(muted(text)))
+
+
+def messages(error: BaseException | None, warnings: Iterable[str]) -> Markup:
+    parts = [callout(AMBER, badge("warning", AMBER), " ", text) for text in warnings]
+    if error is not None:
+        ours = (error.cause, error.fix) if isinstance(error, VyrelabError) else None
+        cause, fix = ours or (str(error), "The widget's .error has the traceback.")
+        lines = map(line, cause.splitlines()[:_MOST_ROWS])
+        parts.append(callout(RED, verdict(False, type(error).__name__), *lines, notes(("fix", fix))))
+    return _framed(*parts) if parts else Markup()
+
+
+def plans_tried(plans: Sequence[Row], present: Row) -> Markup:
+    shown = _recent(plans, present)
+    measured = [plan for plan in shown if plan["device"]]
+    slowest = max((plan["measured_ms"] for plan in measured), default=0)
+    rows = (
+        (
+            join(_marked(plan["rules"], plan is present), plan["flips"] and muted(plan["flips"]), between=", "),
+            plan["dispatches"],
+            size(plan["bytes"]),
+            figure(plan["predicted_ms"]),
+            _time(plan, slowest, PURPLE if plan is present else BLUE) if plan["device"] else muted("not measured"),
+        )
+        for plan in shown
+    )
+    body = table("rules and flips|>dispatches|>traffic|>predicted ms|measured ms", rows, len(shown))
+    note = line(muted("Predictions are the cost model's. ", _measured_on(measured)))
+    return card("Plans tried", f"{len(plans):,}", [], body, note)
+
+
+def runs(made: Sequence[Row], pinned: Row | None, up_to_date: bool) -> Markup:
+    prompt = Markup() if up_to_date else hint("Press Run to measure these settings.")
+    if not made:
+        return prompt
+    shown = _recent(made, pinned or made[-1])
+    slowest = max(run["measured_ms"] for run in shown)
+    rows = (
+        (
+            _marked(f"{run['size']:,}", run is made[-1]),
+            *(run["workgroup_size"], run["rules"], run["dispatches"], size(run["bytes"])),
+            _time(run, slowest, GREY if run is pinned else PURPLE if run is made[-1] else BLUE),
+            figure(run["spread_ms"]),
+            *([_against(run, pinned)] if pinned else []),
+        )
+        for run in shown
+    )
+    header = ">size|>workgroup|rules|>dispatches|>traffic|ms|>spread" + "|against the pin" * bool(pinned)
+    return prompt + card(
+        "Runs", f"{len(made):,}", [], table(header, rows, len(shown)), line(muted(_measured_on(shown)))
+    )
+
+
+def frontier(level: int, facts: Any, labels: Any) -> Markup:
+    """`facts` is the level's row of `per_level`."""
+    badges = [
+        badge(counted(len(labels), "node"), PURPLE),
+        badge(f"{counted(int(facts['edges']), 'stored arc')} onward"),
+    ]
+    if isinstance(facts["strategy"], str):
+        badges.append(badge(f"expanded by {facts['strategy']}"))
+    names = (tag("span", "margin-right:16px", mono(visible(label, 80))) for label in labels[:_MOST_LABELS])
+    body = tag("div", "display:flex;flex-wrap:wrap", *names)
+    return card("Frontier", f"level {level:,}", badges, body, more(len(labels) - _MOST_LABELS, "in .frontier"))
+
+
+def _framed(*parts: object) -> Markup:
+    return Markup('<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{}</div>').format(join(*parts))
+
+
+def _recent(rows: Sequence[Row], kept: Row) -> list[Row]:
+    return [row for k, row in enumerate(rows) if k >= len(rows) - _MOST_ROWS or row is kept]
+
+
+def _marked(text: str, present: bool) -> object:
+    return tag("b", "", "▸ ", text) if present else text
+
+
+def _time(row: Row, slowest: float, colour: str) -> Markup:
+    return bar(row["measured_ms"], slowest, figure(row["measured_ms"]), colour)
+
+
+def _measured_on(rows: Iterable[Row]) -> str:
+    return " ".join(f"Measured on {each}: {time_name(each)}." for each in dict.fromkeys(row["device"] for row in rows))
+
+
+def _against(run: Row, pinned: Row) -> object:
+    if run is pinned:
+        return badge("pinned")
+    less, greater = sorted((run["measured_ms"], pinned["measured_ms"]))
+    if less <= 0:
+        return muted("too short to compare")
+    ratio = f"{figure(greater / less)} times as {'slow' if run['measured_ms'] > less else 'fast'}"
+    return muted(ratio, ", within the spread") if greater - less <= run["spread_ms"] + pinned["spread_ms"] else ratio
