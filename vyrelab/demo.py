@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,8 +30,8 @@ class Report:
         print(f"\n== {title}")
         self.views.append(tag("h2", "font-size:18px", title))
 
-    def show(self, view: str, subject: Any) -> None:
-        self.views.append(Markup(html(view, subject)))
+    def show(self, view: str, subject: Any, **options: Any) -> None:
+        self.views.append(Markup(html(view, subject, **options)))
 
     def checked(self, right: bool) -> None:
         self.all_right &= right
@@ -66,9 +65,9 @@ def fusion(report: Report, which: DeviceLike) -> None:
 def searches(graph: vl.CsrGraph | None, start: str | None, allow: list[str] | None, device: DeviceLike) -> list[Search]:
     """Given nothing, two questions about the standard library. `start` and `allow` are as typed."""
 
-    def asked(question: str, *arguments: Any, **options: Any) -> Search:
-        search = partial(vl.bfs, *arguments, **options)
-        return Search(question, search(device=device), search(device="reference"))
+    def asked(question: str, graph: vl.CsrGraph, source: Any, allow: Any = None, direction: str = "out") -> Search:
+        result, expected = (vl.bfs(graph, source, allow, direction=direction, device=d) for d in (device, "reference"))
+        return Search(question, result, expected)
 
     if graph is None and start is None and allow is None:
         graph, question = vl.samples.stdlib_graph(), "What in Python's standard library reaches os.system"
@@ -79,7 +78,7 @@ def searches(graph: vl.CsrGraph | None, start: str | None, allow: list[str] | No
     graph = vl.samples.stdlib_graph() if graph is None else graph
     if not graph.node_count:
         raise InputError("The graph has no nodes to search from.", "Name a file that holds edges.")
-    source = graph.labels[np.diff(graph.offsets).argmax()] if start is None else _label(start, graph.labels)
+    source = graph.labels[int(np.diff(graph.offsets).argmax())] if start is None else _label(start, graph.labels)
     kinds = allow and [_label(kind, graph.kinds) for kind in allow]
     return [asked(f"What does {visible(source)} reach?", graph, source, allow=kinds)]
 
@@ -90,16 +89,18 @@ def reachability(report: Report, asked: list[Search]) -> None:
     report.show("csr_graph", graph)
     for question, result, expected in asked:
         print(f"\n{question}\n  {counted(result.reached_count, 'node')} reached, to a depth of {result.depth:,}")
-        path = result.path_to(graph.labels[result.levels.argmax()])
+        path = result.path_to(graph.labels[int(result.levels.argmax())])
         arrow = " <- " if result.direction == "in" else " -> "
-        print(f"  The farthest: {visible(arrow.join(map(str, path)), 200)}")
+        steps = path if len(path) <= 5 else [*path[:2], "...", *path[-2:]]
+        print(f"  The farthest: {arrow.join(map(visible, steps))}")
         profile = result.profile(_SAMPLES)
         _print_times(profile)
         if result.device.kind != "reference":
             report.checked(np.array_equal(result.levels, expected.levels))
         report.views.append(tag("h3", "font-size:15px", question))
-        for view, subject in ("bfs_result", result), ("path", path), ("profile", profile):
-            report.show(view, subject)
+        report.show("bfs_result", result)
+        report.show("path", path, direction=result.direction)
+        report.show("profile", profile)
 
 
 def _label(typed: str, labels: Any) -> Any:

@@ -12,7 +12,9 @@ from itertools import islice
 
 from markupsafe import Markup, escape
 
+from vyrelab.render.dot import Diagram
 from vyrelab.render.palette import BLUE, GREEN, GREY, RED, tint
+from vyrelab.render.svg import to_svg
 from vyrelab.render.wording import visible
 
 MOST_ROWS = 20
@@ -48,7 +50,7 @@ def mono(*parts: object) -> Markup:
 
 def badge(text: object, colour: str = GREY) -> Markup:
     box = f"border:1px solid {tint(colour, 0.6)};background-color:{tint(colour)};border-radius:4px;padding:0 6px"
-    return tag("span", f"{box};display:inline-block;font-size:12px", text)
+    return tag("span", f"{box};display:inline-block;font-size:12px;line-height:1.5", text)
 
 
 def verdict(good: bool, text: str) -> Markup:
@@ -87,7 +89,7 @@ def figures(named: Mapping[str, object]) -> Markup:
     return tag("div", "display:flex;flex-wrap:wrap", *items)
 
 
-def notes(*pairs: tuple[str, object]) -> Markup:
+def notes(*pairs: tuple[object, object]) -> Markup:
     """Labelled lines, like those that end a compiler's diagnostic. Empty ones are left out."""
     label = "display:table-cell;padding:1px 12px 1px 0;opacity:0.7;white-space:nowrap"
     rows = (
@@ -100,8 +102,8 @@ def notes(*pairs: tuple[str, object]) -> Markup:
 
 def beside(picture: Markup, *parts: object) -> Markup:
     """Side by side where there is room."""
-    left = tag("div", "margin:4px 24px 4px 0;max-width:100%", picture)
-    right = tag("div", "flex-grow:1;flex-basis:460px;min-width:0", *parts)
+    left = tag("div", "margin:0 24px 4px 0;max-width:100%", picture)
+    right = tag("div", "flex-grow:1;flex-basis:560px;min-width:0", *parts)
     return tag("div", "display:flex;flex-wrap:wrap;align-items:flex-start", left, right)
 
 
@@ -119,7 +121,9 @@ def table(header: str, rows: Iterable[Iterable[object]], total: int, most: int =
 
     head = tag("thead", "border-bottom:0", row("th", (name.lstrip(">") for name in names), _RULE))
     body = tag("tbody", "", *(row("td", cells, f"1px solid {tint(GREY)}") for cells in islice(rows, most)))
-    whole = tag("table", "border-collapse:collapse;table-layout:auto;margin:2px 0;font-size:12px", head, body)
+    whole = tag(
+        "table", "color:inherit;border-collapse:collapse;table-layout:auto;margin:2px 0;font-size:12px", head, body
+    )
     return join(tag("div", "overflow-x:auto", whole), more(total - most, "rows")) if total else Markup()
 
 
@@ -127,16 +131,16 @@ def more(count: int, what: str) -> Markup:
     return line(muted(f"… and {count:,} more {what}")) if count > 0 else Markup()
 
 
-def bar(value: float, largest: float, text: object, colour: str = BLUE, width: int = 80) -> Markup:
+def bar(value: float, largest: float, text: object, colour: str = BLUE, width: int = 56) -> Markup:
     length = max(1, round(width * value / largest)) if value > 0 and largest > 0 else 0
     filled = tag("span", f"display:inline-block;height:9px;width:{length}px;background-color:{colour}")
     return tag("span", "white-space:nowrap", filled, " ", text)
 
 
-def image(svg: str, description: str) -> Markup:
+def image(diagram: Diagram, description: str) -> Markup:
     """An untrusted notebook strips inline SVG, but keeps an image."""
-    source = "data:image/svg+xml;base64," + base64.b64encode(svg.encode()).decode()
-    style = "max-width:100%;margin:0;background-color:transparent"
+    source = "data:image/svg+xml;base64," + base64.b64encode(to_svg(diagram).encode()).decode()
+    style = "max-width:100%;margin:4px 0 0;background-color:transparent"
     return Markup('<img alt="{}" style="{}" src="{}">').format(visible(description), style, source)
 
 

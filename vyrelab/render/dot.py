@@ -1,62 +1,112 @@
-"""Writing Graphviz's language, and laying it out.
-
-An image cannot see the page's theme, so the background is clear, lines are of middle lightness, and text sits on a
-fill of its own. Names only ever appear in labels; statements use made-up ids.
-"""
+"""A diagram as plain data, and in Graphviz's language. Names only ever appear in labels; ids are made up."""
 
 from __future__ import annotations
 
-import html
-import threading
-from collections.abc import Iterable
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
-from vyrelab.render.palette import GREY
-from vyrelab.render.wording import visible
+from vyrelab.render.palette import BLUE, GREY
 
-INK, PAPER, FAINT = "#1c2128", "#f6f8fa", "#57606a"
-_LAYOUT_LOCK = threading.Lock()  # Graphviz keeps global state
-
-
-def text(words: object, colour: str = INK, size: int = 11, width: int = 40) -> str:
-    """Part of a label. Graphviz reads backslashes even here: \\N would become the node's id."""
-    escaped = html.escape(visible(words, width)).replace("\\", "\\\\")
-    return f'<font color="{colour}" point-size="{size}">{escaped or " "}</font>'
+INK, PAPER, SLATE = "#1c2128", "#f6f8fa", "#57606a"
+LARGE, SMALL, LINE = 12, 10, 13  # in points: the two sizes of type, and the step between lines
+PILL_HEIGHT = 16
+_ADVANCE = 0.61  # of a monospaced letter, in ems
 
 
-def label(*lines: str) -> str:
-    return f"<{'<br/>'.join(lines)}>"
+@dataclass(frozen=True)
+class Box:
+    """`detail` follows the title in small type, and `notes` stand below. Text here has been through `visible`."""
+
+    id: str
+    title: str
+    detail: str = ""
+    notes: Sequence[str] = ()
+    dark: bool = False
+
+    @property
+    def size(self) -> tuple[float, float]:
+        first = text_width(self.title, LARGE) + text_width(self.detail and f" {self.detail}", SMALL)
+        return max([first, *(text_width(note, SMALL) for note in self.notes)]) + 16, 22 + LINE * len(self.notes)
 
 
-def pill(words: object, colour: str, width: int = 48) -> str:
-    cell = f"<td>{text(words, 'white', 9, width)}</td>"
-    look = f'border="0" cellspacing="0" cellpadding="2" style="rounded" bgcolor="{colour}"'
-    return f"<<table {look}><tr>{cell}</tr></table>>"
+@dataclass(frozen=True)
+class Cluster:
+    title: str
+    boxes: Sequence[Box]
+    colour: str = BLUE
+    weight: float = 1
 
 
-def statement(subject: str, **attributes: object) -> str:
-    """Labels come from `label` or `pill`. No other attribute may hold a user's text."""
-    pairs = (f"{name}={value}" if name == "label" else f'{name}="{value}"' for name, value in attributes.items())
-    return f"{subject} [{', '.join(pairs)}]" if attributes else subject
+@dataclass(frozen=True)
+class Arrow:
+    """One with a label is dashed."""
+
+    tail: str
+    head: str
+    label: str = ""
+    colour: str = GREY
+    weight: float = 1
 
 
-def block(head: str, statements: Iterable[str]) -> str:
-    return f"{head} {{\n" + "".join(f"  {row}\n" for each in statements for row in each.split("\n")) + "}"
+@dataclass(frozen=True)
+class Diagram:
+    boxes: Sequence[Box]
+    arrows: Sequence[Arrow]
+    clusters: Sequence[Cluster] = ()
+    caption: Sequence[str] = ()
 
 
-def digraph(statements: Iterable[str], **attributes: object) -> str:
-    font = {"fontname": "Helvetica", "fontsize": 10}
-    box = {"shape": "box", "style": "rounded,filled", "width": 0.4, "height": 0.28, "margin": "0.1,0.04"}
-    defaults = [
-        statement("graph", **{"bgcolor": "transparent", "ranksep": 0.2, "nodesep": 0.22, **font, **attributes}),
-        statement("node", **font, **box, color=GREY, fillcolor=PAPER),
-        statement("edge", **font, color=GREY, arrowsize=0.6),
+def text_width(text: str, size: int) -> float:
+    return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text) * size * _ADVANCE
+
+
+def pill_width(text: str) -> int:
+    return round(text_width(text, SMALL)) + 10
+
+
+def to_dot(diagram: Diagram, blank: bool = False) -> str:
+    """`blank` leaves room for each label in place of its text."""
+
+    def pill(text: str) -> str:
+        cell = f'<td fixedsize="true" width="{pill_width(text)}" height="{PILL_HEIGHT}"></td>'
+        return f'<<table border="0" cellspacing="1"><tr>{cell}</tr></table>>' if blank else _quoted(text)
+
+    def box(each: Box) -> str:
+        if blank:
+            width, height = (round(points / 72, 3) for points in each.size)
+            return _statement(each.id, '""', width=width, height=height, fixedsize=True)
+        look = {"fillcolor": SLATE, "fontcolor": "white"} if each.dark else {}
+        return _statement(each.id, _quoted(f"{each.title} {each.detail}".strip(), *each.notes), **look)
+
+    font = {"fontname": "monospace", "fontsize": SMALL}
+    rows = [
+        _statement("graph", **font, ranksep=0.2, nodesep=0.25),
+        _statement("node", **font, shape="box", style="rounded,filled", color=GREY, fillcolor=PAPER, height=0.3),
+        _statement("edge", **font, arrowsize=0.6),
+        *map(box, diagram.boxes),
     ]
-    return block("digraph", [*defaults, *statements]) + "\n"
+    for k, each in enumerate(diagram.clusters):
+        look = {"style": "rounded", "color": each.colour, "penwidth": each.weight, "labeljust": "l", "margin": 7}
+        rows += _block(f"subgraph cluster_{k}", [_statement("graph", pill(each.title), **look), *map(box, each.boxes)])
+    for k, arrow in enumerate(diagram.arrows):
+        look = {"id": k, "color": arrow.colour, "penwidth": arrow.weight, "style": "dashed" if arrow.label else "solid"}
+        rows.append(_statement(f"{arrow.tail} -> {arrow.head}", arrow.label and pill(arrow.label), **look))
+    if diagram.caption and not blank:
+        rows.append(_statement("graph", _quoted(*diagram.caption)))
+    return "\n".join(_block("digraph", rows)) + "\n"
 
 
-def to_svg(source: str) -> str:
-    import pygraphviz
+def _quoted(*lines: str) -> str:
+    """Graphviz reads entities in a label, and backslashes: \\N would become the node's id."""
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
 
-    with _LAYOUT_LOCK:
-        drawn: str = pygraphviz.AGraph(string=source).draw(format="svg", prog="dot").decode()
-    return drawn[drawn.index("<svg") :]  # what comes before names Graphviz's version
+
+def _statement(subject: str, label: str = "", /, **attributes: object) -> str:
+    pairs = [f"label={label}"] * bool(label) + [f'{name}="{value}"' for name, value in attributes.items()]
+    return f"{subject} [{', '.join(pairs)}]"
+
+
+def _block(head: str, rows: Iterable[str]) -> list[str]:
+    return [f"{head} {{", *(f"  {row}" for row in rows), "}"]

@@ -6,7 +6,7 @@ import json
 from typing import TYPE_CHECKING, Any
 
 from vyrelab.errors import InputError
-from vyrelab.render import blocks, diagrams, dot
+from vyrelab.render import blocks, diagrams, dot, svg
 from vyrelab.render.views import plans
 from vyrelab.render.wording import measured_on
 
@@ -14,17 +14,17 @@ if TYPE_CHECKING:
     from vyrelab.fusion.plan import Plan
     from vyrelab.runtime.profile import Profile
 
-MOST_DRAWN = 300  # nodes; layout takes more than linear time
+MOST_DRAWN = 200  # nodes; layout takes more than linear time
 MOST_REPORTED = 50  # groups, each with its WGSL
 
 
 def plan_dot(plan: Plan) -> str:
     """Every node, however many."""
-    return diagrams.fusion_graph(plan, plan.last_profile, most=len(plan.graph.nodes) + len(plan.graph.values))
+    return dot.to_dot(diagrams.fusion_graph(plan, plan.last_profile, most=None))
 
 
 def plan_svg(plan: Plan) -> str:
-    return dot.to_svg(diagrams.fusion_graph(plan, plan.last_profile, most=MOST_DRAWN))
+    return svg.to_svg(diagrams.fusion_graph(plan, plan.last_profile, most=MOST_DRAWN))
 
 
 def plan_report(plan: Plan, profile: Profile | None) -> str:

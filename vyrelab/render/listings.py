@@ -25,7 +25,7 @@ _DECLARATIONS = r"^ *(read|write|read_write|scratch|workgroup|private|constant|i
 
 
 class _ProgramLexer(RegexLexer):
-    tokens: ClassVar[dict[str, Any]] = {  # type: ignore[misc]
+    tokens: ClassVar[dict[str, Any]] = {
         "root": [
             (r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*\"""", String),
             (_DECLARATIONS, Keyword),
@@ -49,7 +49,7 @@ def listing(lines: Sequence[str], language: str, marks: Mapping[int, tuple[str, 
     for k, code in zip(shown, _highlighted((lines[k] for k in shown), language), strict=True):
         word, colour = marks.get(k, ("", ""))
         row = join((margin and tag("b", "", word.ljust(margin))) or None, _gutter(f"{k + 1:{digits}}"), code)
-        rows.append(tag("span", f"background-color:{tint(colour, 0.22)}", row) if colour else row)
+        rows.append(tag("span", f"background-color:{tint(colour, 0.16)}", row) if colour else row)
     return join(_box(rows), more(len(lines) - len(shown), "lines"))
 
 

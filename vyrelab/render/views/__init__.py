@@ -25,7 +25,8 @@ def html(name: str, subject: Any, **options: Any) -> str:
     """The view as a fragment of HTML.
 
     "plan", and "fusion_graph" (its picture alone), can highlight a `group=` position or an `edge=` (producer,
-    consumer) pair of names. "bfs_result" can highlight a `level=`. "path" draws what `path_to` returns.
+    consumer) pair of names. "bfs_result" can highlight a `level=`. "path" draws what `path_to` returns, with
+    arrowheads if it is given the search's `direction=`.
     """
     return str(_VIEWS[name](subject, **options))
 

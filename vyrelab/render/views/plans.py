@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from markupsafe import Markup
 
 from vyrelab.errors import VyrelabError
-from vyrelab.render import diagrams, dot
+from vyrelab.render import diagrams
 from vyrelab.render.blocks import (
     MOST_ROWS,
     badge,
@@ -28,6 +28,7 @@ from vyrelab.render.blocks import (
     muted,
     notes,
     table,
+    tag,
     verdict,
 )
 from vyrelab.render.listings import listing
@@ -35,12 +36,13 @@ from vyrelab.render.palette import AMBER, BLUE, GREY, RED
 from vyrelab.render.views.decisions import arrow
 from vyrelab.render.views.programs import nodes_of
 from vyrelab.render.views.runtime import kernel_times, longest
-from vyrelab.render.wording import counted, dispatches, figure, listed, size, time_name
+from vyrelab.render.wording import counted, dispatches, figure, listed, size, time_name, visible
 
 if TYPE_CHECKING:
     from vyrelab.fusion.groups import Group
     from vyrelab.fusion.plan import Decision, Plan
     from vyrelab.fusion.snapshot import Snapshot
+    from vyrelab.ir.graph import ProgramGraph
     from vyrelab.runtime.profile import Profile
 
 _MOST_CODES, _MOST_OF_A_KIND = 8, 5
@@ -51,13 +53,10 @@ def plan(
 ) -> Markup:
     profile = profile or subject.last_profile
     fused = [decision for decision in subject.decisions if decision.fused]
-    headline = {
-        "nodes": f"{len(subject.graph.nodes):,}",
-        "kernels": f"{len(subject.groups):,}",
-        "dispatches": f"{subject.dispatch_count:,}",
-        "edges fused": f"{len(fused):,} of {len(subject.decisions):,}",
-        "memory traffic": size(subject.bytes) if _sizes_known(subject) else "unknown",
-    }
+    counts = counted(len(subject.graph.nodes), "node"), counted(len(subject.groups), "kernel")
+    headline = {noun: number for number, noun in map(str.split, (*counts, dispatches(subject.dispatch_count)))}
+    headline["edges fused"] = f"{len(fused):,} of {len(subject.decisions):,}"
+    headline["memory traffic"] = size(subject.bytes) if _sizes_known(subject.graph) else "unknown"
     if profile:
         headline[time_name(profile.device)] = f"{figure(profile.total_ms)} ms"
     passages = table("edge|how", ((arrow(each), each.reason) for each in fused), len(fused))
@@ -80,14 +79,15 @@ def plan(
 def fusion_graph(
     subject: Plan, group: int | None = None, edge: tuple[str, str] | None = None, profile: Profile | None = None
 ) -> Markup:
-    source = diagrams.fusion_graph(subject, profile or subject.last_profile, group=group, edge=edge)
+    diagram = diagrams.fusion_graph(subject, profile or subject.last_profile, group=group, edge=edge)
     counts = f"{counted(len(subject.graph.nodes), 'node')} in {counted(len(subject.groups), 'kernel')}"
-    return image(dot.to_svg(source), f"The fusion graph of {subject.graph.name}: {counts}")
+    return image(diagram, f"The fusion graph of {subject.graph.name}: {counts}")
 
 
 def group(subject: Group, position: int | None = None) -> Markup:
     counts = counted(len(subject), "node"), dispatches(subject.dispatch_count)
     why = subject.why_several_dispatches
+    estimate = f"{size(subject.bytes)} of memory traffic, {subject.work:,} instructions"
     return card(
         "Kernel" if position is None else f"Kernel {position}",
         subject.name,
@@ -95,9 +95,9 @@ def group(subject: Group, position: int | None = None) -> Markup:
         notes(
             ("reads", mono(listed(subject.inputs, len(subject.inputs)) or "nothing")),
             ("stores", mono(listed(subject.outputs, len(subject.outputs)) or "nothing")),
-            ("estimated", f"{size(subject.bytes)} of memory traffic, {subject.work:,} instructions"),
+            ("estimated", estimate if _sizes_known(subject._graph) else None),
         ),
-        why and callout(AMBER, f"It takes {counts[1]}: {why}."),
+        why and callout(AMBER, f"It takes {counts[1]}, because {why}."),
         nodes_of(subject._graph, subject.positions),
         _shader(subject),
         hints("group.program", "group.wgsl"),
@@ -112,21 +112,20 @@ def snapshot(subject: Snapshot) -> Markup:
     return card("Snapshot", "in RunMat's form", [], *parts, hints("snapshot.to_dict()", "pd.DataFrame(snapshot.nodes)"))
 
 
-def _sizes_known(subject: Plan) -> bool:
-    return all(value.count is not None for value in subject.graph.values)
+def _sizes_known(graph: ProgramGraph) -> bool:
+    return all(value.count is not None for value in graph.values)
 
 
 def _predictions(subject: Plan) -> Markup:
-    frame = subject.groups_frame()
-    times = frame.predicted_ms.tolist()
-    largest = max(times, default=0)
+    times = subject.groups_frame().predicted_ms.tolist()
+    largest, known = max(times, default=0), _sizes_known(subject.graph)
     rows = (
         (
-            join(muted(k), mono(listed([subject.groups[k].name], 1)), between=" "),
+            join(muted(k), mono(visible(subject.groups[k].name, 48)), between=" "),
             subject.groups[k].kind,
             subject.groups[k].dispatch_count,
-            size(subject.groups[k].bytes),
-            bar(times[k], largest, figure(times[k]), GREY),
+            size(subject.groups[k].bytes) if known else "?",
+            bar(times[k], largest, figure(times[k]), GREY) if known else "?",
         )
         for k in longest(times)
     )
@@ -138,7 +137,7 @@ def _predictions(subject: Plan) -> Markup:
 def _several_dispatches(subject: Plan) -> Markup:
     split = [(k, each) for k, each in enumerate(subject.groups) if each.dispatch_count > 1]
     reasons = (
-        callout(AMBER, f"Kernel {k} takes {dispatches(each.dispatch_count)}: {each.why_several_dispatches}.")
+        callout(AMBER, f"Kernel {k} takes {dispatches(each.dispatch_count)}, because {each.why_several_dispatches}.")
         for k, each in split[:_MOST_OF_A_KIND]
     )
     return join(*reasons, more(len(split) - _MOST_OF_A_KIND, "kernels of several dispatches"))
@@ -153,9 +152,9 @@ def _refusals(refused: list[Decision]) -> Markup:
         callout(
             RED,
             line(verdict(False, code), " ", muted(alike[0].category)),
-            *(line(arrow(each), " ", each.reason) for each in alike[:_MOST_OF_A_KIND]),
+            notes(*((arrow(each), each.reason) for each in alike[:_MOST_OF_A_KIND])),
             more(len(alike) - _MOST_OF_A_KIND, "edges"),
-            notes(("fix", fix)),
+            line(tag("b", "", "Fix: "), fix) if fix else None,
         )
         for (code, fix), alike in list(by_code.items())[:_MOST_CODES]
     ]

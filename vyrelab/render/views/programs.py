@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
-from vyrelab.render import diagrams, dot
+from vyrelab.render import diagrams
 from vyrelab.render.blocks import badge, beside, callout, card, hints, image, join, line, mono, more, notes, table, tag
 from vyrelab.render.listings import listing, quoted
 from vyrelab.render.palette import AMBER, BLUE, GREY, RED
@@ -68,7 +68,7 @@ def nodes_of(graph: ProgramGraph, positions: Sequence[int]) -> Markup:
         )
         for node in nodes
     )
-    picture = image(dot.to_svg(diagrams.dataflow(graph, shown)), f"The dataflow of {counted(len(shown), 'node')}")
+    picture = image(diagrams.dataflow(graph, shown), f"The dataflow of {counted(len(shown), 'node')}")
     listed_nodes = table("node|reads|gives|from", rows, len(positions), len(shown))
     return beside(picture, listed_nodes, quoted(*(node.source for node in nodes)))
 

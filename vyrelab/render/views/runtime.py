@@ -10,7 +10,7 @@ from markupsafe import Markup
 
 from vyrelab.render.blocks import MOST_ROWS, badge, bar, card, hints, join, line, mono, muted, notes, table, verdict
 from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY
-from vyrelab.render.wording import counted, figure, listed, measured_on, size, time_name
+from vyrelab.render.wording import counted, figure, listed, measured_on, size, time_name, visible
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -71,7 +71,7 @@ def kernel_times(subject: Profile, numbered: bool = False) -> Markup:
     total, moves_bytes = sum(times), any(kernel.bytes for kernel in kernels)
 
     def row(k: int, kernel: KernelTime) -> Iterator[object]:
-        yield join(muted(k) if numbered else None, mono(listed([kernel.kernel], 1)), between=" ")
+        yield join(muted(k) if numbered else None, mono(visible(kernel.kernel, 48)), between=" ")
         if not numbered:
             ops = kernel.ops.split(", ")
             yield listed(ops, len(ops), 5)

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from markupsafe import Markup
 
-from vyrelab.render import diagrams, dot
 from vyrelab.render.blocks import (
     badge,
     bar,
@@ -18,7 +17,7 @@ from vyrelab.render.blocks import (
     card,
     figures,
     hints,
-    image,
+    join,
     line,
     mono,
     muted,
@@ -29,7 +28,7 @@ from vyrelab.render.blocks import (
 )
 from vyrelab.render.palette import AMBER, BLUE, PURPLE
 from vyrelab.render.views.runtime import where
-from vyrelab.render.wording import counted, figure, listed, size, time_name
+from vyrelab.render.wording import counted, figure, listed, size, time_name, visible
 
 if TYPE_CHECKING:
     from vyrelab.traversal.batch import BatchResult
@@ -39,7 +38,7 @@ if TYPE_CHECKING:
     from vyrelab.traversal.query import Query
     from vyrelab.traversal.results import BfsResult
 
-_MOST_LEVEL_ROWS, _MOST_QUERIES, _HUBS = 16, 10, 6
+_MOST_LEVEL_ROWS, _MOST_QUERIES, _MOST_STEPS, _HUBS = 24, 10, 40, 6
 _NODES_AT_ONCE = 1 << 20
 
 
@@ -47,7 +46,7 @@ def csr_graph(graph: CsrGraph) -> Markup:
     arrays = graph.offsets, graph.targets, graph._edge_classes
     headline = {"nodes": f"{graph.node_count:,}", "arcs": f"{graph.edge_count:,}"}
     headline["mean degree"] = figure(graph.edge_count / max(1, graph.node_count))
-    headline["of arrays"] = size(sum(array.nbytes for array in arrays if array is not None))
+    headline["in memory"] = size(sum(array.nbytes for array in arrays if array is not None))
     counts, hubs = _degrees(graph)
     bands = [(k, count) for k, count in enumerate(counts.tolist()) if count]
     spread = ((_span(4**k // 4, 4**k - 1), bar(count, counts.max(), f"{count:,}")) for k, count in bands)
@@ -55,7 +54,7 @@ def csr_graph(graph: CsrGraph) -> Markup:
     def hub(node: int) -> tuple[object, ...]:
         successors = graph.targets[graph.offsets[node] : graph.offsets[node + 1]]
         names = listed(graph.labels[successors[:3]], len(successors), 3)
-        return mono(listed([graph.labels[node]], 1)), f"{len(successors):,}", names
+        return mono(visible(graph.labels[node], 48)), f"{len(successors):,}", names
 
     return card(
         "Graph",
@@ -108,7 +107,7 @@ def batch_result(batch: BatchResult) -> Markup:
         counted(len(batch), "query", "queries"),
         [status, *dict.fromkeys(map(where, batch.devices))],
         figures(headline),
-        notes(*_options(batch._shared), ("device", listed(batch.devices, len(batch.devices)))),
+        notes(*_options(batch._shared), ("device", join(*batch.devices, between="; "))),
         table(">query|sources|reached|>steps|complete", map(row, range(len(batch))), len(batch), _MOST_QUERIES),
         hints("batch.to_frame()", "batch.table()", "batch[k]"),
     )
@@ -124,10 +123,17 @@ def launch_plan(plan: ForwardOrChangedPlan | PersistentBfsPlan | PersistentBfsBa
     return card("Launch plan", type(plan).__name__, [], body, hints("plan.program()", "plan.to_frame()"))
 
 
-def path(steps: Path) -> Markup:
-    description = f"A path of {counted(len(steps) - 1, 'step')}: {listed(steps, len(steps))}"
-    picture = image(dot.to_svg(diagrams.path_diagram(steps, steps.kinds)), description)
-    return card("Path", counted(len(steps) - 1, "step"), [], picture)
+def path(steps: Path, direction: str = "both") -> Markup:
+    """A chain that wraps. Given the search's `direction`, each link points the way that its edge does."""
+    before, after = {"out": ("─", "→"), "in": ("←", "─"), "both": ("─", "─")}[direction]
+    shown = list(range(len(steps)))
+    del shown[_MOST_STEPS // 2 : -_MOST_STEPS // 2]
+    chain = [badge(mono(visible(steps[0], 80)), BLUE)]
+    for a, b in pairwise(shown):
+        kinds = listed(steps.kinds[a], len(steps.kinds[a]), 3) if b == a + 1 else f"… {b - a:,} steps …"
+        link = muted(join(before, kinds, after, between=" " * bool(kinds)))
+        chain.append(tag("span", "display:inline-block", link, " ", badge(mono(visible(steps[b], 80)), BLUE)))
+    return card("Path", counted(len(steps) - 1, "step"), [], tag("div", "line-height:2", join(*chain, between=" ")))
 
 
 def _span(first: int, last: int) -> str:
