@@ -48,7 +48,7 @@ def listing(lines: Sequence[str], language: str, marks: Mapping[int, tuple[str, 
     rows = []
     for k, code in zip(shown, _highlighted((lines[k] for k in shown), language), strict=True):
         word, colour = marks.get(k, ("", ""))
-        row = join((margin and tag("b", "", word.ljust(margin))) or None, _gutter(f"{k + 1:{digits}}"), code)
+        row = join(tag("b", "", word.ljust(margin)) if marks else None, _gutter(f"{k + 1:{digits}}"), code)
         rows.append(tag("span", f"background-color:{tint(colour, 0.16)}", row) if colour else row)
     return join(_box(rows), more(len(lines) - len(shown), "lines"))
 
