@@ -11,6 +11,8 @@ import ctypes
 import json
 import math
 import threading
+from contextlib import suppress
+from typing import Any
 
 from markupsafe import Markup
 
