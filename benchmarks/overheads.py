@@ -108,7 +108,7 @@ def shapes() -> None:
         fast = vl.jit(case)
         error = np.abs(np.asarray(fast(array)) - (right := case(exact))) / np.maximum(right, 1e-3)
         assert error.max() < 1e-4, name
-        row = fast.profile(array, samples=9).to_frame().iloc[0]
+        row = fast.plan(array).profile(array, samples=9).to_frame().iloc[0]
         print(f"{name}: {row.device_ms:.3f} ms, {row.gb_per_s:.0f} GB/s, largest relative error {error.max():.1e}")
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -13,7 +14,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError, warn
-from vyrelab.frontend.captures import Same, state_of
+from vyrelab.frontend.captures import state_of
 from vyrelab.frontend.trace import Window, function_name, is_array, trace_call
 from vyrelab.frontend.traced_array import TracedArray
 from vyrelab.fusion.plan import Plan, plan_fusion
@@ -26,7 +27,14 @@ from vyrelab.runtime.arrays import DeviceArray, placed
 from vyrelab.runtime.caches import Cache
 from vyrelab.runtime.profile import Profile
 
-_TRACES: Cache[Plan] = Cache("traces", 256)
+# A plan holds a copy of each array that its function captured.
+_TRACES: Cache[Plan] = Cache(
+    "traces",
+    256,
+    "plans, or 8 MiB of constants",
+    lambda plan: 1 + (sum(v.nbytes for v in plan.graph.values if v.data is not None) >> 23),
+)
+_ARRAYS, _SEQUENCES = (DeviceArray, np.ndarray), (tuple, list)
 
 
 def jit(fn: Callable[..., Any] | None = None, /, *, device: devices.DeviceLike = None, **options: Any) -> Any:
@@ -65,6 +73,8 @@ class Jitted:
         self._fn, self._which = fn, device
         self._options = {name: list(v) if hasattr(v, "__next__") else v for name, v in options.items()}
         self.last_device: devices.Device | None = None
+        self._owner = owner = object()
+        weakref.finalize(self, _TRACES.discard, lambda key: key[0] is owner)
 
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
         """The plan that this call would run."""
@@ -116,7 +126,7 @@ class Jitted:
         signature = _signature((args, kwargs) if kwargs else args, arrays), bool(kwargs)
         held = next((array.device for array in arrays if isinstance(array, DeviceArray)), None)
         device = held if held and self._which is None else devices.device(self._which)
-        key = Same(self), device, signature, state_of(self._fn)
+        key = self._owner, device, signature, state_of(self._fn)
 
         def planned(windows: Sequence[Window | None]) -> Plan:
             if not windows and any(getattr(array, "dtype", None) == np.float64 for array in arrays):
@@ -128,7 +138,7 @@ class Jitted:
         if plan.graph.writes:
             windows, inputs = _shared_memory(arrays)
             if any(windows):
-                return _Call(_TRACES.get((key, tuple(windows)), lambda: planned(windows)), inputs)
+                return _Call(_TRACES.get((*key, tuple(windows)), lambda: planned(windows)), inputs)
         return _Call(plan, arrays)
 
     def __repr__(self) -> str:
@@ -141,13 +151,16 @@ class _AlreadyTracing(Exception):
 
 def _signature(value: Any, arrays: list[Any]) -> Hashable:
     """What a trace depends on. It collects the arrays in the order in which the tracer meets them."""
+    if isinstance(value, _ARRAYS):
+        arrays.append(value)
+        return value.shape, value.dtype
+    if isinstance(value, _SEQUENCES):
+        return type(value), *[_signature(item, arrays) for item in value]
     if isinstance(value, TracedArray):
         raise _AlreadyTracing
-    if isinstance(value, DeviceArray | np.ndarray) or is_array(value):
+    if is_array(value):
         arrays.append(value)
-        return value.shape, getattr(value, "dtype", None) or np.asarray(value).dtype
-    if isinstance(value, tuple | list):
-        return type(value), tuple([_signature(item, arrays) for item in value])
+        return value.shape, np.asarray(value).dtype
     if isinstance(value, dict):
         return dict, tuple([(key, _signature(item, arrays)) for key, item in value.items()])
     return state_of(value)

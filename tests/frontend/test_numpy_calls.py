@@ -121,6 +121,7 @@ np.broadcast_to(x[:, :1], (2, 4, 3, 5)); np.flip(x); np.flip(x, 1); np.roll(x, 7
 np.tile(x[0], (2, 1, 3)); x.repeat(2, 1); np.repeat(x, [1, 0, 2, 1], 0); x.diagonal(1); np.split(x, 2); np.diff(x, 2, 1)
 np.lib.stride_tricks.sliding_window_view(x, 3, 1).mean(-1); np.triu(x); np.tril(x[0], -1); np.triu(n[0, 0], 1)
 np.pad(x, 1); np.pad(x[0], ((1, 0), (2, 3)), constant_values=((1, 2), (3, 4))); np.pad(x, 2, "edge"); np.pad(x, 7, "wrap")
+np.pad(x[0], 13, "reflect"); np.pad(x[:1], 9, "symmetric"); np.pad(x[:1], 1, "reflect"); x.sum().max(0)
 np.pad(x, 3, "reflect"); np.pad(x, 4, mode="symmetric"); np.pad(x[:0], 1); np.concatenate([x, y[:1], x[:0], n])
 np.concatenate([x + k for k in range(19)], 2); np.concatenate((x, y), None); np.stack([x, y], -1); np.vstack([x[0, 0], y[0]])
 np.hstack([x, y]); np.hstack([x[0, 0], 1.0]); np.dstack([x[0], y[0]]); np.column_stack([x[0, :, 0], y[0]]); np.stack(list(x))

@@ -96,6 +96,13 @@ FAULTS = {
         [f32([INF, NAN, 3])],
         [[NAN, NAN, n] for n in (0, 0, 1)],
     ),
+    "zeros that a compiler can see": (
+        lambda x: np.stack([np.zeros_like(x) / (x - 1), (x > 1) * (x * INF), np.where(x > 1, x, 0) * (x / 0)]),
+        [f32([1, 2])],
+        [[NAN, 0], [NAN, INF], [NAN, INF]],
+    ),
+    "equal values that a compiler can see": (lambda x: np.exp(x) - np.exp(x), [f32([INF, 1])], [NAN, 0]),
+    "recomputed in another group": (lambda x, y: ((p := x * y) == p.max(0)).sum(), list(ROUGH), 50_000),
     "exact quotients": (lambda n: (n * 7.0 / n).astype(np.int32).min(), [np.arange(1, 9999, dtype=np.float32)], 7),
     "view under a reduction": (
         lambda x: ((x.T - x.T.mean(1, keepdims=True)) ** 2).mean(1),

@@ -73,14 +73,13 @@ def random_program(seed):
         text = text.strip().format(k=random.integers(max(1, a.ndim)), n=random.integers(1, 50))
         large = any(x.dtype.kind in "iu" and x.size and np.abs(x.astype(float)).max() > 1000 for x in (a, b))
         mixed = {a.dtype.kind, b.dtype.kind} >= {"i", "u"} or "u" in (a.dtype.kind, b.dtype.kind) and "sum" in text
-        if mixed or (large and (last or a.dtype != b.dtype or "sum" in text)) or (not a.ndim and "{k}" in text):
+        if mixed or (large and (last or a.dtype != b.dtype or "sum" in text)):
             continue
         if a.size * b.size > 50 * MOST_ELEMENTS and ("@" in text or "outer" in text or a.shape != b.shape):
             if a.ndim != 2 or "@" not in text or max(*a.shape, *b.shape) > 400:
                 continue
         try:
             result = np.asarray(eval(text, globals(), {"a": a, "b": b}))
-            vl.trace(eval(f"lambda a, b: {text}"), a, b) if not a.ndim else None
         except (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError, MemoryError):
             continue
         if result.size <= MOST_ELEMENTS and (is_exact(result) or (last and result.dtype.itemsize >= 4)):

@@ -8,13 +8,13 @@ the same however large the group is, which keeps planning linear.
 
 from __future__ import annotations
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from vyrelab.codegen.tiles import MATMUL_EDGE, SCAN_CHUNK, THREADS, Tile, choose_tile
-from vyrelab.ir.array_op import ArrayOp, Operand
+from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.graph import Node
 from vyrelab.ir.index import Index, axis
 from vyrelab.ir.types import ELEMENT_BYTES
@@ -59,13 +59,43 @@ def operation(node: Node) -> ArrayOp:
 
 def operand_demand(op: ArrayOp, position: int, demand: Demand) -> Demand:
     """Where an operand is needed. A reduction's `demand` is its own layout, in the sweep that accumulates it."""
-    index = _composed(op.operands[position], demand.index)
-    return Demand(index, demand.sweep + position if op.kind == "matmul" else demand.sweep)
+    (moved,) = _operand_demands(op, position, frozenset({demand}))
+    return moved
 
 
-@lru_cache(maxsize=1 << 14)
-def _composed(operand: Operand, index: Index) -> Index:
-    return operand.index.substitute(i=index)
+def _operand_demands(op: ArrayOp, position: int, demands: frozenset[Demand]) -> frozenset[Demand]:
+    """A matmul loads its two operands at different points, so each gets a sweep of its own."""
+    return _composed(op.operands[position].index, position * (op.kind == "matmul"), demands)
+
+
+# Few distinct sets of demands occur, so whatever is asked of one is cached.
+@lru_cache(maxsize=1 << 12)
+def _composed(index: Index, later: int, demands: frozenset[Demand]) -> frozenset[Demand]:
+    return frozenset(Demand(index.substitute(i=each.index), each.sweep + later) for each in demands)
+
+
+class _Census(NamedTuple):
+    """Each count is a pair: of indices that vary along the row, and of those that do not."""
+
+    every: tuple[int, int]
+    distinct: tuple[int, int]
+    load_work: tuple[int, int]
+    gathered: bool
+    depth: int
+    across: int
+
+
+def _counted(indices: Iterable[Index], weight: Callable[[Index], int] = lambda _: 1) -> tuple[int, int]:
+    weights = [("k" in index.axes, weight(index)) for index in indices]
+    return sum(n for along, n in weights if along), sum(n for along, n in weights if not along)
+
+
+@lru_cache(maxsize=1 << 12)
+def _census(demands: frozenset[Demand]) -> _Census:
+    indices = [demand.index for demand in demands]
+    counts = _counted(indices), _counted(set(indices)), _counted(indices, lambda index: 2 + 2 * index.depth)
+    depth = max((index.depth for index in indices), default=0)
+    return _Census(*counts, any(demand.gathered for demand in demands), depth, sum(map(_runs_across, indices)))
 
 
 @dataclass(frozen=True)
@@ -105,7 +135,7 @@ class Footprint:
     def preceded_by(self, node: Node, is_stored: bool) -> Footprint | Obstacle:
         op, name, reads = operation(node), result_of(node), dict(self.reads)
         wanted = reads.pop(name).demands if name in reads else frozenset()
-        if any(demand.gathered for demand in wanted):
+        if _census(wanted).gathered:
             return Obstacle("gathered", name, f"{name} is read at positions that depend on data")
         placed = self._place_map(op, name, wanted, is_stored) if op.kind == "map" else self._place_row(op, name, wanted)
         if isinstance(placed, Obstacle):
@@ -114,13 +144,13 @@ class Footprint:
         for position, operand in enumerate(op.operands):
             if operand.buffer is not None:
                 source = node.inputs[operand.buffer]
-                demands = frozenset(operand_demand(op, position, demand) for demand in placed)
-                if any(demand.index.depth > MAX_INDEX_DEPTH for demand in demands) and self.instances:
+                demands = _operand_demands(op, position, placed)
+                if self.instances and _census(demands).depth > MAX_INDEX_DEPTH:
                     return Obstacle("size", name, f"its index would nest more than {MAX_INDEX_DEPTH} divisions deep")
                 reads[source] = Read(operand.count, demands | reads[source].demands if source in reads else demands)
         if instances > MAX_INSTANCES:
             return Obstacle("size", name, f"the kernel would hold more than {MAX_INSTANCES:,} operations")
-        is_row = op.kind != "map"
+        is_row, census = op.kind != "map", _census(placed)
         return Footprint(
             self.anchor,
             self.size,
@@ -128,8 +158,8 @@ class Footprint:
             reads,
             self.stored + ((name, op.result_count),) * is_stored,
             instances,
-            self.work_if_resident + op.work * sum(map(self._points, {demand.index for demand in placed})),
-            self.work_if_swept + op.work * sum(self._points(demand.index) for demand in placed),
+            self.work_if_resident + op.work * self._points(census.distinct),
+            self.work_if_swept + op.work * self._points(census.every),
             self.reductions + is_row,
             max(self.sweeps, *(demand.sweep for demand in placed)) if is_row else self.sweeps,
             self.has_last_sweep or (is_row and any(demand.sweep == 0 for demand in wanted)),
@@ -162,19 +192,18 @@ class Footprint:
         if (alone and (self.reductions or op is not anchor)) or (op.layout, op.size) != (anchor.layout, anchor.size):
             runs = [f"{each.name} over {each.row_count:,} rows at {each.layout}" for each in (op, anchor)]
             return Obstacle("layout", name, f"the kernel cannot follow both {runs[0]} and {runs[1]}")
-        for demand in sorted(wanted):
-            if op.kind == "scan" or demand.index != axis("row", op.row_count):
-                facts = f"the threads of one row need {name}[{demand.index}], which other threads finish"
-                return Obstacle("other_row", name, facts)
+        own_row = set() if op.kind == "scan" else {axis("row", op.row_count)}
+        if elsewhere := {demand.index for demand in wanted} - own_row:
+            facts = f"the threads of one row need {name}[{min(elsewhere)}], which other threads finish"
+            return Obstacle("other_row", name, facts)
         return frozenset({Demand(op.layout, 1 + max([0, *(demand.sweep for demand in wanted)]))})
 
-    def _points(self, index: Index) -> int:
-        """How many times the kernel computes something that it demands at `index`."""
+    def _points(self, counts: tuple[int, int], reuse: int = MATMUL_EDGE) -> int:
+        """How many times the kernel computes what is demanded. A matmul's tile uses each operand `reuse` times."""
+        along, per_row = counts
         if self.anchor is None:
-            return self.size
-        if "k" not in index.axes:
-            return self.anchor.row_count
-        return self.size // MATMUL_EDGE if self.anchor.kind == "matmul" else self.size
+            return (along + per_row) * self.size
+        return along * self.size // (reuse if self.anchor.kind == "matmul" else 1) + per_row * self.anchor.row_count
 
     def sweep_of(self, demand: Demand) -> int:
         """What does not need the last reduction joins the sweep that makes it."""
@@ -183,8 +212,7 @@ class Footprint:
     @cached_property
     def by_column(self) -> bool:
         """Whether most of the memory that is read runs across the rows rather than along them."""
-        reads = self.reads.values()
-        return sum(read.elements * _runs_across(demand.index) for read in reads for demand in read.demands) > 0
+        return sum(read.elements * _census(read.demands).across for read in self.reads.values()) > 0
 
     @cached_property
     def tile(self) -> Tile | None:
@@ -196,7 +224,7 @@ class Footprint:
     def is_split(self) -> bool:
         return self.tile is not None and self.tile.splits > 1
 
-    @property
+    @cached_property
     def scan_lengths(self) -> list[int]:
         """A row's length, then the number of chunk totals at each level above it."""
         lengths = [self.anchor.row_length] if self.anchor and self.anchor.kind == "scan" else []
@@ -213,24 +241,24 @@ class Footprint:
     @property
     def bindings(self) -> int:
         """An upper bound for any one dispatch: a split reduction has partial and final results in memory."""
-        checks = any(demand.gathered for read in self.reads.values() for demand in read.demands)
+        checks = any(_census(read.demands).gathered for read in self.reads.values())
         scratch = 2 * self.reductions if self.is_split else len(self.scan_lengths) > 1
         return len(self.reads) + len(self.stored) + scratch + checks
 
     @property
     def bytes(self) -> int:
         """Memory traffic, given a cache that serves neighbours within a sweep and nothing between sweeps."""
-        elements = sum(count for _, count in self.stored)
+        elements, passes = sum(count for _, count in self.stored), 2 if len(self.scan_lengths) > 1 else 1
         for read in self.reads.values():
-            by_sweep: dict[int, set[Index]] = {}
-            for demand in read.demands:
-                by_sweep.setdefault(self.sweep_of(demand) if self._rereads else 0, set()).add(demand.index)
-            for indices in by_sweep.values():
-                points = self.size * len(indices) if self.anchor is None else sum(map(self._span, indices))
-                elements += min(read.elements, points) * (2 if len(self.scan_lengths) > 1 else 1)
+            for demands in self._by_sweep(read.demands) if self._rereads else [read.demands]:
+                elements += passes * min(read.elements, self._points(_census(demands).distinct, reuse=1))
         if self.tile and self.is_split:
             elements += 2 * self.reductions * self.tile.rows * self.tile.splits
         return elements * ELEMENT_BYTES
+
+    def _by_sweep(self, demands: frozenset[Demand]) -> list[frozenset[Demand]]:
+        sweeps = set(map(self.sweep_of, demands))
+        return [frozenset(demand for demand in demands if self.sweep_of(demand) == sweep) for sweep in sweeps]
 
     @property
     def loads(self) -> int:
@@ -239,17 +267,13 @@ class Footprint:
     @property
     def work(self) -> int:
         """Roughly, instructions. Recomputed values and the loads that feed them count each time."""
-        indices = [demand.index for read in self.reads.values() for demand in read.demands]
-        loading = sum(self._points(index) * (2 + 2 * index.depth) for index in indices)
+        loading = sum(self._points(_census(read.demands).load_work) for read in self.reads.values())
         products = self.size if self.anchor and self.anchor.kind == "matmul" else 0
         return loading + products + (self.work_if_swept if self._rereads else self.work_if_resident)
 
-    @property
+    @cached_property
     def _rereads(self) -> bool:
         return self.tile is not None and not self.tile.resident
-
-    def _span(self, index: Index) -> int:
-        return self.size if "k" in index.axes or self.anchor is None else self.anchor.row_count
 
 
 @lru_cache(maxsize=1 << 12)

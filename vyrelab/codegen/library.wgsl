@@ -4,6 +4,8 @@
 
 fn pin_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ hidden_zero()); }
 
+fn apart_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + hidden_zero()); }
+
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits | hidden_zero()); }
 
 fn magnitude(x: f32) -> u32 { return bitcast<u32>(x) & 0x7fffffffu; }
@@ -42,7 +44,7 @@ fn neg_u32(x: u32) -> u32 { return 0u - x; }
 
 fn sign_u32(x: u32) -> u32 { return min(x, 1u); }
 
-fn sign_f32(x: f32) -> f32 { return select(sign(x), x, is_nan_f32(x)); }
+fn sign_f32(x: f32) -> f32 { return pin_f32(select(sign(x), x, is_nan_f32(x))); }
 
 fn bool_from_f32(x: f32) -> bool { return magnitude(x) != 0u; }
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Container, Sequence
 from dataclasses import replace
 
-from vyrelab.codegen.build import below
+from vyrelab.codegen.build import add, below, mul
 from vyrelab.codegen.launches import covering_grid
 from vyrelab.codegen.matmul import lower_matmul
-from vyrelab.codegen.points import Group, Points, Site, Span, interleaved, is_aligned
+from vyrelab.codegen.points import Group, Points, Site, Span, adjacent, interleaved
 from vyrelab.codegen.reduction import lower_reduction
 from vyrelab.codegen.scan import lower_scan
-from vyrelab.codegen.tiles import THREADS, ceil_div
+from vyrelab.codegen.tiles import THREADS, ceil_div, map_steps
 from vyrelab.ir import program as ir
 from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.graph import Kernel, Node
@@ -22,13 +22,19 @@ RESULT = "out"
 
 
 def lower(
-    name: str, nodes: Sequence[Node], stored: Container[str], threads: int = THREADS, scalar: bool = False
+    name: str,
+    nodes: Sequence[Node],
+    stored: Container[str],
+    threads: int = THREADS,
+    duplicated: Container[str] = (),
+    scalar: bool = False,
 ) -> Kernel:
     """The buffers are named after the values. The nodes' footprint must have met no obstacle.
 
-    With `scalar`, an elementwise kernel gives invocation i element i, as a hand-written neighbour would expect.
+    `duplicated` values are also computed by another kernel, and must round the same way there. With `scalar`,
+    an elementwise kernel gives invocation i element i, as a hand-written neighbour would expect.
     """
-    group = Group(nodes, stored, threads)
+    group = Group(nodes, stored, threads, duplicated)
     anchor = group.footprint.anchor
     if not group.footprint.size:
         dispatches = []
@@ -48,7 +54,7 @@ def lower_alone(op: ArrayOp, source: ir.Source | None = None, scalar: bool = Fal
     inputs = {operand.buffer: operand.buffer for operand in op.operands if operand.buffer}
     unbuilt = Kernel(ir.Program(op.name, (1, 1, 1), (), ()), (0, 0, 0))
     program, grid = lower(
-        op.name, [Node(op.name, unbuilt, inputs, {RESULT: RESULT}, op, source)], {RESULT}, THREADS, scalar
+        op.name, [Node(op.name, unbuilt, inputs, {RESULT: RESULT}, op, source)], {RESULT}, scalar=scalar
     )
     if len(program.body) == 1 and isinstance(only := program.body[0], ir.Section):
         program = replace(program, body=only.body)  # an ordinary program, which guards its own overhang
@@ -56,29 +62,24 @@ def lower_alone(op: ArrayOp, source: ir.Source | None = None, scalar: bool = Fal
 
 
 def _lower_map(group: Group, scalar: bool) -> tuple[int, ir.Body]:
-    points, size, block = Points(group), group.footprint.size, group.footprint.threads
-    writer = points.writer
-    if scalar or _suits_vectors(group):
-        width = 1 if scalar else LANES
-        threads = size // width
+    points, size, threads = Points(group), group.footprint.size, group.footprint.threads
+    writer, width = points.writer, 1 if scalar else LANES
+    steps = 1 if scalar else map_steps(size, group.footprint.instances + group.footprint.loads)
+    blocks = ceil_div(size, threads * width * steps)
+    if steps == 1 and not size % width:
         position = writer.let("i", ir.InvocationId(0))
-        if threads % block:
-            writer.write(ir.If(ir.Unop("not", below(position, threads)), (ir.Return(),)))
-        span = Span(tuple(axis(position.name, threads) * width + lane for lane in range(width)))
+        if size % (threads * width):
+            writer.write(ir.If(ir.Unop("not", below(position, size // width)), (ir.Return(),)))
+        spans = [Span(tuple(axis(position.name, size // width) * width + lane for lane in range(width)))]
+    elif size % LANES:
+        own = (add(mul(ir.WorkgroupId(0), steps), step) for step in range(steps))
+        spans = [interleaved(writer, "i", block, blocks * steps, ir.LocalId(0), threads, size) for block in own]
     else:
-        threads = ceil_div(size, block * LANES) * block
-        span = interleaved(writer, "i", ir.WorkgroupId(0), threads // block, ir.LocalId(0), block, size)
-    site = Site(ks=span)
-    points.prepare(0, [site])
-    points.compute_and_store(0, site)
-    return ceil_div(threads, block) * block, writer.body
-
-
-def _suits_vectors(group: Group) -> bool:
-    """Whether most loads would be whole vectors, or one element for all four lanes."""
-    size = group.footprint.size
-    if size % LANES:
-        return False
-    site = Site(ks=Span(tuple(axis("vector", size // LANES) * LANES + lane for lane in range(LANES))))
-    loads = [(site.lanes(d.index), read.elements) for read in group.footprint.reads.values() for d in read.demands]
-    return sum(n if is_aligned(at, n) or len(set(at)) == 1 else -n for at, n in loads) >= 0
+        first = writer.let("first", add(mul(ir.WorkgroupId(0), steps * threads), ir.LocalId(0)))
+        reach = blocks * steps * threads
+        spans = [adjacent(writer, "i", add(first, step * threads), reach, size) for step in range(steps)]
+    sites = [Site(ks=span) for span in spans]
+    points.prepare(0, sites)
+    for site in sites:
+        points.compute_and_store(0, site)
+    return blocks * threads, writer.body

@@ -93,8 +93,8 @@ class Site:
 class Group:
     """The array operations of one kernel, and when each is computed and stored."""
 
-    def __init__(self, nodes: Sequence[Node], stored: Container[str], threads: int) -> None:
-        self.nodes = nodes
+    def __init__(self, nodes: Sequence[Node], stored: Container[str], threads: int, duplicated: Container[str]) -> None:
+        self.nodes, self._duplicated = nodes, duplicated
         self.demands: dict[str, list[Demand]] = {}
         footprint = Footprint.frame_of(nodes, threads)
         for node in reversed(nodes):
@@ -136,7 +136,7 @@ class Group:
         return found
 
     def is_shared(self, name: str) -> bool:
-        return self._uses[name] > 1 or len(self.demands[name]) > 1
+        return self._uses[name] > 1 or len(self.demands[name]) > 1 or name in self._duplicated
 
 
 class Points:

@@ -25,6 +25,14 @@ def _power_of_two(at_least: int, at_most: int) -> int:
     return min(1 << (max(at_least, 1) - 1).bit_length(), at_most)
 
 
+def map_steps(size: int, length: int) -> int:
+    """Vectors for each thread of an elementwise kernel of `length` operations and loads.
+
+    With one, too few loads are in flight while a thread computes. A long kernel is bound by arithmetic anyway.
+    """
+    return 2 if size >= 1 << 22 and length <= 32 else 1
+
+
 @dataclass(frozen=True)
 class Tile:
     """`along` threads share a row, each taking `steps` steps along it; `splits` workgroups share a long one.

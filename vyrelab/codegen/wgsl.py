@@ -186,8 +186,9 @@ class _Module(Expressions):
     def statement(self, statement: ir.Stmt) -> Iterator[str]:
         match statement:
             case ir.Let(name, value):
-                text, dtype, constant = self.expression(value)
-                if constant and dtype != "bool" and name not in self.mutable:
+                emitted = self.expression(value)
+                text, dtype, _ = self.hidden(emitted) if emitted.constant else emitted
+                if emitted.constant and dtype[0] in "iu":
                     self.mutable.add(name)  # a compiler rejects overflow in what it can fold through a `let`
                 yield self.declare(name, text, dtype)
             case ir.Assign(name, value):

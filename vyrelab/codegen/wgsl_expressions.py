@@ -95,6 +95,11 @@ class Expressions:
                 return f"{kind_of(type(expr))}.{'xyz'[axis]}"
             case ir.SubgroupLocalId() | ir.SubgroupSize():
                 return kind_of(type(expr))
+            case ir.Select() if any(each.constant and each.dtype.startswith("f32") for each in operands):
+                branches = (
+                    self.hidden(each)._replace(constant=None) if each.constant else each for each in operands[1:]
+                )
+                return self._text(expr, [operands[0], *branches], dtype)
             case ir.Select() if holds(expr, ir.Atomic):  # `select` would evaluate its operands in another order
                 name, value = f"choose_{operands[0].dtype}_{dtype}", wgsl_type(dtype)
                 parameters = f"c: {wgsl_type(operands[0].dtype)}, t: {value}, f: {value}"
@@ -106,7 +111,9 @@ class Expressions:
                 return operands[0].text
             case ir.Cast(target) if scalar_of(operands[0].dtype) == "f32":
                 return self._call(f"{target}_from_f32", operands, dtype)
-            case ir.Cast() | ir.Pack():
+            case ir.Cast():
+                return self.hidden(Emitted(f"{wgsl_type(dtype)}({arguments[0]})", dtype)).text
+            case ir.Pack():
                 return f"{wgsl_type(dtype)}({', '.join(arguments)})"
             case ir.Bitcast():
                 return f"bitcast<{wgsl_type(dtype)}>({arguments[0]})"
@@ -123,6 +130,15 @@ class Expressions:
                 return f"subgroupAdd({arguments[0]})"
         raise AssertionError(f"{expr} cannot run")
 
+    def hidden(self, value: Emitted) -> Emitted:
+        """NVIDIA's compiler turns 0 * x and 0 / x into 0 wherever it can see the 0, which loses a NaN.
+
+        So it is shown no float that could become one: no constant in a variable or a branch, and no cast.
+        """
+        if scalar_of(value.dtype) != "f32" or "from_bits(" in value.text[:16]:
+            return value
+        return Emitted(self._call("pin_f32", [value], value.dtype), value.dtype)
+
     def _literal(self, literal: ir.Lit) -> str:
         value = literal.value
         if literal.dtype == "bool":
@@ -137,11 +153,10 @@ class Expressions:
     def _operator(self, expr: ir.Binop | ir.Unop, operands: list[Emitted], dtype: str) -> str:
         op, scalar = expr.op, scalar_of(operands[0].dtype)
         last = _shared_literal(operands[-1])
-        if scalar == "f32" and op in ("sub", "mul", "div"):
-            # A compiler may fold x - x and x * 0, which loses a NaN.
-            for k, operand in enumerate(operands):
-                if (k and operand.text == operands[0].text and op != "mul") or _shared_literal(operand) == 0:
-                    operands[k] = Emitted(self._call("pin_f32", [operand], operand.dtype), operand.dtype)
+        if op in ("mul", "div"):
+            operands = [self.hidden(each) if _shared_literal(each) == 0 else each for each in operands]
+        if scalar == "f32" and op in ("sub", "div") and not any(each.constant for each in operands):
+            operands[1] = Emitted(self._call("apart_f32", operands[1:], dtype), dtype)  # x - x is not always 0
         # Division by such a constant is already exact.
         exact = bool(last) and (scalar == "u32" or (op == "div" and scalar == "f32" and _is_power_of_two(last)))
         if f"{op}_{scalar}" in library.functions() and not (exact and op in ("div", "rem")):

@@ -17,6 +17,7 @@ from vyrelab.frontend.recorder import fingerprint
 
 _INSTALLED = (PACKAGE_DIRECTORY, *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")))
 _PLAIN = (type(None), bool, int, str, bytes, range, type(...), np.dtype, np.ufunc)
+_INEXACT = (float, complex, np.generic, slice)
 _DATA = (bool, int, float, str, np.generic, np.ndarray, tuple, list, dict)
 
 
@@ -33,33 +34,39 @@ class Same:
         return id(self.target)
 
 
-def state_of(value: Any, names: frozenset[str] = frozenset(), seen: set[Any] | None = None) -> Hashable:
+def state_of(value: Any, names: frozenset[str] = frozenset(), seen: dict[Any, Any] | None = None) -> Hashable:
     """A key that changes when anything does that a trace could have read from `value`.
 
     It follows containers, attributes, and the globals, closures and defaults of functions. Of a module or a class
     it follows only the attributes among `names`, those that the code which leads to it mentions.
     """
+    kind = type(value)  # this is on the path of every cached call, so the common kinds come first
+    if kind is types.ModuleType and _is_installed(value):
+        return value
     if isinstance(value, _PLAIN):
-        return type(value), value
-    if isinstance(value, float | complex | np.generic | slice):
-        return type(value), repr(value)  # 0.0 and -0.0 are equal, and NaN is not equal to itself
+        return kind, value
+    if isinstance(value, _INEXACT):
+        return kind, repr(value)  # 0.0 and -0.0 are equal, and NaN is not equal to itself
     if isinstance(value, np.ndarray) and not value.dtype.hasobject:
         return value.dtype, value.shape, fingerprint(value)
-    seen = set() if seen is None else seen
-    if (Same(value), names) in seen:
+    if kind is tuple:  # it cannot hold itself
+        return kind, *[state_of(item, names, seen) for item in value]
+    seen = {} if seen is None else seen
+    if (id(value), names) in seen:
         return Same(value)
-    seen.add((Same(value), names))
+    seen[id(value), names] = value  # held, so that its id is not used again
+    if kind is types.FunctionType:
+        code, parts = value.__code__, [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
+        parts += _cell_contents(value) if value.__closure__ else ()
+        if names and code.co_filename.startswith(_INSTALLED):  # a library's, and not the traced function itself
+            return code, *[state_of(part, names, seen) for part in parts]
+        names, scope = _names_in(code), value.__globals__
+        parts += [scope[name] for name in _sorted(names) if name in scope]
+        return code, *[state_of(part, names, seen) for part in parts]
     if isinstance(value, tuple | list | set | frozenset):
-        return type(value), tuple(state_of(item, names, seen) for item in value)
+        return kind, *[state_of(item, names, seen) for item in value]
     if isinstance(value, dict | types.MappingProxyType):
-        return type(value), tuple((key, state_of(item, names, seen)) for key, item in value.items())
-    if isinstance(value, types.FunctionType):
-        code = value.__code__
-        library = code.co_filename.startswith(_INSTALLED) and bool(names)  # not the function that is itself traced
-        names = _names_in(code) | (names if library else frozenset())
-        parts = [value.__defaults__, value.__kwdefaults__, *_cell_contents(value)]
-        parts += [] if library else [value.__globals__[name] for name in _sorted(names) if name in value.__globals__]
-        return code, tuple(state_of(part, names, seen) for part in parts)
+        return kind, *[(key, state_of(item, names, seen)) for key, item in value.items()]
     if isinstance(value, types.MethodType):
         return state_of(
             (value.__func__, value.__self__), names | _names_in(getattr(value.__func__, "__code__", None)), seen
@@ -69,7 +76,7 @@ def state_of(value: Any, names: frozenset[str] = frozenset(), seen: set[Any] | N
     if isinstance(value, property | staticmethod | classmethod):
         return state_of(getattr(value, "fget", None) or getattr(value, "__func__", None), names, seen)
     if isinstance(value, types.ModuleType):
-        if getattr(value, "__file__", _INSTALLED[0]).startswith(_INSTALLED):
+        if _is_installed(value):
             return value
         return value, state_of({name: vars(value)[name] for name in _sorted(names) if name in vars(value)}, names, seen)
     if isinstance(value, type):
@@ -83,15 +90,20 @@ def state_of(value: Any, names: frozenset[str] = frozenset(), seen: set[Any] | N
     return _state_of_object(value, names, seen)
 
 
-def _state_of_object(value: Any, names: frozenset[str], seen: set[Any]) -> Hashable:
+def _state_of_object(value: Any, names: frozenset[str], seen: dict[Any, Any]) -> Hashable:
     """Users' own objects are followed whole. Of a library's, such as a slider, only the numbers that the code names."""
-    file = getattr(sys.modules.get(type(value).__module__), "__file__", None) or ""
-    if file.startswith(_INSTALLED):
+    if _is_installed(sys.modules.get(type(value).__module__)):
         found = (getattr(value, name, None) for name in _sorted(names))
         return Same(value), state_of([item for item in found if isinstance(item, _DATA)], names, seen)
     slots = [name for owner in type(value).__mro__ for name in getattr(owner, "__slots__", ()) if hasattr(value, name)]
     attributes = {**{name: getattr(value, name) for name in slots}, **getattr(value, "__dict__", {})}
     return (state_of(type(value), names, seen), state_of(attributes, names, seen)) if attributes else Same(value)
+
+
+@functools.lru_cache(maxsize=256)
+def _is_installed(module: types.ModuleType | None) -> bool:
+    built_in = getattr(module, "__name__", None) in sys.builtin_module_names
+    return built_in or (getattr(module, "__file__", None) or "").startswith(_INSTALLED)
 
 
 def _cell_contents(function: types.FunctionType) -> Iterator[Any]:

@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from vyrelab.codegen.footprint import result_of
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError, warn
 from vyrelab.fusion.groups import Group
-from vyrelab.ir import program as ir
 from vyrelab.ir.graph import ProgramGraph, Value
 from vyrelab.ir.limits import Limits
 from vyrelab.ir.types import ELEMENT_BYTES, FLOAT64_WARNING, NUMPY_TYPES, as_array, narrowed
@@ -21,7 +20,7 @@ from vyrelab.runtime.arrays import DeviceArray, Faults, inherited_faults, past_b
 from vyrelab.runtime.buffers import Buffer
 from vyrelab.runtime.commands import Clear, Command, Copy
 from vyrelab.runtime.devices import REFERENCE, Device
-from vyrelab.runtime.interpreter import SUBGROUP_SIZE
+from vyrelab.runtime.interpreter import POISON, SUBGROUP_SIZE
 from vyrelab.runtime.races import Race
 
 Array = NDArray[Any]
@@ -71,7 +70,8 @@ class Execution:
 
     def __init__(self, graph: ProgramGraph, groups: Sequence[Group]) -> None:
         self.graph, self.groups = graph, groups
-        self._kept = {value.name for value in graph.values if value.lifetime in ("output", "retained")}
+        kept = [value for value in graph.values if value.lifetime in ("output", "retained")]
+        self._kept = {value.name: (NUMPY_TYPES[value.dtype], _shape(value)) for value in kept}
         last_reader = {value: position for position, group in enumerate(groups) for value in group.inputs}
         self._finished_with: list[list[str]] = [[] for _ in groups]
         for value, position in last_reader.items():
@@ -114,18 +114,16 @@ class Execution:
                     device._gpu.submit(pending)
                     pending = []
             device._gpu.submit(pending)
-        results = {}
-        for name in self._kept:
-            value = self.graph._values[name]
-            results[name] = DeviceArray(device, memory[name], NUMPY_TYPES[value.dtype], _shape(value), tuple(faults))
-        return results
+        unread = tuple(faults)
+        return {name: DeviceArray(device, memory[name], *form, unread) for name, form in self._kept.items()}
 
     def commands(self, device: Device, memory: dict[str, Buffer], faults: list[Faults]) -> Iterator[list[Command]]:
         """Each group's commands. `memory` gains what they write, and `faults` what they may report."""
-        gpu, spare = device._gpu, dict[int, list[Buffer]]()
+        gpu = device._gpu
+        spare: dict[int, list[Buffer]] = {}
         for group, finished_with in zip(self.groups, self._finished_with, strict=True):
             commands: list[Command] = []
-            for buffer in _results_of(group):
+            for buffer in group._results:
                 nbytes = buffer.count * ELEMENT_BYTES
                 memory[buffer.name] = spare[nbytes].pop() if spare.get(nbytes) else gpu.buffer(nbytes)
                 if not buffer.overwritten and all(new != buffer.name for _, new in group._copies):
@@ -167,8 +165,9 @@ def interpret_group(
     order: Callable[[int], Iterable[Array]] | None = None,
     subgroup_size: int = SUBGROUP_SIZE,
 ) -> list[Race]:
-    for buffer in _results_of(group):  # what promises to be overwritten is poisoned, so that a broken promise shows
-        memory[buffer.name] = np.full(buffer.count, 77 * buffer.overwritten, NUMPY_TYPES[buffer.dtype])
+    poison = 0 if order else POISON  # a witness reads better with zeros
+    for buffer in group._results:
+        memory[buffer.name] = np.full(buffer.count, poison * buffer.overwritten, NUMPY_TYPES[buffer.dtype])
     for old, new in group._copies:
         memory[new] = memory[old].copy()
     return group._executable.interpret(memory, order, subgroup_size)
@@ -177,18 +176,14 @@ def interpret_group(
 def run_group(group: Group, memory: dict[str, Array], subgroup_size: int = SUBGROUP_SIZE) -> list[Race]:
     if not group._is_traced:
         return interpret_group(group, memory, None, subgroup_size)
-    last_reader = {value: node for node in group.nodes for value in node.inputs.values()}
-    for node in group.nodes:
+    last_reader = {value: node for node in group._computed for value in node.inputs.values()}
+    for node in group._computed:
         assert node.op is not None
         memory[result_of(node)] = evaluate(node.op, {b: memory[v] for b, v in node.inputs.items()}, node.source)
         for value in set(node.inputs.values()).difference(group.inputs, group.outputs):
             if last_reader[value] is node:
                 del memory[value]
     return []
-
-
-def _results_of(group: Group) -> list[ir.Buffer]:
-    return [buffer for buffer in group.program.buffers if buffer.access in ("write", "read_write")]
 
 
 def _shape(value: Value) -> tuple[int, ...]:

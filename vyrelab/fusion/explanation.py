@@ -59,6 +59,8 @@ class Explanation:
 
 
 def how_it_fuses(group: Group, producer: str, consumer: str, value: str) -> str:
+    if any(node.name == producer for node in group.recomputed):
+        return f"{value} is computed again in this kernel, which is cheaper than storing it."
     if footprint := group._footprint:
         node = group._graph.nodes[group._graph._node_ids[producer]]
         if footprint.is_split and node.op and node.op.kind != "map":

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import cached_property
 
 from vyrelab.codegen.footprint import Footprint, Obstacle, result_of
@@ -46,7 +46,8 @@ class Group:
     ) -> None:
         self._graph, self._members, self._ordered = graph, frozenset(members), ordered
         self._threads = threads
-        self._stored = _Stored(graph, self._members)
+        self._stored: Container[str] = _Stored(graph, self._members)
+        self._duplicated: frozenset[int] = frozenset()  # computed both here and in another group
         self._analysed: Footprint | Obstacle | None = None
 
     def _joined_by(self, later: Group, feeds_it: bool) -> Group:
@@ -56,6 +57,23 @@ class Group:
             # The common case, and it takes constant time.
             joined._analysed = footprint.preceded_by(self.nodes[0], result_of(self.nodes[0]) in joined._stored)
         return joined
+
+    def _storing(self, stored: Iterable[str], duplicated: frozenset[int]) -> Group:
+        group = Group(self._graph, self._members, self._threads)
+        group._stored, group._duplicated = frozenset(stored), self._duplicated | duplicated
+        return group
+
+    def _recomputing(self, nodes: frozenset[int]) -> Group:
+        return self._storing(self.outputs, nodes)
+
+    @cached_property
+    def recomputed(self) -> tuple[Node, ...]:
+        """Nodes of other groups that this one computes again, rather than read their results."""
+        return tuple(self._graph.nodes[position] for position in sorted(self._duplicated - self._members))
+
+    @cached_property
+    def _computed(self) -> tuple[Node, ...]:
+        return tuple(self._graph.nodes[position] for position in sorted(self._duplicated | self._members))
 
     @cached_property
     def positions(self) -> tuple[int, ...]:
@@ -79,8 +97,9 @@ class Group:
     @cached_property
     def inputs(self) -> tuple[str, ...]:
         """The values that it reads from other groups, or from the caller."""
-        needed = dict.fromkeys(value for node in self.nodes for value in node.inputs.values())
-        return tuple(value for value in needed if self._graph._producers.get(value) not in self._members)
+        needed = dict.fromkeys(value for node in self._computed for value in node.inputs.values())
+        computed = self._members | self._duplicated
+        return tuple(value for value in needed if self._graph._producers.get(value) not in computed)
 
     @cached_property
     def outputs(self) -> tuple[str, ...]:
@@ -135,14 +154,14 @@ class Group:
     @property
     def _analysis(self) -> Footprint | Obstacle | None:
         if self._analysed is None and self._is_traced:
-            self._analysed = Footprint.of(self.nodes, self._stored, self._threads)
+            self._analysed = Footprint.of(self._computed, self._stored, self._threads)
         return self._analysed
 
     @cached_property
     def _is_traced(self) -> bool:
         return self._analysed is not None or all(node.op for node in self.nodes)
 
-    @property
+    @cached_property
     def _footprint(self) -> Footprint | None:
         return analysis if self._ordered and isinstance(analysis := self._analysis, Footprint) else None
 
@@ -157,7 +176,8 @@ class Group:
     @cached_property
     def _kernel(self) -> Kernel:
         if self._footprint:
-            return lower(self.name, self.nodes, self._stored, self._threads)
+            pinned = {result_of(self._graph.nodes[position]) for position in self._duplicated}
+            return lower(self.name, self._computed, self._stored, self._threads, pinned)
         return self._merge.kernel(self.name)
 
     @cached_property
@@ -167,7 +187,12 @@ class Group:
                 check_runnable(node.program)
         return Executable(self._kernel, trusted=True)
 
-    @property
+    @cached_property
+    def _results(self) -> list[ir.Buffer]:
+        """The values that reach memory, whether or not another group reads them."""
+        return [buffer for buffer in self.program.buffers if buffer.access in ("write", "read_write")]
+
+    @cached_property
     def _copies(self) -> list[tuple[str, str]]:
         return [] if self._footprint else self._merge.copies
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vyrelab.errors import InputError
@@ -88,7 +88,7 @@ def profile(plan: Plan, device: Device, arguments: Arguments, samples: int | Non
     warm_up(device, timer.run)
     kernels = []
     for group, times in zip(plan.groups, sampled(timer.by_group, samples), strict=True):
-        ops = ", ".join(node.name for node in group.nodes)
+        ops = ", ".join(node.name for node in group._computed)
         lines: dict[str, dict[int, None]] = {}
         for node in group.nodes:
             if node.source:
@@ -111,10 +111,10 @@ def _measured_flips(plan: Plan, device: Device, arguments: Arguments, most: int)
     fused = [edge for edge in plan.graph.edges if edge not in plan._refusals]
     fused.sort(key=lambda edge: plan.graph.values[edge.value].nbytes)  # a small value is cheap to store
     arguments = plan._execution.inputs_on(device, arguments)
-    times: dict[frozenset[Sequence[int]], tuple[float, float]] = {}
+    times: dict[Hashable, tuple[float, float]] = {}
 
     def measured(edge: Edge, each: Plan) -> _Flip:
-        key = frozenset(group.positions for group in each.groups)
+        key = frozenset((group.positions, group.outputs) for group in each.groups)
         if key not in times:
             times[key] = median_and_spread(total_samples(each, device, arguments, 15 if device.kind == "gpu" else 5))
         return _Flip(edge, each, *times[key])

@@ -12,6 +12,7 @@ from vyrelab.fusion.codes import Rejection
 from vyrelab.fusion.cost import CostModel, checked
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import pair_rejection
+from vyrelab.fusion.recomputation import recompute
 from vyrelab.fusion.rules import RULE_SETS, Candidate, Rule, unbuildable
 from vyrelab.ir.graph import Edge, ProgramGraph
 from vyrelab.ir.limits import Limits
@@ -39,10 +40,15 @@ def choose_groups(graph: ProgramGraph, options: Options) -> tuple[list[Group], d
     for forced_first in (False, True):  # forcing in the usual order changes least, but can come too late
         planner = _Planner(graph, options)
         planner.run(forced_first)
-        if all(planner.owner[a] == planner.owner[b] for a, b in options.force):
+        groups = {part: planner.group(part) for part in planner.clusters.members}
+        apart = [edge for edge in graph.edges if planner.owner[edge.producer] != planner.owner[edge.consumer]]
+        refusals = {edge: planner.refusals[edge] for edge in apart}
+        if options.partition is None and options.rules not in (RULE_SETS["vyre"], RULE_SETS["none"]):
+            for edge in recompute(graph, groups, planner.owner, planner.cost, planner.allows_recomputing):
+                del refusals[edge]
+        if not any(edge[:2] in options.force for edge in refusals):
             break
-    apart = [edge for edge in graph.edges if planner.owner[edge.producer] != planner.owner[edge.consumer]]
-    return [planner.group(part) for part in planner.clusters.members], {edge: planner.refusals[edge] for edge in apart}
+    return list(groups.values()), refusals
 
 
 class _Planner:
@@ -139,6 +145,17 @@ class _Planner:
                 return rejection
             return unbuildable(candidate.merged, candidate.limits) or rejection
         return unbuildable(candidate.merged, candidate.limits)
+
+    def allows_recomputing(self, edge: Edge, before: Group, after: Group) -> bool:
+        if edge.producer in before._members:  # it only stores other values now
+            return unbuildable(after, self.options.limits) is None
+        computed = after._members | after._duplicated
+        if any(computed.issuperset(pair) for pair in self.options.forbid):
+            return False
+        graph, copies = self.graph, Group(self.graph, after._duplicated - after._members)
+        ends = graph.nodes[edge.producer], graph.nodes[edge.consumer], graph.values[edge.value]
+        candidate = Candidate(graph, *ends, False, copies, before, after, self.options.limits, self.cost)
+        return self.judge(candidate, self.options.rules, forced=False) is None
 
     def joins(self, pairs: Iterable[Pair], a: int, b: int) -> Pair | None:
         return next((pair for pair in pairs if {self.owner[pair[0]], self.owner[pair[1]]} == {a, b}), None)

@@ -56,7 +56,13 @@ def take_snapshot(plan: Plan) -> Snapshot:
         reason = f"kernel={kind} {span}"
         snapshot.decisions.append({"nodeId": name, "fused": True, "reason": reason, "thresholds": f"{limits} {costs}"})
     snapshot.edges.extend({"from": a, "to": b, "reason": "program-order"} for a, b in itertools.pairwise(ids))
-    flows = {(plan._group_ids[edge.producer], plan._group_ids[edge.consumer]) for edge in plan._refusals}
+    producers = plan.graph._producers
+    flows = {
+        (plan._group_ids[producers[value]], k)
+        for k, g in enumerate(plan.groups)
+        for value in g.inputs
+        if value in producers
+    }
     snapshot.edges.extend({"from": ids[a], "to": ids[b], "reason": "dataflow"} for a, b in sorted(flows))
     for edge, rejection in plan._refusals.items():
         pair = f"{plan.graph.nodes[edge.producer].name} -> {plan.graph.nodes[edge.consumer].name}"

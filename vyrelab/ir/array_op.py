@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from vyrelab.ir.index import Index, axis, row_major_strides, strided
@@ -81,13 +81,7 @@ class ArrayOp:
     @cached_property
     def layout(self) -> Index:
         """The position in the domain of point "k" of row "row"."""
-        strides = row_major_strides(self.shape)
-
-        def along(flat: Index, axes: list[int]) -> Index:
-            return strided(flat, tuple(self.shape[k] for k in axes), tuple(strides[k] for k in axes))
-
-        kept = [k for k in range(len(self.shape)) if k not in self.axes]
-        return along(axis("row", self.row_count), kept) + along(axis("k", self.row_length), list(self.axes))
+        return _layout(self.shape, self.axes)
 
     @cached_property
     def work(self) -> int:
@@ -100,3 +94,14 @@ class ArrayOp:
         """How often the body names each operand."""
         names = [element.name for element in walk(self.body) if isinstance(element, Var)]
         return tuple(names.count(operand_name(k)) for k in range(len(self.operands)))
+
+
+@lru_cache(maxsize=1024)
+def _layout(shape: tuple[int, ...], axes: tuple[int, ...]) -> Index:
+    strides = row_major_strides(shape)
+
+    def along(name: str, chosen: list[int]) -> Index:
+        extents = tuple(shape[k] for k in chosen)
+        return strided(axis(name, math.prod(extents)), extents, tuple(strides[k] for k in chosen))
+
+    return along("row", [k for k in range(len(shape)) if k not in axes]) + along("k", list(axes))

@@ -136,7 +136,7 @@ def past_binding_limit(what: str, nbytes: int, limit: int) -> str | None:
 
 def placed(array: NDArray[Any] | DeviceArray, device: Device) -> DeviceArray:
     """`array`, of one of the four types, on `device`. The reference shares its memory."""
-    if isinstance(array, DeviceArray) and array.device == device:
+    if isinstance(array, DeviceArray) and (array.device is device or array.device == device):
         return array
     host = np.asarray(array)
     if device.kind == "reference":

@@ -47,7 +47,7 @@ class Cache(Generic[T]):
     def discard(self, stale: Callable[[Any], bool] = lambda _: True) -> None:
         """Drop the entries whose key is `stale`: by default, all."""
         with self._lock:
-            for key in [key for key in self._entries if stale(key)]:
+            for key in filter(stale, list(self._entries)):
                 self._entries.pop(key, None)
             self._recount()
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,10 +21,15 @@ from vyrelab.ir.uniformity import check_runnable
 from vyrelab.ir.walk import holds, kind_of, walk
 from vyrelab.runtime.arrays import Faults, LoopBudgetError, past_binding_limit
 from vyrelab.runtime.buffers import Buffer
-from vyrelab.runtime.commands import Clear, Command, Dispatch, Pipeline
+from vyrelab.runtime.commands import Clear, Command, Dispatch
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.interpreter import SUBGROUP_SIZE, failed, interpret
 from vyrelab.runtime.races import Race
+
+
+class _Compiled(NamedTuple):
+    dispatches: list[tuple[Dispatch, tuple[str | None, ...]]]  # with the names to bind; None is the fault words
+    errors: list[list[VyrelabError]]  # by shader and fault code, if any shader can report one
 
 
 class Executable:
@@ -42,7 +47,7 @@ class Executable:
         self.launches, self.buffers = parts.launches, parts.buffers
         self._scratch = [buffer for buffer in parts.buffers if buffer.access == "scratch"]
         self._distinct = {id(launch.program): launch for launch in self.launches}
-        self._compiled: dict[Device, dict[int, tuple[Shader, Pipeline]]] = {}
+        self._compiled: dict[Device, _Compiled] = {}
 
     @cached_property
     def wgsl(self) -> tuple[str, ...]:
@@ -82,37 +87,36 @@ class Executable:
                 if not scratch.overwritten:
                     commands.append(Clear(f"clear {scratch.name}", buffer))
         faults, words = None, None
-        if any(shader.reports_faults for shader, _ in compiled.values()):
-            words = device._gpu.buffer(len(compiled) * ELEMENT_BYTES)
+        if compiled.errors:
+            words = device._gpu.buffer(len(compiled.errors) * ELEMENT_BYTES)
             commands.append(Clear("clear faults", words))
-            faults = Faults(device, words, [self._errors(shader) for shader, _ in compiled.values()])
-        prepared = {}
-        for slot, (key, (shader, pipeline)) in enumerate(compiled.items()):
-            name = self.name if len(compiled) == 1 else f"{self.name} ({slot + 1}/{len(compiled)})"
-            bound = tuple(buffers[buffer.name] for buffer in shader.buffers)
-            if shader.reports_faults and words:
-                prepared[key] = Dispatch(name, pipeline, (*bound, words), shader.grid, (slot,))
-            else:
-                prepared[key] = Dispatch(name, pipeline, bound, shader.grid)
-        for launch in self.launches:
-            dispatch = prepared[id(launch.program)]
-            if launch.parameters:
-                dispatch = dispatch._replace(parameters=(*(v for _, v in launch.parameters), *dispatch.parameters))
-            commands.append(dispatch)
+            faults = Faults(device, words, compiled.errors)
+        named: Mapping[Any, Buffer] = {**buffers, None: words} if words else buffers
+        for dispatch, names in compiled.dispatches:
+            bound = tuple([named[name] for name in names])
+            commands.append(Dispatch(dispatch.name, dispatch.pipeline, bound, dispatch.grid, dispatch.parameters))
         return commands, faults
 
-    def _compile(self, device: Device) -> dict[int, tuple[Shader, Pipeline]]:
-        compiled = {}
-        for key, launch in self._distinct.items():
+    def _compile(self, device: Device) -> _Compiled:
+        shaders, templates = [], {}
+        for slot, (key, launch) in enumerate(self._distinct.items()):
             if "subgroup" not in device.features:
                 _refuse_subgroups(launch, device)
-            shader = emit(launch, watch_loops=device._gpu.cuts_loops)
+            shaders.append(shader := emit(launch, watch_loops=device._gpu.cuts_loops))
             access = "".join("r" if buffer.access == "read" else "w" for buffer in shader.buffers)
             count = len(launch.parameters) + shader.reports_faults
             pipeline = device._gpu.pipeline(shader.anonymous, access + "w" * shader.reports_faults, "main", count)
-            compiled[key] = shader, pipeline
-        self._compiled[device] = compiled
-        return compiled
+            name = self.name if len(self._distinct) == 1 else f"{self.name} ({slot + 1}/{len(self._distinct)})"
+            names = (*(buffer.name for buffer in shader.buffers), *[None] * shader.reports_faults)
+            templates[key] = Dispatch(name, pipeline, (), shader.grid, (slot,) * shader.reports_faults), names
+        dispatches = []
+        for launch in self.launches:
+            dispatch, names = templates[id(launch.program)]
+            parameters = (*(value for _, value in launch.parameters), *dispatch.parameters)
+            dispatches.append((dispatch._replace(parameters=parameters), names))
+        errors = list(map(self._errors, shaders)) if any(shader.reports_faults for shader in shaders) else []
+        self._compiled[device] = _Compiled(dispatches, errors)
+        return self._compiled[device]
 
     def _errors(self, shader: Shader) -> list[VyrelabError]:
         """What each fault code of `shader` means."""

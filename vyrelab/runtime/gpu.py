@@ -55,6 +55,8 @@ class Gpu:
         self._layouts: dict[str, Any] = {}
         self._staging: dict[int, Any] = {}
         self._promises: list[Any] = []
+        # Whether the driver silently ends a kernel's loops after 65,535 iterations in all, as Mesa 22.3 does.
+        self.cuts_loops = self._probe(_LOOP_PROBE, 70_000) != 70_000
 
     @property
     def lock(self) -> threading.RLock:
@@ -66,11 +68,6 @@ class Gpu:
     @property
     def allocated_bytes(self) -> int:
         return self._pool.allocated_bytes
-
-    @cached_property
-    def cuts_loops(self) -> bool:
-        """Whether the driver silently ends a kernel's loops after 65,535 iterations in all, as Mesa 22.3 does."""
-        return self.software and self._probe(_LOOP_PROBE, 70_000) != 70_000
 
     @cached_property
     def subgroup_size(self) -> int | None:

@@ -25,6 +25,7 @@ from vyrelab.ir.walk import children
 from vyrelab.runtime.races import Actors, History, Race
 
 SUBGROUP_SIZE = 32
+POISON = 77  # fills memory that promises to be overwritten, so that a broken promise shows
 BATCH_INVOCATIONS = 1 << 16
 BATCH_ELEMENTS = 1 << 24  # of workgroup and private arrays
 Array = NDArray[Any]
@@ -91,8 +92,9 @@ class _Batch:
         for buffer in self.program.buffers:
             if not buffer.in_storage:
                 owners = len(workgroups) if buffer.access == "workgroup" else self.count
-                # Memory that promises to be overwritten is poisoned, so that a broken promise shows.
-                memory[buffer.name] = np.full(owners * buffer.count, 77 * buffer.overwritten, NUMPY_TYPES[buffer.dtype])
+                memory[buffer.name] = np.full(
+                    owners * buffer.count, POISON * buffer.overwritten, NUMPY_TYPES[buffer.dtype]
+                )
             if buffer.access == "workgroup":
                 histories[buffer.name] = History(len(memory[buffer.name]))
 

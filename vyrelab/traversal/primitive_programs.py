@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyrelab import lang as k
+from vyrelab.frontend import kernel_vocabulary as k
 from vyrelab.frontend.kernel import KernelFunction, kernel
 from vyrelab.ir import program as ir
 from vyrelab.ir.check import check_program

@@ -168,7 +168,7 @@ def _gather(array: TracedArray, parts: list[Any]) -> TracedArray:
 
 @implements(np.take)
 def _take(a: TracedArray, indices: Any, axis: int | None = None, *, mode: str = "raise") -> TracedArray:
-    a = a.ravel() if axis is None else a
+    a = a.ravel() if axis is None or not a.ndim else a
     along = normalize_axis_index(axis or 0, a.ndim)
     indices = indices.astype(np.int32) if _is_mask(indices) else indices
     if mode != "raise":

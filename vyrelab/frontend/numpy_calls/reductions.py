@@ -25,7 +25,9 @@ _NAMES = {"add": "sum", "mul": "prod", "min": "min", "max": "max", "and": "all",
 
 
 def _axes(array: TracedArray, axis: Axes) -> tuple[int, ...]:
-    return tuple(range(array.ndim)) if axis is None else tuple(sorted(normalize_axis_tuple(axis, array.ndim)))
+    if axis is None or (not array.ndim and axis in (0, -1)):  # NumPy lets a scalar have one axis here
+        return tuple(range(array.ndim))
+    return tuple(sorted(normalize_axis_tuple(axis, array.ndim)))
 
 
 def _length(array: TracedArray, axis: Axes) -> int:
@@ -146,7 +148,7 @@ def _register_position(reducer: str) -> None:
     @implements(getattr(np, f"arg{reducer}"))
     def first_extreme(a: TracedArray, axis: int | None = None, *, keepdims: bool = False) -> TracedArray:
         """The extreme, then the least position that holds it: two reductions, which fuse into one kernel."""
-        axes = _axes(a, axis if axis is None else normalize_axis_index(axis, a.ndim))
+        axes = _axes(a, axis if axis is None else normalize_axis_index(axis, max(1, a.ndim)))
         extreme, formula = _reduce(reducer, a, axes, None, True), Formula.over(a)
         value = formula.read(a, a.type)
         found: ir.Expr = ir.Binop("eq", value, formula.read(extreme, a.type))
@@ -200,7 +202,7 @@ def _norm(x: TracedArray, ord: Any = None, axis: Axes = None, keepdims: bool = F
 
 
 def _scan(reducer: str, a: TracedArray, axis: int | None, dtype: Any) -> TracedArray:
-    a, name = a.ravel() if axis is None else a, f"cum{_NAMES[reducer]}"
+    a, name = a.ravel() if axis is None or not a.ndim else a, f"cum{_NAMES[reducer]}"
     along = normalize_axis_index(axis or 0, a.ndim)
     kind, reducer = _accumulating_type(a, reducer, dtype)
     if not a.size or a.shape[along] == 1:

@@ -97,12 +97,21 @@ def _repeat(a: TracedArray, repeats: Any, axis: int | None = None) -> TracedArra
     return _picked(a, formula, [at // int(repeats) if k == along else at for k, at in enumerate(formula.coordinates)])
 
 
+def _reflected(at: Index, extent: int, repeats_edge: bool) -> Index:
+    period = 2 * (extent - 1 + repeats_edge)
+    if at.low < -period // 2 or at.high >= period:  # more than one bounce
+        at = at % max(1, period)
+    if repeats_edge:
+        return at.clamped(extent + 1) + (at + 1).clamped(extent + 1) - at - 1
+    return at.clamped(extent) * 2 - at
+
+
 _PADDED_POSITIONS = {
     "constant": lambda at, n: at,
     "edge": lambda at, n: at,
     "wrap": lambda at, n: at % n,
-    "reflect": lambda at, n: at.clamped(n) * 2 - at,
-    "symmetric": lambda at, n: at.clamped(n + 1) + (at + 1).clamped(n + 1) - at - 1,
+    "reflect": lambda at, n: _reflected(at, n, repeats_edge=False),
+    "symmetric": lambda at, n: _reflected(at, n, repeats_edge=True),
 }
 
 
@@ -113,8 +122,6 @@ def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_va
     widths = np.broadcast_to(pad_width, (array.ndim, 2)).astype(int, casting="same_kind")
     if (widths < 0).any() or (mode != "constant" and ((widths.T > 0) & (np.array(array.shape) == 0)).any()):
         raise ValueError("widths cannot be negative, and an empty axis can only be padded with a constant")
-    if mode in ("reflect", "symmetric") and (widths.T > np.array(array.shape) - (mode == "reflect")).any():
-        raise unsupported("np.pad that reflects more than once", "Pad twice, by less.")
     formula = Formula(array.recorder, array.shape + widths.sum(1))
     places = [at - int(before) for at, (before, _) in zip(formula.coordinates, widths, strict=True)]
     sizes = [max(1, n) for n in array.shape]

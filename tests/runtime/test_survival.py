@@ -1,0 +1,143 @@
+"""Whatever goes wrong, the process lives and the next call works."""
+
+import gc
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import wgpu
+
+import vyrelab as vl
+
+X = np.random.default_rng(0).random((64, 300), np.float32)
+
+
+def assert_works(device, x=X):
+    np.testing.assert_allclose(vl.jit(vl.workloads.softmax, device=device)(x), vl.workloads.softmax(x), rtol=1e-4)
+
+
+INTERRUPTED = """
+import os, random, signal, threading, numpy as np, vyrelab as vl
+x = np.random.default_rng(0).random((256, 1024), np.float32)
+fast, right = vl.jit(vl.workloads.softmax), vl.workloads.softmax(x)
+fast(x), fast.profile(x), random.seed(0)
+for _ in range(60):
+    timer = threading.Timer(random.random() * 0.02, os.kill, (os.getpid(), signal.SIGINT))
+    try:
+        timer.start()
+        while timer.is_alive():  # an interrupt that lands in a destructor is lost
+            fast(x)
+        timer.join()
+    except KeyboardInterrupt:
+        timer.join()
+    np.testing.assert_allclose(fast(x), right, rtol=1e-4)
+print("alive")
+"""
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
+def test_interrupts(adapter):
+    done = subprocess.run(
+        [sys.executable, "-c", INTERRUPTED],
+        capture_output=True,
+        text=True,
+        timeout=300,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    assert done.stdout == "alive\n", done.stderr
+
+
+def test_a_failed_shader(adapter):
+    with pytest.raises(RuntimeError, match="failed to compile") as caught:
+        adapter._gpu.pipeline("fn main( {", "w")
+    assert isinstance(caught.value, vl.VyrelabError)
+    assert_works(adapter)
+
+
+def test_running_out_of_device_memory(adapter, monkeypatch):
+    def refuse(**_):
+        raise wgpu.GPUOutOfMemoryError("Not enough memory left.")
+
+    with monkeypatch.context() as patch:
+        adapter._gpu.wait()
+        patch.setattr(adapter._gpu.handle, "create_buffer", refuse)
+        with pytest.raises(MemoryError, match="too little memory"):
+            vl.to_device(np.ones(123_457, np.float32), adapter)
+    assert_works(adapter)
+
+
+def test_a_released_array(device):
+    array = vl.to_device(X, device)
+    result = vl.jit(np.negative)(array)
+    array.release()
+    for use in (np.asarray, vl.jit(np.negative)):
+        with pytest.raises(RuntimeError, match="released"):
+            use(array)
+    assert_works(device)
+    np.testing.assert_array_equal(np.asarray(result), -X)
+
+
+def test_threads_share_a_device(device):
+    fast = vl.jit(lambda x: (x * 2).cumsum(1).max(0), device=device, rules="none")
+
+    def work(k):
+        x = X[: 8 + k % 3] + k
+        np.testing.assert_allclose(fast(x), (x * 2).cumsum(1).max(0), rtol=1e-4)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(work, range(200)))
+
+
+def _in_child(device, array, answers):
+    for call in (lambda: assert_works(device), lambda: np.asarray(array), lambda: assert_works("reference")):
+        try:
+            answers.put(call())
+        except vl.VyrelabError as error:
+            answers.put(error.cause)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_gets_an_error_not_a_hang(adapter):
+    context = multiprocessing.get_context("fork")
+    answers = context.Queue()
+    child = context.Process(target=_in_child, args=(adapter, vl.to_device(X, adapter), answers), daemon=True)
+    child.start()
+    first, second, third = (answers.get(timeout=60) for _ in range(3))
+    child.join(60)
+    assert ("forked" in first, "forked" in second, third, child.exitcode) == (True, True, None, 0)
+    assert_works(adapter)
+
+
+def test_a_thousand_reruns_of_a_cell_leave_memory_flat(adapter):
+    def rerun(times):
+        for _ in range(times):
+            vl.jit(lambda x: x * X[0] + 1, device=adapter)(X)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0], adapter._gpu.allocated_bytes
+
+    vl.clear_caches()
+    rerun(600)
+    tracemalloc.start()
+    try:
+        (host, device), (host_later, device_later) = rerun(100), rerun(300)
+    finally:
+        tracemalloc.stop()
+    assert host_later - host < 200_000
+    assert device_later == device
+
+
+def test_devices_are_chosen_by_kind_name_position_or_variable(adapter, monkeypatch):
+    assert vl.device(adapter.kind.upper()).kind == adapter.kind
+    assert vl.device(adapter.name[:6]).name.startswith(adapter.name[:6])
+    assert vl.device(len(vl.devices()) - 1).kind == "reference"
+    monkeypatch.setenv("VYRELAB_DEVICE", "reference")
+    assert vl.device().kind == "reference"
+    with pytest.raises(vl.VyrelabError, match="mesa-vulkan-drivers"):
+        vl.device("abacus")
