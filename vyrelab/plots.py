@@ -150,12 +150,15 @@ def roofline(
     for k, kernels in enumerate(points):
         x, y = np.reshape(list(kernels.values()), (-1, 2)).T
         handles.append(ax.scatter(x, y, color=_COLOURS[k % len(_COLOURS)], marker=_MARKERS[k % 5], zorder=3))
-    named = [item for kernels in points for item in kernels.items()]
-    for k, (name, point) in enumerate(sorted(named, key=lambda item: item[1]) * (len(named) <= _MOST_NAMED_POINTS)):
-        ax.annotate(_text(name), point, (6, -4 - 8 * (k % 2)), textcoords="offset points", fontsize="x-small")
+    named = sorted((item for kernels in points for item in kernels.items()), key=lambda item: item[1][::-1])
+    if len(named) <= _MOST_NAMED_POINTS:  # kernels crowd together, so their names stand in a column, under the roof
+        leader = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "relpos": (0, 0.5)}
+        for k, (name, point) in enumerate(named):
+            place = 0.72, 0.05 + 0.065 * k
+            ax.annotate(_text(name, 24), point, place, textcoords="axes fraction", fontsize="small", arrowprops=leader)
     intensities = [point[0] for _, point in named]
     ridge = [model.giga_ops_per_s / model.gb_per_s] if model else []
-    x = np.array([min(intensities + ridge) / 3, *ridge, max(intensities + ridge) * 3])
+    x = np.array([min(intensities + ridge) / 3, *ridge, max(intensities + ridge) * 10])
     if rate := model.gb_per_s if model else found[0].peak_gb_per_s:
         handles += ax.plot(x, np.minimum(x * rate, model.giga_ops_per_s if model else np.inf), color=GREY)
         names.append(f"{'model' if model else 'copy'}, {figure(rate)} GB/s")

@@ -12,8 +12,9 @@ from itertools import islice
 
 from markupsafe import Markup, escape
 
+from vyrelab.errors import LimitError
 from vyrelab.render.dot import Diagram
-from vyrelab.render.palette import BLUE, GREEN, GREY, RED, tint
+from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY, RED, tint
 from vyrelab.render.svg import to_svg
 from vyrelab.render.wording import visible
 
@@ -139,7 +140,10 @@ def bar(value: float, largest: float, text: object, colour: str = BLUE, width: i
 
 def image(diagram: Diagram, description: str) -> Markup:
     """An untrusted notebook strips inline SVG, but keeps an image."""
-    source = "data:image/svg+xml;base64," + base64.b64encode(to_svg(diagram).encode()).decode()
+    try:
+        source = "data:image/svg+xml;base64," + base64.b64encode(to_svg(diagram).encode()).decode()
+    except LimitError as error:  # the rest of the view is still worth showing
+        return callout(AMBER, line(error.cause), notes(("fix", error.fix)))
     style = "max-width:100%;margin:4px 0 0;background-color:transparent"
     return Markup('<img alt="{}" style="{}" src="{}">').format(visible(description), style, source)
 

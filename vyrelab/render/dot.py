@@ -66,7 +66,7 @@ def pill_width(text: str) -> int:
 
 
 def to_dot(diagram: Diagram, blank: bool = False) -> str:
-    """`blank` leaves room for each label in place of its text."""
+    """`blank` gives only what decides the layout, so a highlight moves nothing: room for each label, and no look."""
 
     def pill(text: str) -> str:
         cell = f'<td fixedsize="true" width="{pill_width(text)}" height="{PILL_HEIGHT}"></td>'
@@ -79,19 +79,22 @@ def to_dot(diagram: Diagram, blank: bool = False) -> str:
         look = {"fillcolor": SLATE, "fontcolor": "white"} if each.dark else {}
         return _statement(each.id, _quoted(f"{each.title} {each.detail}".strip(), *each.notes), **look)
 
+    def stroke(each: Cluster | Arrow, style: str) -> dict[str, object]:
+        return {} if blank else {"color": each.colour, "penwidth": each.weight, "style": style}
+
     font = {"fontname": "monospace", "fontsize": SMALL}
     rows = [
-        _statement("graph", **font, ranksep=0.2, nodesep=0.25),
+        _statement("graph", **font, ranksep=0.2, nodesep=0.25, newrank=True),
         _statement("node", **font, shape="box", style="rounded,filled", color=GREY, fillcolor=PAPER, height=0.3),
         _statement("edge", **font, arrowsize=0.6),
         *map(box, diagram.boxes),
     ]
     for k, each in enumerate(diagram.clusters):
-        look = {"style": "rounded", "color": each.colour, "penwidth": each.weight, "labeljust": "l", "margin": 7}
-        rows += _block(f"subgraph cluster_{k}", [_statement("graph", pill(each.title), **look), *map(box, each.boxes)])
+        settings = _statement("graph", pill(each.title), labeljust="l", margin=7, **stroke(each, "rounded"))
+        rows += _block(f"subgraph cluster_{k}", [settings, *map(box, each.boxes)])
     for k, arrow in enumerate(diagram.arrows):
-        look = {"id": k, "color": arrow.colour, "penwidth": arrow.weight, "style": "dashed" if arrow.label else "solid"}
-        rows.append(_statement(f"{arrow.tail} -> {arrow.head}", arrow.label and pill(arrow.label), **look))
+        look = stroke(arrow, "dashed" if arrow.label else "solid")
+        rows.append(_statement(f"{arrow.tail} -> {arrow.head}", arrow.label and pill(arrow.label), id=k, **look))
     if diagram.caption and not blank:
         rows.append(_statement("graph", _quoted(*diagram.caption)))
     return "\n".join(_block("digraph", rows)) + "\n"

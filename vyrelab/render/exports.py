@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from vyrelab.fusion.plan import Plan
     from vyrelab.runtime.profile import Profile
 
-MOST_DRAWN = 200  # nodes; layout takes more than linear time
-MOST_REPORTED = 50  # groups, each with its WGSL
+MOST_DRAWN = 64  # nodes; layout takes more than linear time
+MOST_REPORTED = 24  # groups, each with its WGSL
 
 
 def plan_dot(plan: Plan) -> str:

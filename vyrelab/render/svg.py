@@ -7,40 +7,22 @@ of middle lightness, and text has a fill of its own.
 
 from __future__ import annotations
 
-import ctypes
 import json
 import math
-import threading
-from contextlib import suppress
-from typing import Any
 
 from markupsafe import Markup
 
 from vyrelab.render import dot
 from vyrelab.render.dot import INK, LARGE, LINE, PAPER, PILL_HEIGHT, SLATE, SMALL, Arrow, Box, Cluster, Diagram
+from vyrelab.render.layout import laid_out
 from vyrelab.render.palette import GREY
 
 Point = tuple[float, float]
 _MARGIN = 4
-_LAYOUT_LOCK = threading.Lock()  # Graphviz keeps global state
-
-
-def parsed(source: str) -> Any:
-    """The only way in to pygraphviz.
-
-    Its Linux wheel brings a libxcb of its own, and also loads the system's, which then calls into the wheel's. Mesa
-    crashes on that mixture when adapters are next listed. Loaded first, the system's keeps to itself.
-    """
-    with suppress(OSError):
-        ctypes.CDLL("libxcb.so.1")
-    import pygraphviz
-
-    return pygraphviz.AGraph(string=source)
 
 
 def to_svg(diagram: Diagram) -> str:
-    with _LAYOUT_LOCK:
-        layout = json.loads(parsed(dot.to_dot(diagram, blank=True)).draw(format="json0", prog="dot"))
+    layout = json.loads(laid_out(dot.to_dot(diagram, blank=True), "json0"))
     placed = {each["name"]: each for each in layout.get("objects", ())}
     clusters = [(each, placed[f"cluster_{k}"]) for k, each in enumerate(diagram.clusters)]
     arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ())]

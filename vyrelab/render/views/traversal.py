@@ -180,5 +180,5 @@ def _levels(result: BfsResult, chosen: int | None) -> Markup:
             yield figure(times[first:end].sum())
 
     header = ">level|nodes|strategy" + "|>ms" * (times is not None)
-    body = table(header, (row(*run, count) for run, count in zip(runs, nodes, strict=True)), len(runs))
+    body = table(header, (row(*run, count) for run, count in zip(runs, nodes, strict=True)), len(runs), len(runs))
     return body if times is None else body + line(muted(f"{time_name(result.device)}, from the last profile."))

@@ -1,0 +1,70 @@
+import json
+from xml.etree import ElementTree
+
+import pytest
+
+import vyrelab as vl
+from tests.render.specimens import plan_of, specimens
+from tests.render.test_views import HOSTILE, named_graph
+from vyrelab.render import layout
+from vyrelab.render.layout import laid_out
+from vyrelab.render.wording import visible
+
+
+def texts(picture):
+    return ["".join(text.itertext()) for text in ElementTree.fromstring(picture).findall(".//{*}text")]
+
+
+def test_dot_has_every_node_in_its_cluster_and_every_refusal():
+    plan = plan_of(vl.workloads.black_scholes, "vyre")
+    graph = json.loads(laid_out(plan.to_dot(), "json0"))
+    labels = [each["label"].split()[0] for each in graph["objects"]]
+    clusters = [sorted(labels[k] for k in each["nodes"]) for each in graph["objects"] if "nodes" in each]
+    assert sorted(clusters) == sorted(sorted(node.name for node in group.nodes) for group in plan.groups)
+    codes = sorted(filter(None, (edge["label"] for edge in graph["edges"])))
+    assert codes == sorted(decision.code[:6] for decision in plan.decisions if decision.code)
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_names_stay_text(name, tmp_path):
+    plan = vl.plan_fusion(named_graph(name), "vyre")
+    by_graphviz = laid_out(plan.to_dot(), "svg")
+    for picture in plan.to_svg(), by_graphviz:
+        assert f"{visible(name)}1 u32[64]" in texts(picture)
+    plan.save_report(tmp_path / "report.html")
+    assert b"<script" not in (tmp_path / "report.html").read_bytes()
+
+
+@pytest.mark.parametrize(("script", "why"), [("import os; os._exit(9)", "status 9"), ("while True: pass", "took over")])
+def test_a_failed_layout_costs_only_the_picture(script, why, monkeypatch):
+    plan = vl.plan_fusion(named_graph("never laid out"), "vyre")
+    monkeypatch.setattr(layout, "_SCRIPT", script)
+    monkeypatch.setattr(layout, "MOST_SECONDS", 0.2 if why == "took over" else 20)
+    assert all(part in plan._repr_mimebundle_()["text/html"] for part in (why, "MKL003_LIFECYCLE_BOUNDARY"))
+    with pytest.raises(vl.VyrelabError, match=why):
+        plan.to_svg()
+
+
+def test_a_plan_of_nothing_exports():
+    assert texts(specimens()["empty plan"][1].to_svg()) == []
+
+
+def test_a_report_stands_alone_and_has_each_shader(tmp_path):
+    plan, path = specimens()["plan"][1], tmp_path / "report.html"
+    plan.save_report(path, specimens()["profile"][1])
+    page = path.read_text("utf-8")
+    assert page.count("</span> main(") == len(plan.groups) and "CPU time" in page
+    assert page.count("src=") == page.count('src="data:') and "href" not in page and "<script" not in page
+
+    with pytest.raises(vl.VyrelabError, match="does not time this plan's kernels"):
+        specimens()["fused plan"][1].save_report(path, specimens()["profile"][1])
+    assert path.read_text("utf-8") == page
+
+
+def test_a_chrome_trace_lays_the_medians_end_to_end(tmp_path):
+    profile = specimens()["profile"][1]
+    profile.save_chrome_trace(tmp_path / "trace.json")
+    _, track, *spans = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+    assert track["args"]["name"].startswith("CPU time on reference")
+    assert [(span["name"], span["dur"]) for span in spans] == [(k.kernel, k.device_ms * 1e3) for k in profile.kernels]
+    assert spans[-1]["ts"] + spans[-1]["dur"] == pytest.approx(profile.total_ms * 1e3)
