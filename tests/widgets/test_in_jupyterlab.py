@@ -185,7 +185,7 @@ def test_bfs_explorer(page):
     widget.view("frontier").not_to_contain_text("pydoc.getpager")
 
     widget.enter("Path to", "pdb.help")
-    expect(widget.root.locator(".vyrelab-path img")).to_have_attribute("alt", re.compile("3 steps: .*pydoc.getpager"))
+    widget.view("path").to_contain_text(re.compile("os.system.*← calls.*pydoc.getpager.*pydoc.pager.*pdb.help"))
     widget.enter("Depth", "2")
     widget.view("path").to_contain_text("did not reach pdb.help")
 

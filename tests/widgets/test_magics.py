@@ -22,12 +22,13 @@ def vyre(monkeypatch):
 
 
 def test_a_call_shows_its_plan_and_profile(vyre):
-    plan, profile, _ = vyre("vl.jit(vl.workloads.softmax, rules='vyre')(x[:2])  # with a comment")
-    assert (plan.dispatch_count, len(profile.kernels), plan.graph.inputs[0].shape) == (4, 4, (2, 100))
+    plan, _ = vyre("vl.jit(vl.workloads.softmax, rules='vyre')(x[:2])  # with a comment")
+    assert (plan.dispatch_count, len(plan.last_profile.kernels), plan.graph.inputs[0].shape) == (4, 4, (2, 100))
+    assert "CPU time" in plan._repr_mimebundle_()["text/html"]
 
 
 def test_arguments_are_python_and_stay_unchanged(vyre):
-    plan, _, x = vyre("(lambda a, fn: np.multiply(a, fn, out=a))(*[x], **{'fn': 3})")
+    plan, x = vyre("(lambda a, fn: np.multiply(a, fn, out=a))(*[x], **{'fn': 3})")
     assert [node.name for node in plan.graph.nodes] == ["multiply_0"] and (x == 1).all()
 
 

@@ -172,7 +172,7 @@ class BfsExplorer(Panel):
                 drawn = views.hint(f"The search did not reach {target}. It was {self.result.status}.")
             elif self.result and self._per_level is not None:
                 path = self.result.path_to(target)
-                drawn = html("path", path)
+                drawn = html("path", path, direction=self.direction)
             elif self.result:
                 drawn = views.hint(f"The search reached {target}, but this strategy gives no paths.")
         self.set_trait("path", path)

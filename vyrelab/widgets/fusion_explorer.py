@@ -77,13 +77,13 @@ class FusionExplorer(Panel):
             row(self._rules, self._edge, self._flip, self._reset, self._measuring),
             self._message,
             w.HBox([self._picture, beside], layout={"flex_flow": "row wrap", "grid_gap": "0 24px"}),
-            *(self._group, self._kernel),
+            *(row(self._group), self._kernel),
         ]
         with self._quietly():
             self._start_over()
         self._on_change(self._start_over, self._rules)
         self._on_change(lambda: self._adopt(self.plan), self._measuring)
-        self._on_change(self._follow_edge, self._edge)
+        self._on_change(lambda: self._show_edge(self.edge and self.plan.explain(*self.edge)), self._edge)
         self._on_change(self._show_selection, self._group)
 
     def flip(self) -> None:
@@ -105,7 +105,7 @@ class FusionExplorer(Panel):
 
     def _flip_edge(self) -> None:
         if (before := self.explanation) is None:
-            raise InputError("This graph has no edge to flip.", "Explore a function of several operations.")
+            raise InputError("There is no edge to flip.", "Choose one, in a function of several operations.")
         plan = self.plan.flip(*self.edge)
         if (after := plan.explain(*self.edge)).fused == before.fused:
             why = f"{after.code} ({after.category}): {after.meaning}"
@@ -113,32 +113,35 @@ class FusionExplorer(Panel):
         self._adopt(plan)
 
     def _adopt(self, plan: Plan) -> None:
+        codes = {(each.producer, each.consumer): each.code for each in plan.decisions}
+        edge = self.edge or min(codes, key=lambda pair: codes[pair] is None, default=None)  # the first one refused
+        explanation = edge and plan.explain(*edge)
         profile = plan.profile(*self._arrays, device=self._device) if self.measuring else plan.last_profile
-        flips = [f"{verb} {a} → {b}" for verb in ("forbid", "force") for a, b in getattr(plan, verb)]
-        key = self.rules, ", ".join(flips)
-        facts = {"dispatches": plan.dispatch_count, "bytes": plan.bytes, "predicted_ms": plan.predicted_ms}
-        unmeasured = {"rules": key[0], "flips": key[1], **facts, "measured_ms": float("nan"), "device": None}
-        entry = self._tried.setdefault(key, unmeasured)
-        if profile:
-            entry.update(measured_ms=profile.total_ms, device=str(profile.device))
+        entry = self._record(plan, profile)
         self.set_trait("plan", plan)
         self.set_trait("profile", profile)
-
-        edge, verdicts = self.edge, {(each.producer, each.consumer): each.code or "fused" for each in plan.decisions}
-        self._edge.options = [(f"{a} → {b}: {verdict}", (a, b)) for (a, b), verdict in verdicts.items()]
-        self._edge.value = edge or next((e for e, verdict in verdicts.items() if verdict != "fused"), None)
-        self._edge.value = self.edge or next(iter(verdicts), None)
+        self._edge.options = [(f"{a} → {b}: {code or 'fused'}", (a, b)) for (a, b), code in codes.items()]
+        self._edge.value = edge
         self._group.options = [group.name for group in plan.groups]
+        self._group.index = 0 if plan.groups else None
         self._times.value = views.plans_tried(list(self._tried.values()), entry)
-        self._follow_edge()
+        self._show_edge(explanation)
 
-    def _follow_edge(self) -> None:
-        self.set_trait("explanation", self.edge and self.plan.explain(*self.edge))
-        self._reasons.value = html("explanation", self.explanation) if self.edge else ""
-        self._flip.disabled = not self.edge
-        self._group.value = (
-            self.plan.group_of(self.edge[1]).name if self.edge else next(iter(self._group.options), None)
-        )
+    def _record(self, plan: Plan, profile: Profile | None) -> dict[str, Any]:
+        flips = ", ".join(f"{verb} {a} → {b}" for verb in ("forbid", "force") for a, b in getattr(plan, verb))
+        facts = {"dispatches": plan.dispatch_count, "bytes": plan.bytes, "predicted_ms": plan.predicted_ms}
+        unmeasured = {"rules": self.rules, "flips": flips, **facts, "measured_ms": float("nan"), "device": None}
+        entry = self._tried.setdefault((self.rules, flips), unmeasured)
+        if profile:
+            entry.update(measured_ms=profile.total_ms, device=str(profile.device))
+        return entry
+
+    def _show_edge(self, explanation: Explanation | None) -> None:
+        self.set_trait("explanation", explanation)
+        self._reasons.value = html("explanation", explanation) if explanation else ""
+        self._flip.disabled = explanation is None
+        if explanation:
+            self._group.value = self.plan.group_of(explanation.consumer).name
         self._show_selection()
 
     def _show_selection(self) -> None:

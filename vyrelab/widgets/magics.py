@@ -38,5 +38,5 @@ def _redirected(line: str) -> Any:
 
 def _show(fn: Any, /, *args: Any, **kwargs: Any) -> None:
     fast = fn if isinstance(fn, Jitted) else jit(fn)
-    profile = fast.profile(*args, **kwargs)  # first, so that the plan's picture has the times
-    display(fast.plan(*args, **kwargs), profile)
+    fast.profile(*args, **kwargs)
+    display(fast.plan(*args, **kwargs))  # a plan shows its last profile
