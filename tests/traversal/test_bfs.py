@@ -184,10 +184,11 @@ def test_refusals(options, error, words):
 
 def test_a_graph_past_the_limits_is_noticed_before_any_upload(adapter, monkeypatch):
     small, graph = devices.device(adapter, Limits(binding_bytes=1 << 16)), kronecker_graph(11)
+    uploaded = small._gpu.uploaded_bytes
     with pytest.raises(LimitError, match="65,536"):
         bfs(graph, 0, device=small)
     monkeypatch.delenv("VYRELAB_DEVICE", raising=False)
     monkeypatch.setattr(devices, "devices", lambda: [small])
     with pytest.warns(VyrelabWarning, match="65,536"):
         assert bfs(graph, 0).device.kind == "reference"
-    assert small._gpu.uploaded_bytes == 0
+    assert small._gpu.uploaded_bytes == uploaded

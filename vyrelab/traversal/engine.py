@@ -46,6 +46,7 @@ Submit = Callable[[Sequence[Dispatch], int], None]
 class _Variant(NamedTuple):
     """The constants that the kernels are compiled with."""
 
+    SOFTWARE: bool
     CUTS_LOOPS: bool
     CLASS_BITS: int
     FILTERS: bool
@@ -71,6 +72,7 @@ class Search:
         words = min(gpu.limits.workgroup_bytes, 48 << 10) // 4 - 32
         recent = 32 if gpu.software else words // 3
         self._variant = _Variant(
+            gpu.software,
             gpu.cuts_loops,
             graph.class_bits if filters else 0,
             filters,

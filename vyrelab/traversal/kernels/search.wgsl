@@ -23,7 +23,8 @@ const NARROW_AGAIN = 4u; // in the log: a later level of the same dispatch
 
 // Where one strategy gives way to the next, as measured on an H100.
 const PULL_RATIO = 16u;
-const NARROW_WORK = 3072u; // nodes and quads
+const LEAST_PULL = 12288u; // arcs
+const NARROW_WORK = select(3072u, 8192u, SOFTWARE); // nodes and quads; on a CPU, any wide level is dear
 const NARROW_DEGREE = 256u;
 
 struct Frontier {
@@ -86,5 +87,5 @@ fn quad_of(start: u32, end: u32) -> u32 {
 fn prefers_pull(arcs: u32, arcs_before: u32) -> bool {
     if state.query.forced != IDLE { return state.query.forced == PULL; }
     let left = state.query.arc_count - arcs_before + state.query.node_count;
-    return arcs > max(left / PULL_RATIO, 4u * NARROW_WORK);
+    return arcs > max(left / PULL_RATIO, LEAST_PULL);
 }
