@@ -49,7 +49,7 @@ def compare(
     0  softmax      vyre           4  25169920
     1  softmax  extended           1   8388608
     """
-    from vyrelab.render.comparison_table import COLUMNS, ComparisonTable
+    from vyrelab.render.comparison_table import ComparisonTable
 
     chosen = None if measure is False else devices.device(device)
     if chosen and chosen.kind == "reference" and not measure:
@@ -73,7 +73,7 @@ def compare(
                 row |= {"samples_ms": times, "verified": plan.verify(*arrays, device=where).ok}
                 row |= {"device": str(where), "clock": clock_name(where), "versions": f"{versions}, {where.driver}"}
             rows.append(row)
-    return ComparisonTable(rows, columns=list(COLUMNS))
+    return ComparisonTable.of(rows)
 
 
 def _named(items: Iterable[Any], name_of: Callable[[Any], str]) -> dict[str, Any]:

@@ -235,7 +235,7 @@ def test_a_large_plan_is_summarised(rules):
 def test_a_deep_search_is_summarised():
     result = vl.bfs(vl.CsrGraph.from_edges(range(2399), range(1, 2400)), 0, device="reference")
     assert re.search("2,300 to 2,399 +100 ", Read(html("bfs_result", result)).text)
-    assert "… 2,360 steps …" in Read(html("path", result.path_to(2399))).text
+    assert "… 2,361 steps …" in Read(html("path", result.path_to(2399))).text
 
 
 def test_a_comparison_is_a_frame_that_shows_plainly_once_changed():

@@ -34,6 +34,8 @@ def fusion_graph(
     graph, groups = plan.graph, plan.groups
     focus = group if edge is None else groups.index(plan.group_of(edge[1]))
     shown, opened = _within(groups, most or len(graph.nodes), focus)
+    if edge and focus not in opened:  # the edge may lie inside a closed box
+        group = focus
     ids, clusters = dict[int, str](), []
     for k in shown:
         positions, count = groups[k].positions, groups[k].dispatch_count

@@ -107,9 +107,14 @@ def group(subject: Group, position: int | None = None) -> Markup:
 def snapshot(subject: Snapshot) -> Markup:
     parts = []
     for name, rows in vars(subject).items():
-        cells = (["null" if value is None else str(value) for value in row.values()] for row in rows)
+        cells = (map(_json_cell, row.values()) for row in rows)
         parts += [heading(name, f"{len(rows):,}"), table("|".join(rows[0]), cells, len(rows), 10) if rows else None]
     return card("Snapshot", "in RunMat's form", [], *parts, hints("snapshot.to_dict()", "pd.DataFrame(snapshot.nodes)"))
+
+
+def _json_cell(value: object) -> object:
+    text = "null" if value is None else str(value)
+    return text if " " in text else tag("span", "white-space:nowrap", text)
 
 
 def _sizes_known(graph: ProgramGraph) -> bool:

@@ -181,4 +181,5 @@ def _levels(result: BfsResult, chosen: int | None) -> Markup:
 
     header = ">level|nodes|strategy" + "|>ms" * (times is not None)
     body = table(header, (row(*run, count) for run, count in zip(runs, nodes, strict=True)), len(runs), len(runs))
-    return body if times is None else body + line(muted(f"{time_name(result.device)}, from the last profile."))
+    method = f"{time_name(result.device)}, from the last profile. Levels in one dispatch share its time equally."
+    return body if times is None else body + line(muted(method))
