@@ -7,6 +7,7 @@ import statistics
 import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,17 @@ def per_call_ms(call: Callable[[], Any], wait: Callable[[], Any]) -> float:
     return statistics.median(rounds)
 
 
+def alone_ms(call: Callable[[], Any], wait: Callable[[], Any]) -> float:
+    """The time for a call to return when the device is idle, so that it shares its submission with no other."""
+    times = []
+    for _ in range(500):
+        wait()
+        start = time.perf_counter()
+        call()
+        times.append((time.perf_counter() - start) * 1e3)
+    return statistics.median(times)
+
+
 def call() -> None:
     gpu = vl.device()._gpu
     device = gpu.handle
@@ -45,13 +57,15 @@ def call() -> None:
         compute.end()
         device.queue.submit([encoder.finish()])
 
-    print(f"bare wgpu submit on {vl.device()}: {(floor := per_call_ms(bare, gpu.wait)):.3f} ms")
+    floor, floor_alone = per_call_ms(bare, gpu.wait), alone_ms(bare, gpu.wait)
+    print(f"bare wgpu submit on {vl.device()}: {floor:.3f} ms in a burst, {floor_alone:.3f} ms alone")
     for workload in (vl.workloads.chain, vl.workloads.black_scholes, vl.workloads.adam):
         hosts, fast = vl.workloads.inputs(workload, 1024), vl.jit(workload)
         arrays = [vl.to_device(host) for host in hosts]
         np.testing.assert_allclose(np.asarray(fast(*arrays)), workload(*hosts), rtol=1e-4, atol=1e-5)
         ms = per_call_ms(lambda: fast(*arrays), gpu.wait)  # noqa: B023 (called before the loop moves on)
-        print(f"cached jit call of {workload.__name__}: {ms:.3f} ms, {ms - floor:+.3f}")
+        alone = alone_ms(lambda: fast(*arrays), gpu.wait)  # noqa: B023
+        print(f"{workload.__name__}: {ms - floor:+.3f} ms in a burst, {alone - floor_alone:+.3f} ms alone")
 
 
 def chain(x: Any, nodes: int) -> Any:
@@ -104,9 +118,11 @@ def shapes() -> None:
     edge = 4096 if count > 1 << 22 else 256
     cases[f"matmul {edge}"] = lambda x: x[: edge**2].reshape(edge, edge) @ x[-(edge**2) :].reshape(edge, edge)
     array, exact = vl.to_device(host), host.astype(np.float64)
-    for name, case in cases.items():
+    with ThreadPoolExecutor() as pool:
+        answers = list(pool.map(lambda case: case(exact), cases.values()))
+    for (name, case), right in zip(cases.items(), answers, strict=True):
         fast = vl.jit(case)
-        error = np.abs(np.asarray(fast(array)) - (right := case(exact))) / np.maximum(right, 1e-3)
+        error = np.abs(np.asarray(fast(array)) - right) / np.maximum(right, 1e-3)
         assert error.max() < 1e-4, name
         row = fast.plan(array).profile(array, samples=9).to_frame().iloc[0]
         print(f"{name}: {row.device_ms:.3f} ms, {row.gb_per_s:.0f} GB/s, largest relative error {error.max():.1e}")

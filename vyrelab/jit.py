@@ -131,7 +131,7 @@ class Jitted:
         def planned(windows: Sequence[Window | None]) -> Plan:
             if not windows and any(getattr(array, "dtype", None) == np.float64 for array in arrays):
                 warn(FLOAT64_WARNING)
-            options = {"limits": None if device.kind == "reference" else device.limits, **self._options}
+            options: dict[str, Any] = {"limits": None if device.kind == "reference" else device.limits, **self._options}
             return plan_fusion(trace_call(self._fn, args, kwargs, windows), **options)
 
         plan = _TRACES.get(key, lambda: planned(()))
@@ -199,7 +199,7 @@ def _spanning(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     start, stop, size = byte_bounds(lowest)[0], max(byte_bounds(array)[1] for array in arrays), lowest.itemsize
     if any(a.dtype != lowest.dtype or any(n % size for n in (a.ctypes.data - start, *a.strides)) for a in arrays):
         raise UnsupportedError("Two arguments view the same memory as different types.", "Pass a copy of one.")
-    ascending = lowest[(*(slice(None, None, -1 if step < 0 else 1) for step in lowest.strides), ...)]
+    ascending = np.flip(lowest, [k for k, step in enumerate(lowest.strides) if step < 0]) if lowest.ndim else lowest
     return as_strided(ascending, ((stop - start) // size,), (size,), writeable=lowest.flags.writeable)
 
 

@@ -25,7 +25,7 @@ def wgsl(program: ir.Program | KernelFunction | Node | Group | Plan, grid: Count
     if isinstance(program, Plan | Group):
         return Wgsl("\n".join(group.wgsl for group in (program.groups if isinstance(program, Plan) else [program])))
     if isinstance(program, Node):
-        program, grid = program.program, program.grid
+        program, grid = program._built
     program = as_program(program)
     if grid is None:
         sections = covering_grid(program.body, program.workgroup_size)

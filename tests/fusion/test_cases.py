@@ -103,6 +103,7 @@ FAULTS = {
     ),
     "equal values that a compiler can see": (lambda x: np.exp(x) - np.exp(x), [f32([INF, 1])], [NAN, 0]),
     "recomputed in another group": (lambda x, y: ((p := x * y) == p.max(0)).sum(), list(ROUGH), 50_000),
+    "abs of the least integer": (lambda n: abs(n) // 3 > 0, [np.int32([-(2**31), -3])], [False, True]),
     "exact quotients": (lambda n: (n * 7.0 / n).astype(np.int32).min(), [np.arange(1, 9999, dtype=np.float32)], 7),
     "view under a reduction": (
         lambda x: ((x.T - x.T.mean(1, keepdims=True)) ** 2).mean(1),

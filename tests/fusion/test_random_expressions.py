@@ -22,9 +22,7 @@ a.sum({k}); a.sum(); a.sum((0, -1), keepdims=True); a.max({k}); a.min(); a.any({
 a - a.max({k}, keepdims=True); a * (a > 0).sum({k}, keepdims=True); b + a.min({k}, keepdims=True); a - a.sum()
 a.sum({k}) + b.max({k}); a.cumsum({k}); a.cumsum(); a @ b.T; a.T @ a; a @ b; np.outer(a[0], b[-1]); a[:0].sum(0)
 a.ravel()[(b > 0) * ({n} % a.size) - 1]; np.take(a, [0, -1, 0], {k}); assigned(a, b, {n}); masked(a, b)"""
-ROUNDED = (
-    "np.tanh(a); np.sin(a); np.exp(a / 64); a / b; np.sqrt(a); a.mean({k}); a.std({k}); a / a.mean({k}, keepdims=True)"
-)
+ROUNDED = "np.tanh(a); np.sin(a); np.exp(a / 64); a / abs(b); np.sqrt(a); a.mean({k}); a.std({k}); a / a.mean({k}, keepdims=True)"
 
 
 def assigned(a, b, n):
@@ -72,7 +70,7 @@ def random_program(seed):
         a, b = values[i], values[j]
         text = text.strip().format(k=random.integers(max(1, a.ndim)), n=random.integers(1, 50))
         large = any(x.dtype.kind in "iu" and x.size and np.abs(x.astype(float)).max() > 1000 for x in (a, b))
-        mixed = {a.dtype.kind, b.dtype.kind} >= {"i", "u"} or "u" in (a.dtype.kind, b.dtype.kind) and "sum" in text
+        mixed = {a.dtype.kind, b.dtype.kind} >= {"i", "u"} or ("u" in (a.dtype.kind, b.dtype.kind) and "sum" in text)
         if mixed or (large and (last or a.dtype != b.dtype or "sum" in text)):
             continue
         if a.size * b.size > 50 * MOST_ELEMENTS and ("@" in text or "outer" in text or a.shape != b.shape):

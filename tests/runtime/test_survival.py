@@ -26,6 +26,7 @@ INTERRUPTED = """
 import os, random, signal, threading, numpy as np, vyrelab as vl
 x = np.random.default_rng(0).random((256, 1024), np.float32)
 fast, right = vl.jit(vl.workloads.softmax), vl.workloads.softmax(x)
+latest = fast(resident := vl.to_device(x))
 fast(x), fast.profile(x), random.seed(0)
 for _ in range(60):
     timer = threading.Timer(random.random() * 0.02, os.kill, (os.getpid(), signal.SIGINT))
@@ -33,10 +34,12 @@ for _ in range(60):
         timer.start()
         while timer.is_alive():  # an interrupt that lands in a destructor is lost
             fast(x)
+            for _ in range(5):
+                latest = fast(resident)
         timer.join()
     except KeyboardInterrupt:
         timer.join()
-    np.testing.assert_allclose(fast(x), right, rtol=1e-4)
+    np.testing.assert_allclose([np.asarray(latest), fast(x)], [right, right], rtol=1e-4)
 print("alive")
 """
 
@@ -92,6 +95,23 @@ def test_threads_share_a_device(device):
 
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(work, range(200)))
+
+
+def test_a_burst_of_calls_shares_submissions_and_keeps_its_order(adapter, monkeypatch):
+    monkeypatch.setattr("vyrelab.runtime.backlog.BURST_SECONDS", 0.5)
+    step, kept = vl.jit(lambda n, by: n * 3 + by), []
+    one = n = vl.to_device(np.ones(8, np.uint32), adapter)
+    step(n, one).wait()
+    submissions, submit = [], adapter._gpu.handle.queue.submit
+    monkeypatch.setattr(adapter._gpu.handle.queue, "submit", lambda buffers: submissions.append(submit(buffers)))
+    for k in range(100):
+        n = step(n, one)
+        if k % 40 == 39:  # an upload may be given the very buffer that a waiting call reads
+            kept.append((n, vl.to_device(np.full(8, k, np.uint32), adapter)))
+    assert len(submissions) < 30
+    for array, calls in [(n, 100), (kept[0][0], 40), (kept[1][0], 80)]:
+        assert np.asarray(array).tolist() == [(3 ** (calls + 1) - 1) // 2 % 2**32] * 8
+    assert [np.asarray(upload)[0] for _, upload in kept] == [39, 79]
 
 
 def _in_child(device, array, answers):

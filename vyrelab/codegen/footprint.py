@@ -27,7 +27,7 @@ MAX_INDEX_DEPTH = 8
 class Demand(NamedTuple):
     """A kernel sweeps along its rows once for each level of reductions. Sweeps count down, to 0."""
 
-    index: Index
+    index: Index  # type: ignore[assignment]  # hides tuple.index
     sweep: int
 
     @property

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -11,7 +10,7 @@ from vyrelab.codegen.segments import HostLoop, Segment, cut, has_grid_barrier
 from vyrelab.errors import LimitError
 from vyrelab.ir import program as ir
 from vyrelab.ir.graph import Kernel
-from vyrelab.ir.walk import buffers_named, rewrite_body, walk
+from vyrelab.ir.walk import buffers_named, holds, rewrite_body, walk
 
 MAX_LAUNCHES = 100_000
 
@@ -59,7 +58,7 @@ def sections_of(kernel: Kernel) -> ir.Body:
                 return ir.u32(program._buffers[element.buffer].count)
             return ir.u32(section.extent[element.axis]) if isinstance(element, ir.GridSize) else element
 
-        needed = any(isinstance(element, ir.BufLen | ir.GridSize) for element in walk(section))
+        needed = holds(section, (ir.BufLen, ir.GridSize))
         return replace(section, body=rewrite_body(section.body, change)) if needed else section
 
     return tuple(resolved(each) if isinstance(each, ir.Section) else each for each in body)
@@ -93,7 +92,7 @@ def split(kernel: Kernel) -> Launches:
                         shared[id(segment)] = _launch(program, buffers, (replace(statement, body=segment.body),))
                     given = tuple((name, parameters[name]) for name in segment.parameters)
                     launches.extend(replace(launch, parameters=given) for launch in shared[id(segment)])
-        elif not isinstance(statement, ir.Section) or math.prod(statement.extent):
+        elif not isinstance(statement, ir.Section) or all(statement.extent):
             pending.append(statement)
     flush()
     return Launches(tuple(launches), tuple(buffers.values()))
@@ -124,7 +123,7 @@ def _launch(program: ir.Program, buffers: Mapping[str, ir.Buffer], body: ir.Body
             observable |= buffers[element.buffer].in_storage
         observable |= isinstance(element, (ir.Require, *ir.UNRUNNABLE))
     grid = covering_grid(body, program.workgroup_size)
-    if not observable or not math.prod(grid):
+    if not observable or not all(grid):
         return []
     kept = tuple(
         replace(buffer, access="read_write" if name in written else "read") if buffer.in_storage else buffer

@@ -15,6 +15,7 @@ ENOUGH_WORKGROUPS = 512
 MOST_SPLITS = 4096
 MATMUL_EDGE, MATMUL_DEPTH = 64, 16
 SCAN_CHUNK = 64
+LARGE = 1 << 22  # elements: enough to keep any GPU full with two vectors a thread
 
 
 def ceil_div(a: int, b: int) -> int:
@@ -30,7 +31,7 @@ def map_steps(size: int, length: int) -> int:
 
     With one, too few loads are in flight while a thread computes. A long kernel is bound by arithmetic anyway.
     """
-    return 2 if size >= 1 << 22 and length <= 32 else 1
+    return 2 if size >= LARGE and length <= 32 else 1
 
 
 @dataclass(frozen=True)

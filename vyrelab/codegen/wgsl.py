@@ -75,7 +75,7 @@ class _Module(Expressions):
         ]
         helpers = library.definitions(self.called)
         looping_helpers = any("for (" in text for text in helpers)
-        watch_loops &= _iterations(self.program.body, looping_helpers) > SAFE_ITERATIONS
+        watch_loops = watch_loops and _iterations(self.program.body, looping_helpers) > SAFE_ITERATIONS
         reports_faults = watch_loops or bool(self.requirements)
 
         main = list(self.zeroed_workgroup_memory())

@@ -40,7 +40,7 @@ def state_of(value: Any, names: frozenset[str] = frozenset(), seen: dict[Any, An
     It follows containers, attributes, and the globals, closures and defaults of functions. Of a module or a class
     it follows only the attributes among `names`, those that the code which leads to it mentions.
     """
-    kind = type(value)  # this is on the path of every cached call, so the common kinds come first
+    kind: Any = type(value)  # this is on the path of every cached call, so the common kinds come first
     if kind is types.ModuleType and _is_installed(value):
         return value
     if isinstance(value, _PLAIN):

@@ -30,7 +30,7 @@ class Access(NamedTuple):
     Only invocations below `bounds` make the access. If it is `certain`, all of them do.
     """
 
-    index: Index
+    index: Index  # type: ignore[assignment]  # hides tuple.index
     bounds: tuple[int, ...]
     kind: str
     certain: bool

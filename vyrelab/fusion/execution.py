@@ -78,6 +78,7 @@ class Execution:
             if value in graph._producers and value not in self._kept:
                 self._finished_with[position].append(value)
         self._defaults: dict[Device, dict[str, DeviceArray]] = {}
+        self._has_run: set[Device] = set()
         self._problems: dict[Limits, str | None] = {}
 
     def too_large(self, limits: Limits) -> str | None:
@@ -113,7 +114,8 @@ class Execution:
                 if len(pending) >= COMMANDS_PER_SUBMIT:
                     device._gpu.submit(pending)
                     pending = []
-            device._gpu.submit(pending)
+            (device._gpu.submit_soon if device in self._has_run else device._gpu.submit)(pending)
+            self._has_run.add(device)
         unread = tuple(faults)
         return {name: DeviceArray(device, memory[name], *form, unread) for name, form in self._kept.items()}
 

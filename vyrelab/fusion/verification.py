@@ -32,7 +32,7 @@ class Comparison(NamedTuple):
     wrong: int
     size: int
     max_error: float
-    index: tuple[int, ...] | None = None
+    index: tuple[int, ...] | None = None  # type: ignore[assignment]  # hides tuple.index
     expected: Any = None
     actual: Any = None
 

@@ -134,6 +134,7 @@ class Index:
         return " ".join(f"{'-' if k < 0 else '+'} {text}" for k, text in parts).removeprefix("+ ")
 
 
+@lru_cache(maxsize=1 << 12)
 def axis(name: str, extent: int) -> Index:
     return _single(Term(name, extent))
 

@@ -104,7 +104,7 @@ def result_type(expr: ir.Expr, operands: Sequence[str], buffers: Mapping[str, ir
             return "u32"
         case ir.SubgroupShuffle() | ir.SubgroupAdd():
             expect_one_of(operands[0], NUMBER, "the value of a subgroup operation")
-            for lane in operands[1:]:
-                expect(lane, "u32", "the lane of a shuffle")
+            for operand in operands[1:]:
+                expect(operand, "u32", "the lane of a shuffle")
             return operands[0]
     raise TypeMismatch(f"{type(expr).__name__} is not an expression", "Use one of the kinds of expression.")

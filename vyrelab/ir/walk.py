@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import fields, replace
-from functools import cache
 from typing import Any, TypeVar
 
 from vyrelab.ir.program import BUFFER_FIELDS, Body, Expr, Stmt
@@ -12,21 +11,24 @@ Element = Expr | Stmt
 E = TypeVar("E", bound=Element)
 
 
-@cache
+_CLASSES: tuple[type, ...] = (*Expr.__subclasses__(), *Stmt.__subclasses__())
+_KINDS = {cls: re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower().removesuffix("_value") for cls in _CLASSES}
+
+
 def kind_of(cls: type) -> str:
     """The JSON `kind` of an IR class."""
-    return re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower().replace("opaque_value", "opaque")
+    return _KINDS[cls]
 
 
-@cache
-def _child_fields(cls: Any) -> tuple[str, ...]:
-    return tuple(field.name for field in fields(cls) if re.search("Expr|Body", str(field.type)))
+_CHILD_FIELDS: dict[type, tuple[str, ...]] = {
+    cls: tuple(field.name for field in fields(cls) if re.search("Expr|Body", str(field.type))) for cls in _CLASSES
+}
 
 
 def children(element: Element) -> list[Any]:
     """The expressions and statements directly inside, in the order of evaluation."""
     found: list[Any] = []
-    for name in _child_fields(element.__class__):
+    for name in _CHILD_FIELDS[type(element)]:
         child = getattr(element, name)
         if isinstance(child, tuple):
             found += child
@@ -41,7 +43,8 @@ def walk(root: Element | Iterable[Element]) -> Iterator[Element]:
     while stack:
         element = stack.pop()
         yield element
-        stack += children(element)[::-1]
+        if _CHILD_FIELDS[type(element)]:
+            stack += children(element)[::-1]
 
 
 def holds(root: Element | Iterable[Element], kinds: type | tuple[type, ...]) -> bool:
@@ -55,7 +58,7 @@ def buffers_named(element: Element) -> dict[str, str]:
 
 def map_children(element: E, change: Callable[[Any], Any]) -> E:
     changes: dict[str, Any] = {}
-    for name in _child_fields(element.__class__):
+    for name in _CHILD_FIELDS[type(element)]:
         if (child := getattr(element, name)) is not None:
             changes[name] = tuple(map(change, child)) if isinstance(child, tuple) else change(child)
     return replace(element, **changes) if changes else element

@@ -16,25 +16,27 @@ _serials = itertools.count()
 
 
 class Allocation(NamedTuple):
-    serial: int
-    capacity: int
+    key: int
+    nbytes: int
     handle: Any
 
 
 class Buffer:
-    """Device memory with unspecified content, which returns to its pool when the last reference goes."""
+    """Device memory with unspecified content, which returns to its pool when the last reference goes.
 
-    __slots__ = ("_allocation", "_returned", "handle", "key", "nbytes")
+    `borrowed` can stand for it in a command, without keeping it out of the pool.
+    """
 
-    def __init__(self, allocation: Allocation, nbytes: int, returned: deque[Allocation]) -> None:
-        self._allocation, self._returned = allocation, returned
-        self.handle = allocation.handle
-        self.nbytes = nbytes
-        self.key = allocation.serial, nbytes
+    __slots__ = ("_returned", "borrowed", "handle", "key", "nbytes")
+
+    def __init__(self, allocation: Allocation, returned: deque[Allocation]) -> None:
+        self.key, self.nbytes, self.handle = allocation
+        self.borrowed: Any = allocation
+        self._returned = returned
 
     def __del__(self) -> None:
         if hasattr(self, "_returned"):  # an interrupt can cut __init__ short
-            self._returned.append(self._allocation)
+            self._returned.append(self.borrowed)
 
 
 class Pool:
@@ -51,11 +53,11 @@ class Pool:
         nbytes = max(ALIGNMENT, -(-nbytes // ALIGNMENT) * ALIGNMENT)
         self._collect()
         if idle := self._idle.get(nbytes):
-            return Buffer(idle.pop(), nbytes, self._returned)
+            return Buffer(idle.pop(), self._returned)
         self.trim(self._capacity)
         allocation = Allocation(next(_serials), nbytes, self._create(nbytes))
         self.allocated_bytes += nbytes
-        return Buffer(allocation, nbytes, self._returned)
+        return Buffer(allocation, self._returned)
 
     def trim(self, keep: int) -> None:
         """Free idle buffers, the sizes that have been idle longest first, until `keep` bytes remain."""
@@ -65,7 +67,7 @@ class Pool:
         for size in list(self._idle):
             if excess > 0 or not self._idle[size] or len(self._idle) > 256:
                 for allocation in self._idle.pop(size):
-                    dropped.add(allocation.serial)
+                    dropped.add(allocation.key)
                     excess -= size
                     self.allocated_bytes -= size
         if dropped:
@@ -74,6 +76,6 @@ class Pool:
     def _collect(self) -> None:
         while self._returned:
             allocation = self._returned.popleft()
-            idle = self._idle.pop(allocation.capacity, [])
+            idle = self._idle.pop(allocation.nbytes, [])
             idle.append(allocation)
-            self._idle[allocation.capacity] = idle
+            self._idle[allocation.nbytes] = idle

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -21,7 +22,7 @@ from vyrelab.ir.uniformity import check_runnable
 from vyrelab.ir.walk import holds, kind_of, walk
 from vyrelab.runtime.arrays import Faults, LoopBudgetError, past_binding_limit
 from vyrelab.runtime.buffers import Buffer
-from vyrelab.runtime.commands import Clear, Command, Dispatch
+from vyrelab.runtime.commands import Clear, Command, Dispatch, Pipeline
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.interpreter import SUBGROUP_SIZE, failed, interpret
 from vyrelab.runtime.races import Race
@@ -98,14 +99,20 @@ class Executable:
         return commands, faults
 
     def _compile(self, device: Device) -> _Compiled:
-        shaders, templates = [], {}
-        for slot, (key, launch) in enumerate(self._distinct.items()):
+        gpu = device._gpu
+
+        def built(launch: Launch) -> tuple[Shader, Pipeline]:
             if "subgroup" not in device.features:
                 _refuse_subgroups(launch, device)
-            shaders.append(shader := emit(launch, watch_loops=device._gpu.cuts_loops))
+            shader = emit(launch, watch_loops=gpu.cuts_loops)
             access = "".join("r" if buffer.access == "read" else "w" for buffer in shader.buffers)
             count = len(launch.parameters) + shader.reports_faults
-            pipeline = device._gpu.pipeline(shader.anonymous, access + "w" * shader.reports_faults, "main", count)
+            return shader, gpu.pipeline(shader.anonymous, access + "w" * shader.reports_faults, "main", count)
+
+        with ThreadPoolExecutor(8) as pool:  # most of the time is the driver's, which releases the GIL
+            results = list((pool.map if len(self._distinct) > 1 else map)(built, self._distinct.values()))
+        shaders, templates = [shader for shader, _ in results], {}
+        for slot, (key, (shader, pipeline)) in enumerate(zip(self._distinct, results, strict=True)):
             name = self.name if len(self._distinct) == 1 else f"{self.name} ({slot + 1}/{len(self._distinct)})"
             names = (*(buffer.name for buffer in shader.buffers), *[None] * shader.reports_faults)
             templates[key] = Dispatch(name, pipeline, (), shader.grid, (slot,) * shader.reports_faults), names

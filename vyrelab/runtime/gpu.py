@@ -3,12 +3,10 @@
 from __future__ import annotations
 
 import os
-import signal
 import struct
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -19,9 +17,11 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from vyrelab.errors import DeviceError, DeviceMemoryError, LimitError
 from vyrelab.ir.limits import Limits
+from vyrelab.runtime.backlog import Backlog
 from vyrelab.runtime.buffers import Buffer, Pool
 from vyrelab.runtime.caches import PIPELINES, Cache, empty_caches
 from vyrelab.runtime.commands import Clear, Command, Copy, Dispatch, Pipeline
+from vyrelab.runtime.interrupts import interrupts_deferred
 
 TRANSFER_BYTES = 32 << 20  # transfers go in pieces, so that staging memory stays small
 SMALL_TRANSFER_BYTES = 64 << 10
@@ -52,6 +52,7 @@ class Gpu:
         self._process = os.getpid()
         self._lock = threading.RLock()
         self._pool = Pool(self._create_storage, self._forget_bind_groups, 2 * limits.binding_bytes)
+        self._backlog = Backlog(self._submit_now, self._lock)
         self._layouts: dict[str, Any] = {}
         self._staging: dict[int, Any] = {}
         self._promises: list[Any] = []
@@ -61,9 +62,12 @@ class Gpu:
     @property
     def lock(self) -> threading.RLock:
         """Hold this across several calls that share buffers."""
+        self._require_own_process()
+        return self._lock
+
+    def _require_own_process(self) -> None:
         if os.getpid() != self._process:
             raise forked_error()
-        return self._lock
 
     @property
     def allocated_bytes(self) -> int:
@@ -106,6 +110,7 @@ class Gpu:
         """Takes effect after everything already submitted, and before the next submission."""
         data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
         with self.lock, _translated("upload"):
+            self._backlog.flush()
             for start in range(0, data.size, TRANSFER_BYTES):
                 if start:
                     self.wait()
@@ -113,7 +118,17 @@ class Gpu:
             self.uploaded_bytes += data.size
 
     def submit(self, commands: Sequence[Command]) -> None:
-        with self.lock, _translated("run"):
+        with self.lock:
+            self._backlog.flush()
+            self._submit_now(commands)
+
+    def submit_soon(self, commands: Sequence[Command]) -> None:
+        """Like `submit`, for commands of a kind that has run before: they may wait briefly for others."""
+        with self.lock:
+            self._backlog.add(commands)
+
+    def _submit_now(self, commands: Sequence[Command]) -> None:
+        with _translated("run"):
             encoder = self.handle.create_command_encoder()
             self.encode(encoder, commands)
             self.handle.queue.submit([encoder.finish()])
@@ -182,8 +197,9 @@ class Gpu:
         # is unmapped again, and an interrupt in between only loses it.
         staging = self._staging.pop(size, None) or self.handle.create_buffer(size=size, usage=STAGING)
         encoder.copy_buffer_to_buffer(source, offset, staging, 0, into.size)
+        self._backlog.flush(drained=True)
         self.handle.queue.submit([encoder.finish()])
-        with _interrupts_deferred():  # the promise owns a C callback, and must outlive an interrupted wait
+        with interrupts_deferred():  # the promise owns a C callback, and must outlive an interrupted wait
             promise = staging.map_async("READ_NOSYNC", 0, into.size)
             self._promises.append((promise, staging))
             # Waking a thread takes longer than most kernels do, so a short wait spins. Polling runs the callback here.
@@ -205,7 +221,8 @@ class Gpu:
             return self.handle.create_buffer(size=nbytes, usage=STORAGE)
 
     def _compile(self, source: str, access: str, entry: str, parameter_count: int) -> Pipeline:
-        with self.lock, _translated("compile a shader"):
+        self._require_own_process()
+        with _translated("compile a shader"):  # with no lock, so that shaders can compile side by side
             if access not in self._layouts:
                 types = {"r": "read-only-storage", "w": "storage"}
                 self._layouts[access] = self.handle.create_bind_group_layout(
@@ -235,7 +252,8 @@ class Gpu:
 
     def _forget_bind_groups(self, serials: set[int]) -> None:
         """A bind group keeps its buffers alive."""
-        _BIND_GROUPS.discard(lambda key: any(serial in serials for serial, _ in key[1:]))
+        self._backlog.flush()
+        _BIND_GROUPS.discard(lambda key: not serials.isdisjoint(key[1:]))
 
     def _probe(self, source: str, argument: int) -> int:
         data = self.upload(np.array([argument, 0, 0], np.uint32))
@@ -272,18 +290,3 @@ class _translated:
             f"The device failed to {self._action}:\n{detail}",
             'Run it with device="reference" to see whether the program or the driver is at fault.',
         ) from error
-
-
-@contextmanager
-def _interrupts_deferred() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
-        yield
-        return
-    caught: list[Any] = []
-    handler: Any = signal.signal(signal.SIGINT, lambda *details: caught.append(details))
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGINT, handler)
-        if caught:
-            handler(*caught[0])

@@ -90,19 +90,19 @@ def _heaviside(t: str, x: ir.Expr, at_zero: ir.Expr) -> ir.Expr:
 
 _SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh sign hypot copysign"
 _SAME_NAME += " asin acos atan atan2 asinh acosh atanh"
-_RENAMED = {
-    **{np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.floor_divide: "floor_div"},
-    **{np.remainder: "mod", np.fmod: "rem", np.negative: "neg", np.absolute: "abs", np.fabs: "abs", np.rint: "round"},
-    **{np.minimum: "min", np.maximum: "max", np.signbit: "sign_bit"},
-    **{
+_RENAMED: dict[Any, str] = {
+    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.floor_divide: "floor_div",
+    np.remainder: "mod", np.fmod: "rem", np.negative: "neg", np.absolute: "abs", np.fabs: "abs", np.rint: "round",
+    np.minimum: "min", np.maximum: "max", np.signbit: "sign_bit",
+
         np.less: "lt",
         np.less_equal: "le",
         np.greater: "gt",
         np.greater_equal: "ge",
         np.equal: "eq",
-        np.not_equal: "ne",
-    },
-    **{np.bitwise_and: "and", np.bitwise_or: "or", np.bitwise_xor: "xor"},
+        np.not_equal: "ne"
+    ,
+    np.bitwise_and: "and", np.bitwise_or: "or", np.bitwise_xor: "xor",
 }
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
 UFUNCS: dict[Any, Rule] = {
@@ -146,7 +146,7 @@ def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dty
         raise unsupported(f"np.{ufunc.__name__} with where= but no out=", "Use np.where(condition, a, b).")
     recorder = recorder_of(inputs, out, where)
     inputs = tuple(lifted(each, recorder) if isinstance(each, list | tuple) else each for each in inputs)
-    types = [
+    types: list[Any] = [
         type(each) if type(each) in (int, float) else np.result_type(getattr(each, "dtype", each)) for each in inputs
     ]
     operand_type, result_type = _resolved(ufunc, tuple(types if dtype is None else [np.dtype(dtype)] * len(types)))

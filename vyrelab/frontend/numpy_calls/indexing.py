@@ -55,7 +55,7 @@ class Selection(NDArrayOperatorsMixin):
         return self.full.sum(where=self.mask)
 
     def mean(self) -> TracedArray:
-        return self.sum() / np.broadcast_to(self.mask, self.full.shape).sum()  # type: ignore[call-overload]
+        return self.sum() / np.broadcast_to(self.mask, self.full.shape).sum()
 
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise refusal(
@@ -123,7 +123,8 @@ def _one_axis_each(array: TracedArray, parts: list[Any]) -> list[Any]:
     if used > array.ndim:
         raise IndexError(f"too many indices for an array of shape {array.shape}")
     expanded: list[Any] = []
-    for part in parts if any(part is ... for part in parts) else [*parts, ...]:
+    whole: list[Any] = parts if any(part is ... for part in parts) else [*parts, ...]
+    for part in whole:
         first = sum(each is not None and each is not ... for each in expanded)
         if _is_mask(part) and part.shape != array.shape[first : first + part.ndim]:
             raise IndexError(f"a mask of shape {part.shape} does not match an array of shape {array.shape}")
@@ -155,11 +156,11 @@ def _gather(array: TracedArray, parts: list[Any]) -> TracedArray:
             coordinates[k] = Index((), pick % extent if formula.size else 0)
             continue
         if extent == 1 or not view.steps[k]:  # an axis must really be in memory for its indices to be checked
-            view = computed_copy(np.repeat(view, 1 + (extent == 1), k))  # type: ignore[call-overload]
+            view = computed_copy(view.repeat(1 + (extent == 1), k))
             pick, extent = (
                 (np.clip(pick, None if pick.dtype.kind == "u" else -2, 1) * 2, 2) if extent == 1 else (pick, extent)
             )
-        indices = np.broadcast_to(lifted(pick, array.recorder), picked_shape)  # type: ignore[call-overload]
+        indices: Any = np.broadcast_to(lifted(pick, array.recorder), picked_shape)
         operand = formula.read(indices, indices.type, at)
         assert isinstance(operand, ir.Var)
         coordinates[k] = axis(operand.name, extent)

@@ -20,7 +20,7 @@ from vyrelab.ir.operators import identity
 Axes = int | tuple[int, ...] | None
 Finish = Callable[[ir.Expr], ir.Expr]
 _UFUNC_REDUCERS = {np.add: "add", np.multiply: "mul", np.minimum: "min", np.maximum: "max"}
-_UFUNC_REDUCERS |= {np.logical_and: "and", np.logical_or: "or"}  # type: ignore[dict-item]
+_UFUNC_REDUCERS |= {np.logical_and: "and", np.logical_or: "or"}
 _NAMES = {"add": "sum", "mul": "prod", "min": "min", "max": "max", "and": "all", "or": "any"}
 
 
@@ -102,7 +102,7 @@ for _reducer, _name in _NAMES.items():
 def _reducer_of(ufunc: np.ufunc, method: str) -> str:
     if ufunc not in _UFUNC_REDUCERS:
         raise unsupported(f"np.{ufunc.__name__}.{method}")
-    return _UFUNC_REDUCERS[ufunc]  # type: ignore[index]
+    return _UFUNC_REDUCERS[ufunc]
 
 
 @implements("reduce")
@@ -188,7 +188,7 @@ def _norm(x: TracedArray, ord: Any = None, axis: Axes = None, keepdims: bool = F
         formula = Formula.over(x)
         square = ir.Binop("mul", formula.read(x, "f32"), formula.read(x, "f32"))
         return reduced("norm", formula, square, "f32", axes, "add", keepdims, lambda result: ir.Unop("sqrt", result))
-    size = np.abs(x.astype(np.float32))
+    size: Any = np.abs(x.astype(np.float32))
     if len(axes) == 2:
         if ord not in (1, -1, np.inf, -np.inf):
             raise unsupported(f"The matrix norm {ord!r}", "It needs singular values: take it outside the function.")

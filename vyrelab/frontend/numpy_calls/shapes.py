@@ -92,7 +92,7 @@ def _repeat(a: TracedArray, repeats: Any, axis: int | None = None) -> TracedArra
     a = a.ravel() if axis is None else a
     along = normalize_axis_index(axis or 0, a.ndim)
     if np.ndim(repeats) or repeats < 1:
-        return np.take(a, np.repeat(np.arange(a.shape[along]), repeats), along)  # type: ignore[call-overload]
+        return a.take(np.repeat(np.arange(a.shape[along]), repeats), along)
     formula = Formula(a.recorder, [n * repeats if k == along else n for k, n in enumerate(a.shape)])
     return _picked(a, formula, [at // int(repeats) if k == along else at for k, at in enumerate(formula.coordinates)])
 
@@ -170,7 +170,7 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> TracedArray:
 
 @implements(np.stack)
 def _stack(arrays: Any, axis: int = 0) -> TracedArray:
-    return _concatenate([np.expand_dims(piece, axis) for piece in _lifted_all(arrays)], axis)  # type: ignore[call-overload]
+    return _concatenate([np.expand_dims(piece, axis) for piece in _lifted_all(arrays)], axis)
 
 
 def _at_least(ndim: int, arrays: Any) -> list[TracedArray]:
