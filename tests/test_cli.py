@@ -59,7 +59,7 @@ def test_the_demo_takes_columns_a_start_and_kinds(device, folder, capsys):
 def test_a_mistake_gives_a_cause_and_a_fix_and_changes_nothing(arguments, cause, no_adapter, folder, capsys):
     assert main(["demo", *arguments.split()]) == 1
     printed = capsys.readouterr()
-    assert printed.err.startswith("error: ") and cause in printed.err and "\nFix: " in printed.err and not printed.out
+    assert printed.err.startswith("error: ") and cause in printed.err and "\nFix: " in printed.err
     assert [path.read_text() for path in folder.iterdir()] == [FLIGHTS]
 
 
@@ -78,3 +78,10 @@ def test_devices_says_how_to_get_one(no_adapter, capsys):
 def test_the_package_runs_as_a_module():
     run = subprocess.run([sys.executable, "-m", "vyrelab", "devices"], capture_output=True, text=True, check=True)
     assert all(str(device) in run.stdout for device in vl.devices())
+
+
+def test_a_closed_pipe_ends_it_quietly():
+    command = [sys.executable, "-m", "vyrelab", "demo", "--device", "reference"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)

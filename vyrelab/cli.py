@@ -30,6 +30,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 1
         except KeyboardInterrupt:
             return 130
+        except BrokenPipeError:  # the reader, such as `head`, has seen enough; Python would flush again at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -95,13 +98,13 @@ def _demo(arguments: argparse.Namespace) -> int:
         raise InputError("The report would replace the graph's file.", "Name another file with --output.")
     searches = demo.searches(graph, arguments.start, arguments.allow, arguments.device)  # its mistakes show at once
 
+    print(f"Device: {device}")
+    if device.kind != "gpu":
+        print("These are not GPU times. `vyrelab devices` says how to get an adapter.")
+    report = demo.Report()
+    demo.fusion(report, arguments.device)
+    demo.reachability(report, searches)
     with replacing(output) as file:
-        print(f"Device: {device}")
-        if device.kind != "gpu":
-            print("These are not GPU times. `vyrelab devices` says how to get an adapter.")
-        report = demo.Report()
-        demo.fusion(report, arguments.device)
-        demo.reachability(report, searches)
         file.write(page("vyrelab demo", *report.views).encode())
     print(f"\nWrote {output}")
     if not report.all_right:
