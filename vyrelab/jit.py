@@ -199,7 +199,9 @@ def _spanning(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     start, stop, size = byte_bounds(lowest)[0], max(byte_bounds(array)[1] for array in arrays), lowest.itemsize
     if any(a.dtype != lowest.dtype or any(n % size for n in (a.ctypes.data - start, *a.strides)) for a in arrays):
         raise UnsupportedError("Two arguments view the same memory as different types.", "Pass a copy of one.")
-    ascending = np.flip(lowest, [k for k, step in enumerate(lowest.strides) if step < 0]) if lowest.ndim else lowest
+    ascending = (
+        np.flip(lowest, tuple(k for k, step in enumerate(lowest.strides) if step < 0)) if lowest.ndim else lowest
+    )
     return as_strided(ascending, ((stop - start) // size,), (size,), writeable=lowest.flags.writeable)
 
 

@@ -107,32 +107,36 @@ x * 2 + 1; 2**x; x**3 + x**-1; abs(x) ** 0.5; n**2; x // 0.3; x % -0.7; n // 3 +
 ~n; -n; n * 0.5; (x > 0) & ~(y > 0); (x > 0) + (y > 0); (x > 0) * 3; n > 2**40; n.astype(np.uint32) > -1
 n.astype(np.uint32) > n; n.astype(np.uint32) + n; x * np.float64(2); x + TABLE[:5]; x + [1, 2, 3, 4, 5]
 np.where(x > 0, x, 0); np.where(n, 1, 2.5); np.clip(x, -1, y); x.clip(min=0); n.clip(-1, 1); x.round(1)
-(x * 9).astype(np.int32); x.astype(bool); np.nan_to_num(x / (x > 0)); np.isclose(x, x + 1e-7); np.add(n, n, dtype=np.float32)
-x.sum(); x.sum(0); x.sum((0, 2), keepdims=True); x.prod(-1); n.prod(1); x.min(1); np.amax(n, (1, 2)); (x > 0).sum(1)
-x.mean(1); n.mean(); x.var(2, ddof=1); x.std((0, 1)); (x > 1).any(1); n.all(0); (x > 0).max(0); x[:, :1].sum(1)
-x.argmax(); n.argmin(1); n.argmax(2, keepdims=True); (x > 1).argmax(0); np.sqrt(x).argmin(1); x.sum(()); x[0, 0, 0].sum()
-x.sum(1, where=y > 0); x.max(initial=9); np.add.reduce(x); np.maximum.accumulate(x, 1); np.count_nonzero(n, 1); np.ptp(x, 0)
-np.linalg.norm(x); np.linalg.norm(x, axis=1); np.linalg.norm(x, 1, 2); np.linalg.norm(x, np.inf, 0); np.linalg.norm(x, 3, 1)
-np.linalg.norm(x[0], 1); np.linalg.norm(x, np.inf, (2, 0)); np.linalg.norm(n, 0, 1); np.linalg.norm(x[0], "fro"); x.trace()
-x.cumsum(); n.cumsum(1); np.cumprod(x, 0); (x > 0).cumsum(-1); x[:0].sum(0); x[:, :0].mean(1); x[:0] + 1; x[:0].cumsum(1)
-x.T; x.transpose(1, 0, 2) + 1; x.reshape(8, -1); x.T.reshape(-1) * 2; x.reshape((5, 24), order="F"); x.mT.ravel(); x.flatten()
-x[1]; x[-1, ::2, 1:]; x[..., None, ::-2]; x[1, 2, 3]; x[::-1, 5:1:-1].sum(1); x[None].squeeze(); np.moveaxis(x, 0, -1)
-np.broadcast_to(x[:, :1], (2, 4, 3, 5)); np.flip(x); np.flip(x, 1); np.roll(x, 7); np.roll(x, (1, -2), (0, 2)); np.rot90(x)
-np.tile(x[0], (2, 1, 3)); x.repeat(2, 1); np.repeat(x, [1, 0, 2, 1], 0); x.diagonal(1); np.split(x, 2); np.diff(x, 2, 1)
-np.lib.stride_tricks.sliding_window_view(x, 3, 1).mean(-1); np.triu(x); np.tril(x[0], -1); np.triu(n[0, 0], 1)
-np.pad(x, 1); np.pad(x[0], ((1, 0), (2, 3)), constant_values=((1, 2), (3, 4))); np.pad(x, 2, "edge"); np.pad(x, 7, "wrap")
+(x * 9).astype(np.int32); x.astype(bool); np.nan_to_num(x / (x > 0)); np.isclose(x, x + 1e-7)
+np.add(n, n, dtype=np.float32); x.sum(); x.sum(0); x.sum((0, 2), keepdims=True); x.prod(-1); n.prod(1); x.min(1)
+np.amax(n, (1, 2)); (x > 0).sum(1); x.mean(1); n.mean(); x.var(2, ddof=1); x.std((0, 1)); (x > 1).any(1); n.all(0)
+(x > 0).max(0); x[:, :1].sum(1); x.argmax(); n.argmin(1); n.argmax(2, keepdims=True); (x > 1).argmax(0)
+np.sqrt(x).argmin(1); x.sum(()); x[0, 0, 0].sum(); x.sum(1, where=y > 0); x.max(initial=9); np.add.reduce(x)
+np.maximum.accumulate(x, 1); np.count_nonzero(n, 1); np.ptp(x, 0); np.linalg.norm(x); np.linalg.norm(x, axis=1)
+np.linalg.norm(x, 1, 2); np.linalg.norm(x, np.inf, 0); np.linalg.norm(x, 3, 1); np.linalg.norm(x[0], 1)
+np.linalg.norm(x, np.inf, (2, 0)); np.linalg.norm(n, 0, 1); np.linalg.norm(x[0], "fro"); x.trace(); x.cumsum()
+n.cumsum(1); np.cumprod(x, 0); (x > 0).cumsum(-1); x[:0].sum(0); x[:, :0].mean(1); x[:0] + 1; x[:0].cumsum(1); x.T
+x.transpose(1, 0, 2) + 1; x.reshape(8, -1); x.T.reshape(-1) * 2; x.reshape((5, 24), order="F"); x.mT.ravel()
+x.flatten(); x[1]; x[-1, ::2, 1:]; x[..., None, ::-2]; x[1, 2, 3]; x[::-1, 5:1:-1].sum(1); x[None].squeeze()
+np.moveaxis(x, 0, -1); np.broadcast_to(x[:, :1], (2, 4, 3, 5)); np.flip(x); np.flip(x, 1); np.roll(x, 7)
+np.roll(x, (1, -2), (0, 2)); np.rot90(x); np.tile(x[0], (2, 1, 3)); x.repeat(2, 1); np.repeat(x, [1, 0, 2, 1], 0)
+x.diagonal(1); np.split(x, 2); np.diff(x, 2, 1); np.lib.stride_tricks.sliding_window_view(x, 3, 1).mean(-1)
+np.triu(x); np.tril(x[0], -1); np.triu(n[0, 0], 1); np.pad(x, 1)
+np.pad(x[0], ((1, 0), (2, 3)), constant_values=((1, 2), (3, 4))); np.pad(x, 2, "edge"); np.pad(x, 7, "wrap")
 np.pad(x[0], 13, "reflect"); np.pad(x[:1], 9, "symmetric"); np.pad(x[:1], 1, "reflect"); x.sum().max(0)
 np.pad(x, 3, "reflect"); np.pad(x, 4, mode="symmetric"); np.pad(x[:0], 1); np.concatenate([x, y[:1], x[:0], n])
-np.concatenate([x + k for k in range(19)], 2); np.concatenate((x, y), None); np.stack([x, y], -1); np.vstack([x[0, 0], y[0]])
-np.hstack([x, y]); np.hstack([x[0, 0], 1.0]); np.dstack([x[0], y[0]]); np.column_stack([x[0, :, 0], y[0]]); np.stack(list(x))
-x[n[0, 0]]; x[:, n[0]]; x[n[0], :, n[1]]; x[1, :, n[0, 0]]; x[:, n[0, 0], n[1, 1]]; x[[0, -1]]; x[..., [1, 1]]; x[n[0, 0, 0]]
-x[np.array([True, False, True, True])]; x[X > 0]; x[None, n[0, 0], ..., 2]; np.take(x, n); x.take(n[0] * 9, 1, mode="wrap")
-np.take(x, n * 50, mode="clip"); np.take_along_axis(x, n, 2); np.asarray(TABLE, like=n)[n]; np.exp(x)[n[0]].sum(0); x[[]]
-x[:1][n[0, 0] % 1]; np.broadcast_to(x[0], (4, 6, 5))[n[0, 0]]; x[x > 0].sum(); (y[x > 0] ** 2).mean()
-np.outer(x[0, 0], y[0]); np.subtract.outer(x[0], y[0, 0]); x[0, 0] @ y[0, 0]; x @ y[0, 0]; x[0, :, 0] @ y; x @ y.mT; n @ n.mT
-np.dot(x, y[0].T); x[0].dot(2); np.inner(x[0], y[0]); np.vdot(x, y); (x > 0) @ (y > 0).mT; x[..., :1] @ y[:, :1]; X @ y.mT
-x[..., :0] @ y[:, :0]; np.zeros_like(x); np.ones_like(n, dtype=float); np.full_like(x, 3, shape=(2,)); np.zeros(3, like=x)
-np.full((2, 5), x[0, 0], like=x); np.ones((2, 2), np.int32, like=x); np.array([x[0], y[1]], like=x); x + np.zeros(5); x
+np.concatenate([x + k for k in range(19)], 2); np.concatenate((x, y), None); np.stack([x, y], -1)
+np.vstack([x[0, 0], y[0]]); np.hstack([x, y]); np.hstack([x[0, 0], 1.0]); np.dstack([x[0], y[0]])
+np.column_stack([x[0, :, 0], y[0]]); np.stack(list(x)); x[n[0, 0]]; x[:, n[0]]; x[n[0], :, n[1]]; x[1, :, n[0, 0]]
+x[:, n[0, 0], n[1, 1]]; x[[0, -1]]; x[..., [1, 1]]; x[n[0, 0, 0]]; x[np.array([True, False, True, True])]; x[X > 0]
+x[None, n[0, 0], ..., 2]; np.take(x, n); x.take(n[0] * 9, 1, mode="wrap"); np.take(x, n * 50, mode="clip")
+np.take_along_axis(x, n, 2); np.asarray(TABLE, like=n)[n]; np.exp(x)[n[0]].sum(0); x[[]]; x[:1][n[0, 0] % 1]
+np.broadcast_to(x[0], (4, 6, 5))[n[0, 0]]; x[x > 0].sum(); (y[x > 0] ** 2).mean(); np.outer(x[0, 0], y[0])
+np.subtract.outer(x[0], y[0, 0]); x[0, 0] @ y[0, 0]; x @ y[0, 0]; x[0, :, 0] @ y; x @ y.mT; n @ n.mT
+np.dot(x, y[0].T); x[0].dot(2); np.inner(x[0], y[0]); np.vdot(x, y); (x > 0) @ (y > 0).mT; x[..., :1] @ y[:, :1]
+X @ y.mT; x[..., :0] @ y[:, :0]; np.zeros_like(x); np.ones_like(n, dtype=float); np.full_like(x, 3, shape=(2,))
+np.zeros(3, like=x); np.full((2, 5), x[0, 0], like=x); np.ones((2, 2), np.int32, like=x)
+np.array([x[0], y[1]], like=x); x + np.zeros(5); x
 """
 CASES = [case.strip() for case in re.split(r"[;\n]", EXPRESSIONS) if case.strip()]
 

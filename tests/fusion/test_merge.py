@@ -29,7 +29,7 @@ def test_a_value_that_stays_in_its_workgroup_gets_a_workgroup_barrier(device):
 def test_a_legal_pair_can_still_take_two_dispatches_and_says_why(device):
     plan = vl.plan_fusion(chain(double, reverse), "vyre")
     assert (len(plan.groups), plan.dispatch_count, barriers(plan)) == (1, 2, ["grid"])
-    assert "t0[255 - x]" in plan.groups[0].why_several_dispatches
+    assert "t0[255 - id.x]" in plan.groups[0].why_several_dispatches
     assert "two dispatches" in plan.decisions[0].reason
     np.testing.assert_array_equal(plan.run(X, device=device)["y"], 2 * X[::-1])
 

@@ -101,7 +101,8 @@ def test_a_cycle_leaves_stages_and_the_extended_rules_dissolve_it(device):
         ("B", "C", "MKL005"),
     ]
     assert plan.stages == ((0,), (1,), (2,))
-    assert (fused := vl.plan_fusion(triangle())).dispatch_count == 1
+    fused = vl.plan_fusion(triangle())
+    assert fused.dispatch_count == 1
     np.testing.assert_array_equal(fused.run(X, device=device)["y"], 2 * X + 1)
 
 

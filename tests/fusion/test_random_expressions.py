@@ -12,17 +12,21 @@ EXTENTS = [1, 2, 3, 4, 5, 7, 8, 12, 16, 17, 31, 64, 65, 100, 256, 257, 1025, 410
 MOST_ELEMENTS = 150_000
 NARROW = {"f": np.float32, "i": np.int32, "u": np.uint32, "b": bool}
 # Floats stay small multiples of 1/4, so that every step is exact and a comparison cannot go either way.
-EXACT = """a + b; a - b; a * b; np.maximum(a, b); np.minimum(a, b); np.where(a > b, a, b); a < b; a == b; a != 1; -a
-abs(a); a * 2 + 1; np.clip(a, 0, 2); a // 3; a % 3; a & b; a ^ b; ~a; a >> 1; np.logical_or(a, b); np.isnan(a); a**2
-a.astype(np.float32); a.astype(bool); (a > 0).astype(np.uint32); np.floor(a); a + b[..., :1]; a * b.ravel()[0]
-a.T; a.swapaxes(0, {k}); a[::-1]; a[..., 1::2]; a[..., None]; a[{n} % len(a)]; a[1:] - a[:-1]; a.reshape(-1)
+EXACT = """
+a + b; a - b; a * b; np.maximum(a, b); np.minimum(a, b); np.where(a > b, a, b); a < b; a == b; a != 1; -a; abs(a)
+a * 2 + 1; np.clip(a, 0, 2); a // 3; a % 3; a & b; a ^ b; ~a; a >> 1; np.logical_or(a, b); np.isnan(a); a**2
+a.astype(np.float32); a.astype(bool); (a > 0).astype(np.uint32); np.floor(a); a + b[..., :1]; a * b.ravel()[0]; a.T
+a.swapaxes(0, {k}); a[::-1]; a[..., 1::2]; a[..., None]; a[{n} % len(a)]; a[1:] - a[:-1]; a.reshape(-1)
 a.reshape(a.shape[::-1]); np.roll(a, {n}, {k}); np.flip(a, {k}); np.pad(a, ({n} % 3, 1)); np.pad(a, 1, 'reflect')
 np.broadcast_to(a, (3, *a.shape)); np.concatenate([a, b], {k}); np.stack([a, b], {k}); np.triu(a, 1); np.tile(a, 2)
-a.sum({k}); a.sum(); a.sum((0, -1), keepdims=True); a.max({k}); a.min(); a.any({k}); a.all(); a.argmax({k}); a.argmin()
-a - a.max({k}, keepdims=True); a * (a > 0).sum({k}, keepdims=True); b + a.min({k}, keepdims=True); a - a.sum()
-a.sum({k}) + b.max({k}); a.cumsum({k}); a.cumsum(); a @ b.T; a.T @ a; a @ b; np.outer(a[0], b[-1]); a[:0].sum(0)
-a.ravel()[(b > 0) * ({n} % a.size) - 1]; np.take(a, [0, -1, 0], {k}); assigned(a, b, {n}); masked(a, b)"""
-ROUNDED = "np.tanh(a); np.sin(a); np.exp(a / 64); a / abs(b); np.sqrt(a); a.mean({k}); a.std({k}); a / a.mean({k}, keepdims=True)"
+a.sum({k}); a.sum(); a.sum((0, -1), keepdims=True); a.max({k}); a.min(); a.any({k}); a.all(); a.argmax({k})
+a.argmin(); a - a.max({k}, keepdims=True); a * (a > 0).sum({k}, keepdims=True); b + a.min({k}, keepdims=True)
+a - a.sum(); a.sum({k}) + b.max({k}); a.cumsum({k}); a.cumsum(); a @ b.T; a.T @ a; a @ b; np.outer(a[0], b[-1])
+a[:0].sum(0); a.ravel()[(b > 0) * ({n} % a.size) - 1]; np.take(a, [0, -1, 0], {k}); assigned(a, b, {n}); masked(a, b)
+"""
+ROUNDED = """
+np.tanh(a); np.sin(a); np.exp(a / 64); a / abs(b); np.sqrt(a); a.mean({k}); a.std({k}); a / a.mean({k}, keepdims=True)
+"""
 
 
 def assigned(a, b, n):
@@ -65,7 +69,7 @@ def random_program(seed):
         i = len(values) - 1 if random.random() < 0.6 else random.integers(len(values))
         j, text = (
             random.integers(len(values)),
-            random.choice((ROUNDED if last else EXACT).replace("\n", ";").split(";")),
+            random.choice((ROUNDED if last else EXACT).strip().replace("\n", ";").split(";")),
         )
         a, b = values[i], values[j]
         text = text.strip().format(k=random.integers(max(1, a.ndim)), n=random.integers(1, 50))
@@ -73,9 +77,9 @@ def random_program(seed):
         mixed = {a.dtype.kind, b.dtype.kind} >= {"i", "u"} or ("u" in (a.dtype.kind, b.dtype.kind) and "sum" in text)
         if mixed or (large and (last or a.dtype != b.dtype or "sum" in text)):
             continue
-        if a.size * b.size > 50 * MOST_ELEMENTS and ("@" in text or "outer" in text or a.shape != b.shape):
-            if a.ndim != 2 or "@" not in text or max(*a.shape, *b.shape) > 400:
-                continue
+        may_explode = a.size * b.size > 50 * MOST_ELEMENTS and ("@" in text or "outer" in text or a.shape != b.shape)
+        if may_explode and (a.ndim != 2 or "@" not in text or max(*a.shape, *b.shape) > 400):
+            continue
         try:
             result = np.asarray(eval(text, globals(), {"a": a, "b": b}))
         except (ValueError, TypeError, IndexError, OverflowError, ZeroDivisionError, MemoryError):

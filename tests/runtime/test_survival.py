@@ -161,3 +161,9 @@ def test_devices_are_chosen_by_kind_name_position_or_variable(adapter, monkeypat
     assert vl.device().kind == "reference"
     with pytest.raises(vl.VyrelabError, match="mesa-vulkan-drivers"):
         vl.device("abacus")
+
+
+def test_listing_adapters_after_pygraphviz_is_loaded(adapter):
+    script = "import pygraphviz, vyrelab as vl; print(len(vl.devices()) > 1)"
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "True\n")

@@ -98,7 +98,7 @@ def _census(demands: frozenset[Demand]) -> _Census:
     return _Census(*counts, any(demand.gathered for demand in demands), depth, sum(map(_runs_across, indices)))
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)  # never changed, but a frozen one is slow to make, and planning makes many
 class Footprint:
     """`anchor` is the reduction whose rows the kernel follows, if any, and `size` the points that it visits."""
 
@@ -180,7 +180,7 @@ class Footprint:
         if not is_stored:
             return wanted
         if (home := self.home(op)) is None:
-            visited = f"{self.size:,} points" + (f" in {self.anchor.row_count:,} rows" if self.anchor else "")
+            visited = f"{self.size:,} points" + (f" for {self.anchor.row_count:,} results" if self.anchor else "")
             return Obstacle("domain", name, f"{name} must be stored, {op.size:,} elements, by a kernel over {visited}")
         reusable = home.sweep != ROW_END and any(demand.index == home.index for demand in wanted)
         return wanted if reusable else wanted | {home}
@@ -190,8 +190,8 @@ class Footprint:
         assert anchor is not None
         alone = op.kind != "reduce" or anchor.kind != "reduce"
         if (alone and (self.reductions or op is not anchor)) or (op.layout, op.size) != (anchor.layout, anchor.size):
-            runs = [f"{each.name} over {each.row_count:,} rows at {each.layout}" for each in (op, anchor)]
-            return Obstacle("layout", name, f"the kernel cannot follow both {runs[0]} and {runs[1]}")
+            runs = [f"{each.name} along axes {list(each.axes)} of {list(each.shape)}" for each in (op, anchor)]
+            return Obstacle("layout", name, f"one kernel cannot take both the {runs[0]} and the {runs[1]}")
         own_row = set() if op.kind == "scan" else {axis("row", op.row_count)}
         if elsewhere := {demand.index for demand in wanted} - own_row:
             facts = f"the threads of one row need {name}[{min(elsewhere)}], which other threads finish"

@@ -53,7 +53,7 @@ def adjacent(writer: Writer, hint: str, raw: ir.Expr, reach: int, extent: int) -
 def interleaved(
     writer: Writer, hint: str, block: ir.Expr, blocks: int, thread: ir.Expr, threads: int, extent: int
 ) -> Span:
-    """Four positions `threads` apart. Neighbouring threads still read neighbours, on an axis that is no whole number of vectors."""
+    """Four positions `threads` apart, for an axis that is no whole number of vectors."""
     first = writer.let(hint, add(mul(block, LANES * threads), thread))
     reach = blocks * LANES * threads
     return _joined([single(writer, hint, add(first, k * threads), reach, extent) for k in range(LANES)])

@@ -50,7 +50,7 @@ def trace(fn: Callable[..., Any], /, *arrays: Any, **named: Any) -> ProgramGraph
 def trace_call(
     fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any], windows: Sequence[Window | None] = ()
 ) -> ProgramGraph:
-    """The graph's inputs are the arrays in order. Those with `windows` on one memory are one input, in the first's place."""
+    """The graph's inputs are the arrays in order. Those with `windows` on one memory count as the first."""
     if not callable(fn):
         raise InputTypeError(f"Expected a function to trace, got {type(fn).__name__}.", "Pass the function first.")
     recorder = Recorder()

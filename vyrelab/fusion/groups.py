@@ -18,6 +18,7 @@ from vyrelab.ir.graph import Kernel, Node, ProgramGraph
 from vyrelab.ir.types import ELEMENT_BYTES
 from vyrelab.ir.uniformity import check_runnable
 from vyrelab.render import shown_as
+from vyrelab.render.wording import counted, dispatches
 from vyrelab.runtime.executable import Executable
 
 _ARRAY_KINDS = {"reduce": "Reduction", "matmul": "MatmulEpilogue", "scan": "Scan"}
@@ -200,6 +201,6 @@ class Group:
         return len(self._members)
 
     def __repr__(self) -> str:
-        return f"<Group {self.name}: {self.kind}, {len(self)} nodes, {self.dispatch_count} dispatches>"
+        return f"<Group {self.name}: {self.kind}, {counted(len(self), 'node')}, {dispatches(self.dispatch_count)}>"
 
     _repr_mimebundle_ = shown_as("group")

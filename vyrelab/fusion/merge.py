@@ -16,6 +16,7 @@ from vyrelab.codegen.segments import has_grid_barrier
 from vyrelab.fusion.access import Access, Sharing, accesses_of, overwrites, sharing
 from vyrelab.ir import program as ir
 from vyrelab.ir.graph import Kernel, Node
+from vyrelab.ir.index import axis
 from vyrelab.ir.walk import buffers_named, holds, rewrite_body, walk
 
 
@@ -305,6 +306,7 @@ class Merge:
 def _described(value: str, accesses: Sequence[Access]) -> str:
     def place(access: Access) -> str:
         known = all(len(name) == 1 for name in access.index.axes)
-        return f"{value}[{access.index}]" if known else f"{value}[an index known only at run time]"
+        index = access.index.substitute(**{name: axis(f"id.{name}", n) for name, n in access.index.axes.items()})
+        return f"{value}[{index}]" if known else f"{value}[an index known only at run time]"
 
     return " and ".join(list(dict.fromkeys(map(place, accesses)))[:3]) or f"none of {value}"

@@ -30,6 +30,7 @@ from vyrelab.ir.graph import Edge, ProgramGraph
 from vyrelab.ir.limits import Limits
 from vyrelab.ir.program import Source
 from vyrelab.render import shown_as
+from vyrelab.render.wording import counted, dispatches
 from vyrelab.runtime.arrays import DeviceArray, LoopBudgetError
 from vyrelab.runtime.devices import Device, DeviceLike, device_for, fall_back
 from vyrelab.runtime.profile import Profile
@@ -355,8 +356,11 @@ class Plan:
         return tuple((self.graph.nodes[a].name, self.graph.nodes[b].name) for a, b in pairs)
 
     def __repr__(self) -> str:
-        sizes = f"{len(self.graph.nodes)} nodes in {len(self.groups)} groups, {self.dispatch_count} dispatches"
-        return f"<Plan of {self.graph.name}, rules={self.rules!r}: {sizes}, {len(self._refusals)} edges refused>"
+        sizes = f"{counted(len(self.graph.nodes), 'node')} in {counted(len(self.groups), 'group')}"
+        refused = f"{counted(len(self._refusals), 'edge')} refused"
+        return (
+            f"<Plan of {self.graph.name}, rules={self.rules!r}: {sizes}, {dispatches(self.dispatch_count)}, {refused}>"
+        )
 
     _repr_mimebundle_ = shown_as("plan")
 

@@ -157,4 +157,4 @@ def unbuildable(group: Group, limits: Limits) -> Rejection | None:
 
 def _sentence(facts: str) -> str:
     """Names keep their case."""
-    return (facts[0].upper() + facts[1:] if facts.startswith(("the ", "it ", "its ")) else facts) + "."
+    return (facts[0].upper() + facts[1:] if facts.startswith(("the ", "it ", "its ", "one ")) else facts) + "."

@@ -15,6 +15,7 @@ from vyrelab.ir.program import Extent, Program, Source
 from vyrelab.ir.trees import leaves
 from vyrelab.ir.types import ELEMENT_BYTES
 from vyrelab.render import shown_as
+from vyrelab.render.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -231,6 +232,7 @@ class ProgramGraph:
         return graph_text(self)
 
     def __repr__(self) -> str:
-        return f"<ProgramGraph {self.name}: {len(self.nodes)} nodes, {len(self.inputs)} in, {len(self.outputs)} out>"
+        ends = f"{len(self.inputs)} in, {len(self.outputs)} out"
+        return f"<ProgramGraph {self.name}: {counted(len(self.nodes), 'node')}, {ends}>"
 
     _repr_mimebundle_ = shown_as("program_graph")

@@ -36,7 +36,7 @@ class Term:
             return self.name
         if self.name == CLAMP:
             return f"clamp({self.inner}, 0, {self.extent - 1})"
-        text = str(self.inner) if str(self.inner).isidentifier() else f"({self.inner})"
+        text = str(self.inner) if " " not in str(self.inner) else f"({self.inner})"
         return text + f" // {self.divisor}" * (self.divisor > 1) + f" % {self.extent}" * self.wraps
 
 

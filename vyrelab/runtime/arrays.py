@@ -55,7 +55,7 @@ def inherited_faults(arrays: Iterable[DeviceArray]) -> tuple[Faults, ...]:
 
 
 class DeviceArray:
-    """An array that stays on its device until `numpy.asarray` asks for it. Made by `to_device` and by calls given one."""
+    """An array that stays on its device until `numpy.asarray` asks for it. See `to_device`."""
 
     __slots__ = ("__weakref__", "_data", "_faults", "device", "dtype", "shape")
     __array_ufunc__ = None  # arithmetic would download it unseen

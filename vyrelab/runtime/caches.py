@@ -21,7 +21,9 @@ class Cache(Generic[T]):
     Make one at module level and put the device in the key: `cache_info` lists every instance.
     """
 
-    def __init__(self, name: str, capacity: int, unit: str = "entries", weigh: Callable[[T], int] = lambda _: 1):
+    def __init__(
+        self, name: str, capacity: int, unit: str = "entries", weigh: Callable[[T], int] = lambda _: 1
+    ) -> None:
         self.name, self.capacity, self.unit = name, capacity, unit
         self.hits = self.misses = self.size = 0
         self._weigh = weigh

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import tempfile
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -149,14 +148,15 @@ def _find(which: str | int) -> Device:
 def _adapters() -> tuple[Device, ...]:
     import wgpu
 
-    # Mesa prints an error about Wayland for each adapter when this is unset, as it is on servers.
-    borrowed = "XDG_RUNTIME_DIR" not in os.environ
-    os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
+    # Mesa's layer that orders adapters by display is of no use here. On a server it prints errors about Wayland,
+    # and it crashes once pygraphviz has loaded its own libxcb.
+    borrowed = "NODEVICE_SELECT" not in os.environ
+    os.environ.setdefault("NODEVICE_SELECT", "1")
     try:
         adapters = wgpu.gpu.enumerate_adapters_sync()
     finally:
         if borrowed:
-            del os.environ["XDG_RUNTIME_DIR"]
+            del os.environ["NODEVICE_SELECT"]
     usable = [each for each in adapters if "immediates" in each.features and _limits(each).storage_buffers >= 8]
     usable.sort(key=lambda a: (_ADAPTER_RANKS.get(a.info["adapter_type"], 2), a.info["backend_type"] == "OpenGL"))
     return tuple(_describe(adapter) for adapter in usable)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from vyrelab.files import PathLike, replacing
 from vyrelab.render import shown_as
+from vyrelab.render.wording import counted
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.timing import clock_name, median_and_spread
 
@@ -76,6 +77,7 @@ class Profile:
             file.write(chrome_trace(self).encode())
 
     def __repr__(self) -> str:
-        return f"<Profile of {self.title}: {len(self.kernels)} kernels, {self.total_ms:.3g} ms on {self.device}>"
+        kernels = counted(len(self.kernels), "kernel")
+        return f"<Profile of {self.title}: {kernels}, {self.total_ms:.3g} ms on {self.device}>"
 
     _repr_mimebundle_ = shown_as("profile")

@@ -12,6 +12,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import DeviceMemoryError, InputError, InputTypeError, LimitError, OutOfRangeError
+from vyrelab.render import shown_as
+from vyrelab.render.wording import counted
 from vyrelab.runtime.devices import Device, DeviceLike, device_for
 from vyrelab.traversal import cluster
 from vyrelab.traversal.bfs import search
@@ -20,7 +22,7 @@ from vyrelab.traversal.csr import CsrGraph, checked_flag
 from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import Levels, Query, parse
 from vyrelab.traversal.resident import too_large
-from vyrelab.traversal.results import BfsResult, counted, no_levels_error, read_only
+from vyrelab.traversal.results import BfsResult, no_levels_error, read_only
 from vyrelab.traversal.sweep import FEWEST_QUERIES, Sweep, capacity
 
 if TYPE_CHECKING:
@@ -188,7 +190,7 @@ class BatchResult:
         cut = int(np.sum(~self.converged & (self.iterations == self._shared.max_iters)))
         note = f", {cut:,} cut short by max_iters={self._shared.max_iters}" if cut else ""
         where = " and ".join(map(str, self.devices))
-        searches = f"{len(self):,} quer{'y' if len(self) == 1 else 'ies'} over {counted(self.graph.node_count, 'node')}"
+        searches = f"{counted(len(self), 'query', 'queries')} over {counted(self.graph.node_count, 'node')}"
         return f"<BatchResult: {searches}{note}, on {where}>"
 
     def _column(self, name: str) -> NDArray[Any]:
@@ -207,6 +209,8 @@ class BatchResult:
             return labels
         names = labels.tolist()
         return [tuple(names[starts[query] : starts[query + 1]]) for query in range(len(self))]
+
+    _repr_mimebundle_ = shown_as("batch_result")
 
 
 def _run(shared: Query, queries: Queries, device: DeviceLike, client: Any, progress: bool, table: Table) -> Answers:

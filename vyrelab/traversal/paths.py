@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from vyrelab.render import shown_as
 from vyrelab.traversal.query import Levels, Query
 
 if TYPE_CHECKING:
@@ -37,6 +38,8 @@ class Path(list[Any]):
 
         frame = pd.DataFrame({"source": self[:-1], "target": self[1:], "kinds": self.kinds})
         return frame.set_axis(pd.RangeIndex(1, len(self), name="level"))
+
+    _repr_mimebundle_ = shown_as("path")
 
 
 def predecessors(query: Query, levels: Levels) -> Levels:

@@ -10,6 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError
+from vyrelab.render import shown_as
+from vyrelab.render.wording import counted
 from vyrelab.traversal import paths, profiling
 from vyrelab.traversal.csr import checked_count
 from vyrelab.traversal.query import Levels, Outcome, Query
@@ -176,16 +178,14 @@ class BfsResult:
         if self.strategy == "forward_or_changed":
             raise no_levels_error()
 
+    _repr_mimebundle_ = shown_as("bfs_result")
+
 
 def no_levels_error() -> UnsupportedError:
     return UnsupportedError(
         'The strategy "forward_or_changed" gives no levels: a pass may run ahead of them, and only `reached` is known.',
         'Use strategy="auto" or "persistent".',
     )
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def read_only(array: Array) -> Array:
