@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -158,8 +159,14 @@ def _adapters() -> tuple[Device, ...]:
         if borrowed:
             del os.environ["NODEVICE_SELECT"]
     usable = [each for each in adapters if "immediates" in each.features and _limits(each).storage_buffers >= 8]
-    usable.sort(key=lambda a: (_ADAPTER_RANKS.get(a.info["adapter_type"], 2), a.info["backend_type"] == "OpenGL"))
-    return tuple(_describe(adapter) for adapter in usable)
+    return tuple(_describe(adapter) for adapter in sorted(usable, key=_rank))
+
+
+def _rank(adapter: Any) -> tuple[int, bool, int]:
+    """Of two software adapters, the newer Mesa is faster and does not cut loops short."""
+    info = adapter.info
+    mesa = re.search(r"Mesa (\d+)", info["description"]) if info["adapter_type"] == "CPU" else None
+    return _ADAPTER_RANKS.get(info["adapter_type"], 2), info["backend_type"] == "OpenGL", -int(mesa[1]) if mesa else 0
 
 
 _first_process: int | None = None
