@@ -68,10 +68,11 @@ def time_and_check(name: str, call: Callable[[], Any], wait: Callable[[Any], Any
     start = time.perf_counter()
     wait(first := call())
     first_call = time.perf_counter() - start
+    wrong = 0
     for found, right in zip(results(first), results(expected), strict=True):
         found = found if isinstance(found, torch.Tensor) else torch.from_numpy(np.array(found)).cuda()
-        torch.testing.assert_close(found.double(), right, rtol=1e-4, atol=1e-5, msg=lambda text: f"{name}: {text}")
-    return {name: milliseconds(call, wait), f"{name}_first_s": first_call}
+        wrong += int((~torch.isclose(found.double(), right, rtol=1e-4, atol=1e-5)).sum())
+    return {name: milliseconds(call, wait), f"{name}_first_s": first_call, f"{name}_wrong": wrong}
 
 
 def wait_for_torch(_: Any) -> None:
@@ -119,6 +120,7 @@ def main() -> None:
     for workload in vl.workloads.ALL:
         if not options.only or workload.__name__ in options.only.split(","):
             rows.append(benchmark(workload, not options.no_compilers, rate))
+            print(rows[-1], flush=True)
             torch.cuda.empty_cache()
     table = pd.DataFrame(rows).set_index("workload")
     table["over_copy"] = table.vyrelab / table["copy"]
@@ -129,6 +131,8 @@ def main() -> None:
     print(table.round(3).to_string())
     if options.json:
         options.json.write_text(json.dumps(rows, indent=1))
+    if table.filter(like="_wrong").any(axis=None):
+        raise SystemExit("Some results were wrong: see the table.")
 
 
 if __name__ == "__main__":

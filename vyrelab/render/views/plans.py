@@ -62,7 +62,7 @@ def plan(
     passages = table("edge|how", ((arrow(each), each.reason) for each in fused), len(fused))
     details = (
         join(heading("Kernels"), kernel_times(profile, numbered=True)) if profile else _predictions(subject),
-        _several_dispatches(subject),
+        _remarks(subject),
         _refusals([decision for decision in subject.decisions if not decision.fused]),
         folded(counted(len(fused), "fused edge"), passages) if fused else None,
     )
@@ -139,13 +139,18 @@ def _predictions(subject: Plan) -> Markup:
     return join(heading("Kernels", note), table("kernel|kind|>dispatches|>traffic|predicted ms", rows, len(times)))
 
 
-def _several_dispatches(subject: Plan) -> Markup:
+def _remarks(subject: Plan) -> Markup:
     split = [(k, each) for k, each in enumerate(subject.groups) if each.dispatch_count > 1]
     reasons = (
         callout(AMBER, f"Kernel {k} takes {dispatches(each.dispatch_count)}, because {each.why_several_dispatches}.")
         for k, each in split[:_MOST_OF_A_KIND]
     )
-    return join(*reasons, more(len(split) - _MOST_OF_A_KIND, "kernels of several dispatches"))
+    again = [(k, [node.name for node in each.recomputed]) for k, each in enumerate(subject.groups) if each.recomputed]
+    repeats = (
+        callout(AMBER, f"Kernel {k} computes {listed(names, 6)} again, which is cheaper than a trip through memory.")
+        for k, names in again[:_MOST_OF_A_KIND]
+    )
+    return join(*reasons, more(len(split) - _MOST_OF_A_KIND, "kernels of several dispatches"), *repeats)
 
 
 def _refusals(refused: list[Decision]) -> Markup:
