@@ -77,6 +77,7 @@ def test_each_code_is_reported_explained_and_forced_only_if_it_is_policy(code):
         assert len(flipped.groups) > 1
     else:
         assert together == explanation.can_flip == (decision.category == "policy")
+        assert len(flipped.groups) < len(plan.groups) or not together
 
 
 def test_the_docs_hold_the_table_of_codes():
@@ -240,7 +241,7 @@ def test_compare_gives_a_tidy_table(device):
     cases = [vl.workloads.stencil, (np.cumsum, A)]
     table = vl.compare(cases, {"off": "none", "mine": ["extended"]}, size=400, device=device, measure=True, samples=2)
     assert list(zip(table.workload, table.rules, table.dispatches, strict=True)) == [
-        *(("stencil", "off", 5), ("stencil", "mine", 1), ("cumsum", "off", 3), ("cumsum", "mine", 3))
+        *(("stencil", "off", 5), ("stencil", "mine", 1), ("cumsum", "off", 5), ("cumsum", "mine", 5))
     ]
     assert table.verified.all()
     assert set(table.device) == {str(device)}

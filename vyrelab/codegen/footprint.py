@@ -242,7 +242,8 @@ class Footprint:
     def bindings(self) -> int:
         """An upper bound for any one dispatch: a split reduction has partial and final results in memory."""
         checks = any(_census(read.demands).gathered for read in self.reads.values())
-        scratch = 2 * self.reductions if self.is_split else len(self.scan_lengths) > 1
+        in_one_sweep = self.reductions - self.sweeps + 1
+        scratch = self.reductions + in_one_sweep if self.is_split else len(self.scan_lengths) > 1
         return len(self.reads) + len(self.stored) + scratch + checks
 
     @property

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from vyrelab.codegen.build import Lanes, add, below, mul, unused_name
+from vyrelab.codegen.build import Lanes, below, unused_name
 from vyrelab.codegen.footprint import operation, result_of
-from vyrelab.codegen.points import Group, Points, Site, Span, single
+from vyrelab.codegen.points import Group, Points, Site, Span, adjacent
 from vyrelab.codegen.reduction import neutral
 from vyrelab.codegen.tiles import SCAN_CHUNK, ceil_div
 from vyrelab.ir import program as ir
 from vyrelab.ir.index import Index, axis
+from vyrelab.ir.types import LANES
 
 
 def lower_scan(group: Group) -> list[tuple[int, ir.Body]]:
@@ -35,19 +36,25 @@ def lower_scan(group: Group) -> list[tuple[int, ir.Body]]:
             with writer.when(ir.Binop("gt", writer.index(chunk), ir.u32(0))):
                 before = writer.index(slot(level + 1, row, chunk - 1))
                 writer.write(ir.Assign(running.name, ir.Load(totals, before, in_range=True)))
-        steps = min(length, SCAN_CHUNK)
-        with writer.loop("step", steps) as step:
-            site = Site(
-                Span((row,)), single(writer, "k", add(mul(writer.index(chunk), steps), step), chunks * steps, length)
-            )
-            here = slot(level, axis("row", rows), axis("k", length)) if level else op.layout
-            if not level:
+        # Lanes past the row's end need no mask: nothing uses the last chunk's total.
+        steps = ceil_div(min(length, SCAN_CHUNK), LANES)
+        vectors = (writer.index(chunk * steps + step) for step in range(steps))
+        sites = [Site(Span((row,)), adjacent(writer, "k", vector, chunks * steps, length)) for vector in vectors]
+        here = slot(level, axis("row", rows), axis("k", length)) if level else op.layout
+        if not level:
+            points.prepare(1, sites)
+            for site in sites:
                 points.compute(1, site)
-            value = points.fetch(totals, here, site) if level else points.body(node, group.demands[name][0], site)
-            with writer.when(site.is_valid(0)):
-                writer.write(ir.Assign(running.name, ir.Binop(op.reducer, running, value.expr), source=node.source))
+        values = [
+            points.fetch(totals, here, s) if level else points.body(node, group.demands[name][0], s) for s in sites
+        ]
+        for site, value in zip(sites, values, strict=True):
+            vector, lanes = Lanes(writer.let("terms", value.vector), True), list[ir.Expr]()
+            for lane in range(LANES):
+                running = writer.let(name, ir.Binop(op.reducer, running, vector.lane(lane)), node.source)
+                lanes.append(running)
             if keeps_each:
-                points.store(totals if level else name, here, Lanes(running), site)
+                points.store(totals if level else name, here, Lanes.of(lanes), site)
         if not keeps_each:
             points.store(totals, slot(level + 1, row, chunk), Lanes(running), Site())
         return ceil_div(rows * chunks, threads) * threads, writer.body

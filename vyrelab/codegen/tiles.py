@@ -14,7 +14,7 @@ SPLIT_STEPS = 16
 ENOUGH_WORKGROUPS = 512
 MOST_SPLITS = 4096
 MATMUL_EDGE, MATMUL_DEPTH = 64, 16
-SCAN_CHUNK = 64
+SCAN_CHUNK = 16  # a thread's loads then all fall in one cache line
 LARGE = 1 << 22  # elements: enough to keep any GPU full with two vectors a thread
 
 

@@ -37,7 +37,7 @@ class Options:
 
 def choose_groups(graph: ProgramGraph, options: Options) -> tuple[list[Group], dict[Edge, Rejection]]:
     """The groups, and why each edge between two of them was refused."""
-    for forced_first in (False, True):  # forcing in the usual order changes least, but can come too late
+    for forced_first in (False, True):  # forcing last changes least, but can come too late
         planner = _Planner(graph, options)
         planner.run(forced_first)
         groups = {part: planner.group(part) for part in planner.clusters.members}
@@ -55,6 +55,7 @@ class _Planner:
     def __init__(self, graph: ProgramGraph, options: Options) -> None:
         self.graph, self.options, self.cost = graph, options, checked(options.cost)
         self.refusals: dict[Edge, Rejection] = {}
+        self.forced: tuple[Pair, ...] = ()  # the pairs for which policy is being overruled
         self.start_over()
 
     def start_over(self) -> None:
@@ -79,12 +80,20 @@ class _Planner:
         elif options.rules == RULE_SETS["vyre"] and not forced_first:
             self.accept_in_order()
         else:
-            self.settle(forced * forced_first)
+            self.force(forced * forced_first)
             self.settle(backwards)
             while options.rules != RULE_SETS["none"] and self.join_siblings():
                 self.settle(backwards)
-            return
-        self.settle(forced)
+        if self.force(forced) and options.partition is None:
+            self.settle(backwards)
+
+    def force(self, edges: Sequence[Edge]) -> bool:
+        """Returns whether anything merged."""
+        if edges:
+            self.forced, self.judged = self.options.force, {}
+        count = len(self.clusters.members)
+        self.settle(edges)
+        return len(self.clusters.members) < count
 
     def settle(self, edges: Sequence[Edge], rules: Sequence[Rule] | None = None) -> None:
         """A merge can remove the reason for an earlier refusal, so go round until nothing changes."""
@@ -111,7 +120,7 @@ class _Planner:
         rejection = self.forbidden(a, b) or self.cycle(a, b)
         if rejection is None:
             candidate = self.candidate(edge, *sides)
-            rejection = self.judge(candidate, rules, forced=self.joins(self.options.force, a, b) is not None)
+            rejection = self.judge(candidate, rules, forced=self.joins(self.forced, a, b) is not None)
             if rejection is None:
                 del self.groups[a], self.groups[b]
                 self.groups[self.clusters.merge(a, b)] = candidate.merged

@@ -81,4 +81,4 @@ def _gutter(text: str) -> Markup:
 
 def _box(rows: Iterable[Markup]) -> Markup:
     style = f"{MONOSPACE};line-height:1.4;white-space:pre;overflow:auto;max-height:440px;margin:6px 0;padding:6px 8px"
-    return tag("div", f"{style};border-radius:4px;background-color:{tint(GREY, 0.08)}", Markup("\n").join(rows))
+    return tag("pre", f"{style};border-radius:4px;background-color:{tint(GREY, 0.08)}", Markup("\n").join(rows))
