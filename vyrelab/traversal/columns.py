@@ -17,9 +17,10 @@ _USUAL_PAIRS = [
     *((source, target) for source in _SOURCE_WORDS for target in _TARGET_WORDS),
     *(("caller", "callee"), ("parent", "child"), ("head", "tail"), ("subject", "object"), ("start", "end")),
     *((f"{word}1", f"{word}2") for word in ("node", "id", "nodeid", "vertex")),
-    ("nodea", "nodeb"),
+    *(("nodea", "nodeb"), ("sender", "receiver"), ("sender", "recipient"), ("follower", "followee")),
 ]
 _ROW_NUMBER_WORDS = "", "id", "index", "row", "no", "edge", "unnamed0"
+_ATTRIBUTE_WORDS = "weight", "time", "timestamp", "date"
 DIRECTION_WORDS = {"directed": False, "undirected": True, "mutual": True}  # Gephi's: whether an edge goes both ways
 
 
@@ -66,6 +67,8 @@ def choose(names: Sequence[Hashable], width: int, source: Column, target: Column
         free = [at for at in range(width) if at not in chosen.values()]
         if len(free) > 2 and free[0] < len(names) and _word(names[free[0]]) in _ROW_NUMBER_WORDS:
             del free[0]
+        nodes = [at for at in free if at >= len(names) or _letters(names[at]) not in _ATTRIBUTE_WORDS]
+        free = nodes if len(nodes) > 1 else free
         usual = usual_ends(names)
         for side, what in enumerate(["source", "target"]):
             if what not in chosen:

@@ -1,6 +1,7 @@
 """Any text can be a label, so text labels can hide a header, a comment or a slip. Only the whole file shows it."""
 
 import itertools
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
@@ -21,8 +22,24 @@ def doubts(columns: list[Any], layout: Layout, options: Options) -> Iterator[str
     sources, targets, *others = columns
     if isinstance(sources, pd.Categorical):
         yield from itertools.islice(_about_nodes(sources, targets, layout, options), 1)
+    elif options.header is None and not layout.names and len(sources) > _FEW:
+        yield from _about_the_first_numbers(sources, targets, layout)
     if options.kind is not None and isinstance(others[0], pd.Categorical):
         yield from _spelt_two_ways("kinds", others[0].categories.tolist(), lambda kind: _normal(kind).casefold())
+
+
+def _about_the_first_numbers(sources: np.ndarray, targets: np.ndarray, layout: Layout) -> Iterator[str]:
+    first, second = sources[0], targets[0]
+    if second == len(sources) - 1 and first - max(sources[1:].max(), targets[1:].max()) in (0, 1):
+        meaning = "the counts of nodes and edges"
+    elif (first, second, layout.sep) == (0, 1, ",") and min(sources[1:].min(), targets[1:].min()) > 1:
+        meaning = "the names that pandas gives to columns"
+    else:
+        return
+    yield (
+        f"Line {layout.first_line} was read as an edge, but {first} and {second} may be {meaning}. "
+        "If so, pass header=True; if not, header=False."
+    )
 
 
 def _about_nodes(sources: pd.Categorical, targets: pd.Categorical, layout: Layout, options: Options) -> Iterator[str]:
@@ -37,6 +54,12 @@ def _about_nodes(sources: pd.Categorical, targets: pd.Categorical, layout: Layou
         )
     if options.comment is None and (label := next((it for it in labels if " # " in it), None)):
         yield f"{shown(label)} was read as a node. Put remarks on lines of their own or, if it is one, pass comment=''."
+    if (
+        options.sep is None
+        and labels
+        and all(re.fullmatch(r"[(\[][^()\[\]]*", labels[at]) for at in np.flatnonzero(as_source))
+    ):
+        yield f"Every source opens a bracket, like {shown(sources[0])}. Remove them or, if they belong, pass sep=."
     if options.header is None:
         occurs_once = as_source + as_target == 1
         is_alone = occurs_once[sources.codes] & occurs_once[targets.codes]

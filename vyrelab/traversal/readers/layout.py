@@ -16,6 +16,8 @@ MARKS = "#", "%", "//"
 _SURE_COMMENT = re.compile(r"\s*([#%](\s|$|[#%!*=-])|//(\s|$|/))")
 _NUMBER = re.compile(r"[-+]?(\d+([.,\s]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 _QUOTED_OR_DICT = re.compile(r'(?P<remark>^[#%].*)|(?<![^\s,;|])"(?:[^"]|"")*+"|(?<= )\{.*\}$', re.MULTILINE)
+_ARROW = re.compile(r"[-=<>\u2190-\u2194]+")
+_RULE = re.compile(r":?[-=+]{3,}:?")  # under the header, in Markdown and from database shells
 _MISSING_WORDS = {"", "na", "n/a", "#n/a", "nan", "null", "none", "nil", "inf", "\\n", "-", "?"}
 _SEPARATORS = "\t;,|"
 _SAMPLE_ROWS = 1000
@@ -108,6 +110,8 @@ def detect(head: Block, options: Options) -> Layout:
         body = sample[min(_TITLE_ROWS, len(sample) // 2) :]
         layout = replace(layout, width=max(map(len, body)), numeric=_all_numbers(body, 0) and _all_numbers(body, 1))
     rows = list(itertools.islice(layout.rows(head), _SAMPLE_ROWS))
+    if rows and rows[0].cells == ["sep=", ""]:  # Excel's hint
+        del rows[0]
     header = (
         None
         if options.header is False
@@ -119,7 +123,19 @@ def detect(head: Block, options: Options) -> Layout:
         rows = _without_title(rows)
     names = tuple(header.cells) if header else ()
     first_line = header.last_line + 1 if header else rows[0].line
-    body = [row.cells for row in rows if row.line >= first_line]
+    below = [row for row in rows if row.line >= first_line]
+    if header and below and all(_RULE.fullmatch(cell) for cell in below[0].cells if cell):
+        first_line = below.pop(0).last_line + 1
+    body = [row.cells for row in below]
+    if _lacks_a_name_for_row_numbers(names, body):
+        if head.starting_at(below[0].line).text.startswith('"'):  # as R's write.table leaves them
+            names = ("", *names)
+        elif not isinstance(options.source, int) or not isinstance(options.target, int):
+            raise InputError(
+                f"Line {first_line:,} and those after it have one cell more than the header, {listed(list(names))}. "
+                "Either the first numbers the rows, or the last has no name.",
+                "Add the missing name, or choose by position: source=1, target=2, or source=0, target=1.",
+            )
     width = max(len(cells) for cells in [names, *body])
     if width < 2:
         raise InputError(
@@ -130,7 +146,7 @@ def detect(head: Block, options: Options) -> Layout:
     if options.source is None and options.target is None and not usual_ends(names):
         _require_evident_ends(names, body, columns)
     if options.sep is None and layout.sep == " " and options.kind is None:
-        _warn_of_split_labels([row for row in rows if row.line >= first_line], max(columns) + 1)
+        _warn_of_split_labels(below, max(columns) + 1)
     if options.directed is None:
         columns += named(names, "Type")[:1]
     numeric = _all_numbers([cells for cells in body if not cells[0].startswith(MARKS)], *columns[:2])
@@ -226,6 +242,23 @@ def _without_title(rows: list[Row]) -> list[Row]:
     return rows
 
 
+def _lacks_a_name_for_row_numbers(names: tuple[str, ...], body: list[list[str]]) -> bool:
+    """Whether every row is one cell longer than the header, and the first cells rise as row numbers do."""
+    if not names or len(body) < 2 or any(len(row) != len(names) + 1 or not row[-1] for row in body):
+        return False
+    numbers = [int(row[0]) for row in body if re.fullmatch(r"[0-9]{1,18}", row[0])]
+    return len(numbers) == len(body) and all(a < b for a, b in itertools.pairwise(numbers))
+
+
+def _is_a_bare_matrix(body: list[list[str]]) -> bool:
+    """A square of numbers, whose diagonal is zero or whose cells are all 0 or 1."""
+    size = len(body[0]) if body else 0
+    if size < 3 or len(body) != min(size, _SAMPLE_ROWS) or any(len(row) != size for row in body):
+        return False
+    is_zero, is_bit = re.compile(r"0(\.0*)?(e\+0+)?").fullmatch, re.compile(r"[01](\.0*)?(e\+0+)?").fullmatch
+    return all(is_zero(row[at]) for at, row in enumerate(body)) or all(all(map(is_bit, row)) for row in body)
+
+
 def _warn_of_split_labels(rows: list[Row], width: int) -> None:
     """Words after the ends, on some lines only, are more likely parts of labels than a column."""
     longer = [row for row in rows if row.filled > width and row.cells[width][:1].isalpha()]
@@ -238,6 +271,17 @@ def _warn_of_split_labels(rows: list[Row], width: int) -> None:
 
 def _require_evident_ends(names: tuple[str, ...], body: list[list[str]], columns: list[int]) -> None:
     """Refuse to take the first two columns where the cells suggest otherwise, as in `subject relation object`."""
+    if _is_a_bare_matrix(body):
+        raise InputError(
+            "It looks like an adjacency matrix, not a list of edges.",
+            "Load it with NumPy and use CsrGraph.from_scipy(scipy.sparse.csr_array(matrix)). If it does list edges, "
+            "pass source=0, target=1.",
+        )
+    if body and all(len(row) > 2 and _ARROW.fullmatch(row[1]) for row in body):
+        raise InputError(
+            f"Column 1 holds arrows, not nodes. The first row is {listed(body[0])}.",
+            "Pass source=0, target=2, and directed=False if the edges go both ways.",
+        )
     if names and _heads_a_matrix(names, body):
         raise InputError(
             "It is an adjacency matrix, not a list of edges.",
