@@ -92,6 +92,15 @@ def test_raw_masks_of_every_width(device, strategy, bit):
         assert np.flatnonzero(result.reached).tolist() == [0, *reached]
 
 
+@each_strategy
+def test_more_kinds_than_a_mask_has_bits(device, strategy):
+    """Leaf v hangs from node 70 by kind v, and leaf 0 by kind 69 too."""
+    graph = CsrGraph.from_edges([70] * 71, [*range(70), 0], [*range(70), 69])
+    for allow, reached in ([1, 33], [1, 33]), (69, [0, 69]), ([], []):
+        result = bfs(graph, 70, allow=allow, strategy=strategy, device=device)
+        assert np.flatnonzero(result.reached).tolist() == [*reached, 70]
+
+
 @pytest.mark.parametrize("strategy", TUNED)
 def test_a_star_past_the_loop_count_of_old_mesa(device, strategy):
     leaves = 300_000
