@@ -3,15 +3,14 @@ import numpy as np
 import pytest
 
 from vyrelab.runtime.caches import cache_info
-from vyrelab.traversal.csr import ALL_KINDS, CsrGraph
-from vyrelab.traversal.primitives import run_primitive
+from vyrelab.traversal.bfs import bfs
+from vyrelab.traversal.csr import CsrGraph
 
 pytestmark = pytest.mark.parametrize("strategy", ["persistent", "forward_or_changed"])
 
 
-def search(strategy, graph, seeds, device, allowed=ALL_KINDS, avoid=None, targets=None, max_iters=None, **more):
-    seeds, avoid, targets = (None if nodes is None else np.array(nodes, np.uint32) for nodes in (seeds, avoid, targets))
-    return run_primitive(strategy, graph, seeds, allowed, avoid, targets, max_iters, device, **more)
+def search(strategy, graph, seeds, device, **options):
+    return bfs(graph, seeds, strategy=strategy, device=device, **options)
 
 
 def path(order):
@@ -37,14 +36,14 @@ def test_against_networkx(strategy, device, kind_count):
         steps = levels[targets].max() if len(targets) and levels[targets].min() >= 0 else levels.max() + 1
         steps = min(steps, 400 if max_iters is None else max_iters)
         wanted = np.where(levels <= steps, levels, -1)
-        allowed = graph._allowed(range(0, kind_count, 2))
-        found = search(strategy, graph, seeds, device, allowed, avoid, targets, max_iters)
+        options = {"avoid": avoid, "targets": targets if len(targets) else None, "max_iters": max_iters}
+        found = search(strategy, graph, seeds, device, allow=range(0, kind_count, 2), **options)
         assert found.changed == (wanted.max() > 0)
         if strategy == "persistent":
             assert found.levels.tolist() == wanted.tolist()
             assert (found.iterations, found.converged) == (steps, steps > levels.max())
         else:
-            assert found.levels is None and found.iterations <= (400 if max_iters is None else max_iters)
+            assert found.iterations <= (400 if max_iters is None else max_iters)
             sure = targets if len(targets) else slice(None)  # running ahead, a pass may meet the targets early
             assert ((wanted >= 0) <= found.reached)[sure].all() and (found.reached <= (levels >= 0)).all()
             assert found.converged or len(targets) or found.iterations == max_iters
@@ -55,14 +54,14 @@ def test_a_star_with_300_000_leaves(strategy, device):
     star = CsrGraph.from_edges(np.zeros(300_000, int), np.arange(1, 300_001), directed=False)
     found = search(strategy, star, [299_999], device)
     assert found.reached.all() and found.converged
-    assert found.levels is None or np.bincount(found.levels).tolist() == [1, 1, 299_999]
+    assert strategy != "persistent" or np.bincount(found.levels).tolist() == [1, 1, 299_999]
 
 
 def test_a_deep_graph_spans_many_submissions(strategy, device, long):
     count = 20_000 if long else 700
     found = search(strategy, path(np.arange(count)[::-1]), [count - 1], device)
     assert found.reached.all() and found.converged
-    assert found.levels is None or (found.levels.tolist(), found.iterations) == (list(range(count))[::-1], count)
+    assert strategy != "persistent" or (found.levels.tolist(), found.iterations) == (list(range(count))[::-1], count)
     early = search(strategy, path(np.arange(count)[::-1]), [count - 1], device, targets=[count - 20])
     assert early.reached[-20:].all() and not early.reached[0] and not early.converged
 
@@ -84,11 +83,15 @@ def test_what_is_uploaded_and_compiled(strategy, adapter):
     assert misses(path(order), order[70]) == ([1, 2 if strategy == "persistent" else 1], 7)
     assert misses(path(order), order[0], max_iters=99) == ([0, 0], 77)
     assert misses(path(order[::-1]), order[70]) == ([1, 0], 71)
-    assert misses(path(order), order[0], allowed=2)[0][0] == 0
+    assert misses(path(order), order[0], allow_mask=2)[0][0] == 0
+    uploads = cache_info().misses["graphs"]
+    for other in "persistent", "forward_or_changed":
+        assert search(other, path(np.r_[order, 77]), [order[70]], adapter).reached_count == 8
+    assert cache_info().misses["graphs"] == uploads + 1
 
 
 def test_a_profile_names_its_kernels(strategy, device):
-    profile = search(strategy, path(np.arange(5)), [0], device, max_iters=3, profile=True).profile
+    profile = search(strategy, path(np.arange(5)), [0], device, max_iters=3).profile(2)
     calls = {kernel.kernel: kernel.calls for kernel in profile.kernels if kernel.kernel != "clear"}
     on_device = {"expand": 3, "advance": 3} if strategy == "persistent" else {"forward": 3}
     assert calls == ({"reference": 1} if device.kind == "reference" else on_device)

@@ -1,3 +1,4 @@
+import pickle
 from itertools import pairwise
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from tests.traversal.searches import random_edges, random_options, some_nodes
 from vyrelab.errors import InputError, InputTypeError
 from vyrelab.traversal import paths
+from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.generators import kronecker_graph
@@ -104,3 +106,19 @@ def test_a_profile_of_the_reference_is_not_a_device_time(taint):
     result = bfs(taint, "input", device="reference")
     assert result.profile().clock == "host clock"
     assert "device_ms" not in result.per_level()
+
+
+@pytest.mark.parametrize("strategy", ["auto", "persistent"])
+def test_results_survive_pickling(device, strategy):
+    graph = CsrGraph.from_edges(["a", "b", "d"], ["b", "c", "a"], ["calls", "imports", "calls"])
+    result = bfs(graph, "a", strategy=strategy, device=device)
+    for _ in "before the download", "after it":
+        copy = pickle.loads(pickle.dumps(result))
+        assert copy.levels.tolist() == [0, 1, 2, -1] and not copy.reached.flags.writeable
+        assert repr(copy) == repr(result) and copy.per_level().equals(result.per_level())
+        assert copy.path_to("c").kinds == result.path_to("c").kinds == [("calls",), ("imports",)]
+    assert copy.profile(1).device == device
+
+    batch = pickle.loads(pickle.dumps(bfs_batch(graph, ["b", "d"], strategy=strategy, device=device)))
+    assert str(batch.device) == str(device) and batch.reached_counts.tolist() == [2, 4]
+    assert batch.reached[0].tolist() == [False, True, True, False] and batch.path_to(1, "b") == ["d", "a", "b"]

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,12 +19,14 @@ from vyrelab.runtime.devices import Device, DeviceLike, device_for
 from vyrelab.traversal import cluster
 from vyrelab.traversal.bfs import search
 from vyrelab.traversal.chunks import Answers, Queries, Table, column_count, parse_queries
-from vyrelab.traversal.csr import CsrGraph, checked_flag
+from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.paths import Path
+from vyrelab.traversal.portable import described, found_again
 from vyrelab.traversal.query import Levels, Query, parse
 from vyrelab.traversal.resident import too_large
 from vyrelab.traversal.results import BfsResult, no_levels_error, read_only
 from vyrelab.traversal.sweep import FEWEST_QUERIES, Sweep, capacity
+from vyrelab.traversal.validation import checked_flag
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -69,9 +72,8 @@ def bfs_batch(
     if checked_flag(levels, "levels") and strategy == "forward_or_changed":
         raise no_levels_error()
     parsed = parse_queries(shared, queries)
-    run = partial(_run, shared, parsed, device, client, checked_flag(progress, "progress"))
     columns = None if targets is None else graph._positions(targets, "targets")
-    return BatchResult(shared, parsed, columns, levels, run, device)
+    return BatchResult(shared, parsed, columns, levels, device, client, checked_flag(progress, "progress"))
 
 
 class BatchResult:
@@ -91,13 +93,14 @@ class BatchResult:
         queries: Queries,
         columns: NDArray[np.uint32] | None,
         levels: bool,
-        run: Callable[[Table], Answers],
         device: DeviceLike,
+        client: Any,
+        progress: bool,
     ) -> None:
         self.graph, self.direction, self.strategy = shared.original, shared.direction, shared.strategy
-        self._shared, self._queries, self._columns, self._run, self._device = shared, queries, columns, run, device
-        self._has_levels = levels
-        self._answers = run("levels" if levels else None if columns is None else "reached")
+        self._shared, self._queries, self._columns, self._has_levels = shared, queries, columns, levels
+        self._device, self._client, self._progress = device, client, progress
+        self._answers = self._run("levels" if levels else None if columns is None else "reached")
         self._last: tuple[int, BfsResult] | None = None
 
     @property
@@ -183,7 +186,7 @@ class BatchResult:
         index, last = operator.index(query) % len(self), self._last
         if last is None or last[0] != index:
             one = self._queries.one(self._shared, index)
-            self._last = last = index, BfsResult(one, search(one, self._device))
+            self._last = last = index, BfsResult(one, search(one, found_again(self._device)))
         return last[1]
 
     def __repr__(self) -> str:
@@ -192,6 +195,16 @@ class BatchResult:
         where = " and ".join(map(str, self.devices))
         searches = f"{counted(len(self), 'query', 'queries')} over {counted(self.graph.node_count, 'node')}"
         return f"<BatchResult: {searches}{note}, on {where}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the client, the adapters, and the cached arrays, which would come back writeable."""
+        state = {name: value for name, value in vars(self).items() if not hasattr(BatchResult, name)}
+        device = described(self._device) if isinstance(self._device, Device) else self._device
+        answers = replace(self._answers, devices=list(map(described, self.devices)))
+        return state | {"_device": device, "_answers": answers, "_client": None, "_last": None}
+
+    def _run(self, table: Table) -> Answers:
+        return _run(self._shared, self._queries, found_again(self._device), self._client, self._progress, table)
 
     def _column(self, name: str) -> NDArray[Any]:
         return read_only(self._answers.summary[name].copy())

@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any
 
 from vyrelab.runtime.arrays import LoopBudgetError
 from vyrelab.runtime.devices import Device, DeviceLike, device_for, fall_back
@@ -15,6 +13,9 @@ from vyrelab.traversal.engine import LOOPS_CUT, Search
 from vyrelab.traversal.query import PRIMITIVES, Outcome, Query, parse
 from vyrelab.traversal.resident import too_large
 from vyrelab.traversal.results import BfsResult
+
+if TYPE_CHECKING:
+    from vyrelab.traversal.primitives import PrimitiveSearch
 
 
 def bfs(
@@ -52,18 +53,17 @@ def bfs(
 
 def search(query: Query, device: DeviceLike) -> Outcome:
     chosen = device_for(device, partial(too_large, query.graph))
-    if chosen.kind != "reference":
+    if chosen.kind != "reference" and (query.graph.node_count or query.strategy not in PRIMITIVES):
         try:
-            return _search_by_primitive(query, chosen) if query.strategy in PRIMITIVES else Search(query, chosen).run()
+            return _runner(query, chosen).run()
         except LoopBudgetError:
             fall_back(device, chosen, LOOPS_CUT)
     return reference.search(query)
 
 
-def _search_by_primitive(query: Query, device: Device) -> Outcome:
-    found = query.run_primitive(device)
-    levels = found.reached.astype(np.int32) - 1 if found.levels is None else found.levels
-    sizes = np.bincount(levels[found.reached], minlength=1)
-    strategies = np.broadcast_to(query.strategy, found.iterations)
-    edges = partial(reference.edges_by_level, query, levels)
-    return Outcome(device, sizes, strategies, edges, lambda: levels, found.converged)
+def _runner(query: Query, device: Device) -> Search | PrimitiveSearch:
+    if query.strategy not in PRIMITIVES:
+        return Search(query, device)
+    from vyrelab.traversal.primitives import PrimitiveSearch  # only these two strategies need the compiler
+
+    return PrimitiveSearch(query, device)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -12,6 +12,7 @@ from vyrelab.errors import InputTypeError, MissingPackageError
 from vyrelab.runtime.devices import Device, DeviceLike, devices
 from vyrelab.traversal.chunks import Answers, Queries, Table
 from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.portable import described, found_again
 from vyrelab.traversal.query import Query
 from vyrelab.traversal.sweep import MOST_QUERIES
 
@@ -36,7 +37,7 @@ def spread(
     graph = _send(client, shared.original)
     workers = sorted(client.nthreads())
     options = {name: value for name, value in vars(shared).items() if name != "original"}
-    wanted = _described(device) if isinstance(device, Device) else device
+    wanted = described(device) if isinstance(device, Device) else device
     step = min(MOST_QUERIES, -(-len(queries) // max(1, len(workers))))
     job = _Job(answer, options, table, wanted, workers)
     futures = [
@@ -72,7 +73,7 @@ class _Job:
     def __call__(self, graph: CsrGraph, first: int, queries: Queries) -> list[tuple[int, Answers]]:
         parts = list(self.answer(Query(graph, **self.options), queries, self.table, self._local_device()))
         for _, part in parts:
-            part.devices = [_described(each) for each in part.devices]
+            part.devices = [described(each) for each in part.devices]
         return [(first + at, part) for at, part in parts]
 
     def _local_device(self) -> DeviceLike:
@@ -80,15 +81,10 @@ class _Job:
 
         wanted = self.device
         if isinstance(wanted, Device) and wanted.kind != "reference":
-            return next((each for each in devices() if str(each) == str(wanted)), wanted.name)
+            return found_again(wanted) or wanted.name
         if wanted is None and not os.environ.get("VYRELAB_DEVICE"):
             return own_gpu(devices(), distributed.get_worker().address, self.workers)
         return wanted
-
-
-def _described(device: Device) -> Device:
-    """An adapter cannot leave its process, but its description can."""
-    return replace(device, _adapter=None)
 
 
 def own_gpu(found: list[Device], address: str, workers: list[str]) -> Device | None:

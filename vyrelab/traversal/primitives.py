@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,21 +18,20 @@ from vyrelab.runtime.caches import GRAPHS, Cache
 from vyrelab.runtime.commands import Clear, Command, Dispatch
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.executable import Executable
-from vyrelab.runtime.profile import KernelTime, Profile
+from vyrelab.runtime.profile import KernelTime
 from vyrelab.runtime.timing import time_spans, warm_up
 from vyrelab.traversal import primitive_programs as programs
-from vyrelab.traversal import profiling, reference
+from vyrelab.traversal import reference
 from vyrelab.traversal.arcs import U32
-from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.launch_plans import MAX_HISTORY, ForwardOrChangedPlan, PersistentBfsPlan
-from vyrelab.traversal.query import NO_NODES, Levels, Query
+from vyrelab.traversal.csr import ALL_KINDS, CsrGraph
+from vyrelab.traversal.launch_plans import MAX_HISTORY, ForwardOrChangedPlan, PersistentBfsPlan, StaticInputKey
+from vyrelab.traversal.query import Levels, Outcome, Query
 
 if TYPE_CHECKING:
     from vyrelab.runtime.gpu import Gpu
 
 _FIRST_STEPS = 8
 _MOST_STEPS = 256
-_SAMPLES = 5
 _JOBS = {
     "expand": "frontier to its successors",
     "advance": "new nodes to the frontier and to levels",
@@ -40,92 +40,69 @@ _JOBS = {
     "clear": "reset flags",
 }
 _EXECUTABLES: Cache[Executable] = Cache("traversal programs", 256)
+_INPUT_KEYS: WeakKeyDictionary[CsrGraph, StaticInputKey] = WeakKeyDictionary()
 
 
-@dataclass(frozen=True, eq=False)
-class PrimitiveOutcome:
-    reached: NDArray[np.bool_]
-    levels: Levels | None  # forward-or-changed has none
-    changed: bool
-    converged: bool
-    iterations: int
-    profile: Profile | None = None
-
-
-def run_primitive(
-    strategy: str,
-    graph: CsrGraph,
-    seeds: U32,
-    allowed: int | NDArray[np.bool_],
-    avoid: U32 | None,
-    targets: U32 | None,
-    max_iters: int | None,
-    device: Device,
-    profile: bool = False,
-) -> PrimitiveOutcome:
-    """Search along the arcs of `graph`. On the reference this is SciPy's search, as for every other strategy.
-
-    For "forward_or_changed", `max_iters` counts passes and `targets` are checked between submissions, so a search
-    that either one ends may have gone further than that many levels. Raises LoopBudgetError if the driver cuts a loop.
-    """
-    seeds, avoid, targets = (NO_NODES if nodes is None else np.unique(nodes) for nodes in (seeds, avoid, targets))
-    query = Query(graph, "out", seeds, allowed, None, avoid, targets, max_iters, strategy)
-    if device.kind == "reference" or not graph.node_count:
-        return _on_reference(query, profile)
-    outcome = _Search(query, device).run()
-    return replace(outcome, profile=_profile(query, device)) if profile else outcome
-
-
-def _on_reference(query: Query, profile: bool) -> PrimitiveOutcome:
-    found = reference.search(query)
-    levels = found.levels()
-    return PrimitiveOutcome(
-        levels >= 0,
-        levels if query.strategy == "persistent" else None,
-        len(found.frontiers) > 1,
-        found.converged,
-        len(found.strategies),
-        profiling.profile(query, found.device, _SAMPLES)[0] if profile else None,
+def kernel_times(query: Query, device: Device, samples: int) -> tuple[KernelTime, ...]:
+    warm_up(device, lambda: PrimitiveSearch(query, device).run())
+    runs: list[dict[str, list[float]]] = []
+    for _ in range(samples):
+        runs.append(defaultdict(list))
+        PrimitiveSearch(query, device, runs[-1]).run()
+    # Passes in place race, so their number can differ between runs. `calls` is that of the first.
+    return tuple(
+        KernelTime(name, _JOBS[name], len(runs[0][name]), tuple(sum(r[name]) for r in runs)) for name in runs[0]
     )
 
 
-def _profile(query: Query, device: Device) -> Profile:
-    warm_up(device, lambda: _Search(query, device).run())
-    runs: list[dict[str, list[float]]] = []
-    for _ in range(_SAMPLES):
-        runs.append(defaultdict(list))
-        _Search(query, device, runs[-1]).run()
-    # Passes in place race, so their number can differ between runs. `calls` is that of the first.
-    kernels = (KernelTime(name, _JOBS[name], len(runs[0][name]), tuple(sum(r[name]) for r in runs)) for name in runs[0])
-    return Profile(f"bfs ({query.strategy})", device, tuple(kernels))
+def _edge_arrays(graph: CsrGraph) -> dict[str, U32]:
+    kinds = graph.kind_masks if graph._edge_classes is None else graph._edge_classes
+    return {"edge_offsets": graph.offsets, "edge_targets": graph.targets, "edge_kind_mask": kinds}
+
+
+def _input_key(graph: CsrGraph) -> StaticInputKey:
+    """Taken from one plan for all searches of a graph, so that another mask, depth or strategy uploads nothing."""
+    if graph not in _INPUT_KEYS:
+        plan = ForwardOrChangedPlan(graph.node_count, graph.edge_count, ALL_KINDS, MAX_HISTORY)
+        _INPUT_KEYS[graph] = plan.static_input_key(*_edge_arrays(graph).values())
+    return _INPUT_KEYS[graph]
 
 
 class _Edges:
     """A graph on a device, a word to each target and each mask, as the plans lay it out."""
 
     def __init__(self, gpu: Gpu, graph: CsrGraph) -> None:
-        kinds = graph.kind_masks if graph._edge_classes is None else graph._edge_classes
-        arrays = {"edge_offsets": graph.offsets, "edge_targets": graph.targets, "edge_kind_mask": kinds}
-        self.buffers = {name: gpu.upload(array) for name, array in arrays.items()}
+        self.buffers = {name: gpu.upload(array) for name, array in _edge_arrays(graph).items()}
         self.nbytes = sum(buffer.nbytes for buffer in self.buffers.values())
 
 
-class _Search:
+class PrimitiveSearch:
+    """One run of a query. Given `times`, it adds the milliseconds of each command under the command's name.
+
+    For "forward_or_changed", `max_iters` counts passes and `targets` are checked between submissions, so a search
+    that either one ends may have gone further than that many levels. All that it reaches is given level 0.
+    """
+
     def __init__(self, query: Query, device: Device, times: dict[str, list[float]] | None = None) -> None:
         self.query, self.device, self.gpu, self.times = query, device, device._gpu, times
         graph = query.graph
         self.node_count = graph.node_count
-        # Keyed by the graph's content alone, so that another mask or depth uploads nothing.
-        edges = GRAPHS.get((self.gpu, graph._fingerprint, "launch plan"), lambda: _Edges(self.gpu, graph))
+        edges = GRAPHS.get((self.gpu, _input_key(graph)), lambda: _Edges(self.gpu, graph))
         self.buffers: dict[str, Buffer] = {**edges.buffers, "avoid": self.gpu.upload(self.bitset(query.avoid))}
         self.sizes = graph.node_count, graph.edge_count, self.mask_for(query.allowed)
         self.missing = np.setdiff1d(query.targets, query.seeds)
         self.limit = 0 if len(query.targets) and not len(self.missing) else query.max_iters
 
-    def run(self) -> PrimitiveOutcome:
-        return self.persistent() if self.query.strategy == "persistent" else self.forward_or_changed()
+    def run(self) -> Outcome:
+        query = self.query
+        levels, iterations, converged = (
+            self.persistent() if query.strategy == "persistent" else self.forward_or_changed()
+        )
+        sizes, strategies = np.bincount(levels[levels >= 0], minlength=1), np.broadcast_to(query.strategy, iterations)
+        edges = partial(reference.edges_by_level, query, levels)
+        return Outcome(self.device, sizes, strategies, edges, lambda: levels, converged)
 
-    def persistent(self) -> PrimitiveOutcome:
+    def persistent(self) -> tuple[Levels, int, bool]:
         query, gpu = self.query, self.gpu
         visited, progress = self.bitset(query.seeds), np.zeros(programs.PROGRESS_WORDS, np.uint32)
         progress[programs.WANTED] = len(self.missing)
@@ -149,9 +126,9 @@ class _Search:
         levels = gpu.read(self.buffers["levels"], np.int32, self.node_count)
         levels[levels == 0] = -1
         levels[query.seeds] = 0
-        return PrimitiveOutcome(levels >= 0, levels, depth > 0, converged, depth + converged)
+        return levels, depth + converged, converged
 
-    def forward_or_changed(self) -> PrimitiveOutcome:
+    def forward_or_changed(self) -> tuple[Levels, int, bool]:
         plan, gpu = ForwardOrChangedPlan(*self.sizes, MAX_HISTORY), self.gpu
         frontier, changed = gpu.upload(self.bitset(self.query.seeds)), gpu.buffer(4 * plan.changed_words)
         buffers = self.buffers | {"frontier": frontier, "changed": changed}
@@ -171,7 +148,7 @@ class _Search:
             fruitful, converged = fruitful + int(flags.sum()), not flags.all()
             if converged or (len(self.missing) and reached()[self.missing].all()):
                 break
-        return PrimitiveOutcome(reached(), None, fruitful > 0, converged, fruitful + converged)
+        return reached().astype(np.int32) - 1, fruitful + converged, converged
 
     def executable(
         self, key: Hashable, plan: PersistentBfsPlan | ForwardOrChangedPlan, build: Callable[..., Any], *counts: int

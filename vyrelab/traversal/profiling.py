@@ -41,9 +41,9 @@ def profile(query: Query, device: Device, samples: int) -> tuple[Profile, NDArra
         times = tuple(_host_ms(lambda: reference.search(query).levels()) for _ in range(samples))
         return Profile(title, device, (KernelTime("reference", "NumPy and SciPy", 1, times),)), None
     if query.strategy in PRIMITIVES:
-        found = query.run_primitive(device, profile=True).profile
-        assert found is not None
-        return found, None
+        from vyrelab.traversal.primitives import kernel_times
+
+        return Profile(title, device, kernel_times(query, device, samples)), None
     warm_up(device, lambda: Search(query, device).run())
     runs = [_timed_run(query, device) for _ in range(samples)]
     kernels = tuple(

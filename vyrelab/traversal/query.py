@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from functools import partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,10 +13,9 @@ from numpy.typing import NDArray
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
 from vyrelab.runtime.devices import Device
 from vyrelab.traversal.arcs import U32
-from vyrelab.traversal.csr import CsrGraph, checked_count
-
-if TYPE_CHECKING:
-    from vyrelab.traversal.primitives import PrimitiveOutcome
+from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.portable import described
+from vyrelab.traversal.validation import checked_count
 
 DIRECTIONS = ("out", "in", "both")
 PRIMITIVES = ("persistent", "forward_or_changed")
@@ -57,12 +57,6 @@ class Query:
         assert classes is not None
         return self.allowed[classes[arcs]]
 
-    def run_primitive(self, device: Device, profile: bool = False) -> PrimitiveOutcome:
-        from vyrelab.traversal.primitives import run_primitive  # only these two strategies need the compiler
-
-        options = self.seeds, self.allowed, self.avoid, self.targets, self.max_iters
-        return run_primitive(self.strategy, self.graph, *options, device, profile)
-
     def allowing(self, allow: Any, allow_mask: int | None) -> Query:
         from vyrelab.traversal.labels import positions
 
@@ -86,6 +80,10 @@ class Outcome:
     edges: Callable[[], NDArray[np.int64]]  # of each level; on the host
     levels: Callable[[], Levels]  # may download
     converged: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        edges, levels = partial(np.asarray, self.edges()), partial(np.asarray, self.levels())
+        return Outcome, (described(self.device), self.frontiers, self.strategies, edges, levels, self.converged)
 
 
 def parse(

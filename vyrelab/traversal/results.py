@@ -12,9 +12,11 @@ from numpy.typing import NDArray
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError
 from vyrelab.render import shown_as
 from vyrelab.render.wording import counted
+from vyrelab.runtime import devices
 from vyrelab.traversal import paths, profiling
-from vyrelab.traversal.csr import checked_count
+from vyrelab.traversal.portable import found_again
 from vyrelab.traversal.query import Levels, Outcome, Query
+from vyrelab.traversal.validation import checked_count
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -153,12 +155,16 @@ class BfsResult:
     def profile(self, samples: int = 9) -> Profile:
         """Warm the device up, run the search `samples` times more, and give the time of each kernel.
 
-        Each dispatch is timed apart, which adds a few microseconds to it. The two vyre strategies take five samples.
+        Each dispatch is timed apart, which adds a few microseconds to it.
         """
         if not checked_count(samples, "samples"):
             raise InputError("Expected at least one sample, got 0.", "Pass samples=1 or more.")
-        profile, self._level_ms = profiling.profile(self._query, self.device, samples)
+        profile, self._level_ms = profiling.profile(self._query, devices.device(found_again(self.device)), samples)
         return profile
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the cached arrays, which would come back writeable."""
+        return {name: value for name, value in vars(self).items() if not hasattr(BfsResult, name)}
 
     def __repr__(self) -> str:
         reach = f"{self.reached_count:,} of {self.graph.node_count:,} nodes in {counted(self.iterations, 'step')}"
