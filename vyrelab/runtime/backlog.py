@@ -10,6 +10,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from vyrelab.errors import DeviceError
 from vyrelab.runtime.commands import Clear, Command, Copy, Dispatch
@@ -27,6 +28,7 @@ class Backlog:
         self._commands: list[Command] = []
         self._calls, self._batch = 0, 1
         self._last_call = self._timer_due = 0.0
+        self._timer = ThreadPoolExecutor(1, "vyrelab-backlog")  # starting a thread can take longer than a kernel
 
     def add(self, commands: Sequence[Command]) -> None:
         now = time.perf_counter()
@@ -45,7 +47,7 @@ class Backlog:
             self._batch = min(2 * self._batch, MOST_CALLS)
         elif now > self._timer_due:
             self._timer_due = now + 2 * BURST_SECONDS
-            threading.Timer(2 * BURST_SECONDS, self._flush_unattended).start()
+            self._timer.submit(self._flush_unattended, self._timer_due)
 
     def flush(self, drained: bool = False) -> None:
         """`drained` says that the caller is about to leave the device idle, so the next call should not wait."""
@@ -56,7 +58,8 @@ class Backlog:
         if drained:
             self._batch = 1
 
-    def _flush_unattended(self) -> None:
+    def _flush_unattended(self, due: float) -> None:
+        time.sleep(max(0.0, due - time.perf_counter()))
         with self._lock, contextlib.suppress(DeviceError):  # the commands stay, and fail again where a caller can see
             self.flush()
 
