@@ -91,8 +91,22 @@ def skips(x: Any, nodes: int) -> Any:
     return x
 
 
+def layers(x: Any, nodes: int) -> Any:
+    weights = x[:, :64]
+    for _ in range(nodes // 3):
+        x = np.tanh(x[:, :64] @ weights) + weights
+    return x
+
+
+def recurrence(x: Any, nodes: int) -> Any:
+    out = np.zeros_like(x)
+    for k in range(nodes // 3):
+        out[(k + 1) % 64] = out[k % 64] * 0.9 + x[0]
+    return out
+
+
 def planning() -> None:
-    for shape in (chain, softmaxes, skips):
+    for shape in (chain, softmaxes, skips, layers, recurrence):
         for rules in ("extended", "vyre"):
             seconds = []
             for nodes in (1000, 10_000):

@@ -4,6 +4,7 @@ from collections import namedtuple
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import vyrelab as vl
@@ -146,3 +147,60 @@ def test_work_too_large_goes_to_the_reference_unless_the_device_was_named(adapte
     with pytest.warns(vl.VyrelabWarning, match="a buffer holds 65,536"):
         assert fast(big) == 1 << 15
     assert fast.last_device.kind == "reference"
+
+
+def test_settings_in_objects_are_never_stale(device):
+    class Model:
+        gain = 1
+
+        def forward(self, x):
+            return x * self.gain
+
+        @vl.jit(device=device)
+        def apply(self, x):
+            return self.forward(x)
+
+    model, settings = Model(), types.SimpleNamespace(optimiser=types.SimpleNamespace(rate=1))
+    scaled = vl.jit(lambda x, given: x * given.optimiser.rate, device=device)
+    for gain in (1, 2):
+        Model.gain = settings.optimiser.rate = gain
+        np.testing.assert_array_equal([model.apply(X), scaled(X, settings)], [X * gain] * 2)
+    assert model.apply.plan(X).dispatch_count == 1
+
+
+def test_rebinding_the_callers_state_is_refused_and_loses_nothing():
+    def replace_item(state, x):
+        state["w"] = state["w"] - x
+
+    def replace_attribute(state, x):
+        state.w = state.w - x
+
+    space = types.SimpleNamespace(w=X)
+    for fn, state in [(replace_item, {"w": X}), (replace_attribute, space)]:
+        with pytest.raises(vl.VyrelabError, match="replaces"):
+            vl.jit(fn)(state, X)
+    assert space.w is X
+
+
+def test_a_side_effect_happens_once_and_is_warned_of(device):
+    traces = []
+    fast = vl.jit(lambda x: traces.append(1) or x + 1, device=device)
+    with pytest.warns(vl.VyrelabWarning, match="changes Python state"):
+        fast(X)
+    fast(X)
+    assert traces == [1]
+
+
+def test_a_device_array_is_a_number_only_by_downloading(device):
+    array = vl.to_device(X, device)
+    assert (bool(vl.jit(lambda x: (x < 0).any())(array)), float(vl.jit(np.sum)(array)), len(array)) == (False, 66, 12)
+    for use in (bool, lambda a: a == 0, lambda a: 2 * a, lambda a: a[0], np.exp):
+        with pytest.raises(vl.VyrelabError):
+            use(array)
+
+
+def test_what_would_silently_differ_from_numpy_is_flagged():
+    with pytest.raises(TypeError, match="Series"):
+        vl.jit(np.mean)(pd.Series(X))
+    with pytest.warns(vl.VyrelabWarning, match="no int64"):
+        vl.trace(lambda n: n.astype(np.int64) * n, X.astype(np.int32))

@@ -55,11 +55,15 @@ def compare(
     if chosen and chosen.kind == "reference" and not measure:
         chosen = None
     rule_sets = (
-        dict(rules) if isinstance(rules, Mapping) else _named([rules] if isinstance(rules, str) else rules, _rules_name)
+        dict(rules)
+        if isinstance(rules, Mapping)
+        else _named([rules] if isinstance(rules, str) or callable(rules) else rules, _rules_name)
     )
     versions = ", ".join(f"{package} {version(package)}" for package in ("vyrelab", "wgpu", "numpy"))
     rows = []
-    for name, graph, arrays in _cases(workloads, size if isinstance(size, list) else [size], with_data=bool(chosen)):
+    for name, graph, arrays in _cases(
+        workloads, list(size) if isinstance(size, list | np.ndarray) else [size], with_data=bool(chosen)
+    ):
         for rules_name, rule_set in rule_sets.items():
             plan = plan_fusion(graph, rule_set, cost, chosen)
             row = {"workload": name, "size": max((value.count or 0 for value in graph.inputs), default=0)}

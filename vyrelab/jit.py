@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import inspect
+import types
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
@@ -14,7 +16,7 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError, warn
-from vyrelab.frontend.captures import state_of
+from vyrelab.frontend.captures import names_used_by, state_of
 from vyrelab.frontend.trace import Window, function_name, is_array, trace_call
 from vyrelab.frontend.traced_array import TracedArray
 from vyrelab.fusion.plan import Plan, plan_fusion
@@ -70,7 +72,7 @@ class Jitted:
 
     def __init__(self, fn: Callable[..., Any], device: devices.DeviceLike, options: Mapping[str, Any]) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn, self._which = fn, device
+        self._fn, self._which, self._names = fn, device, names_used_by(fn)
         self._options = {name: list(v) if hasattr(v, "__next__") else v for name, v in options.items()}
         self.last_device: devices.Device | None = None
         self._owner = owner = object()
@@ -119,20 +121,31 @@ class Jitted:
         return map_leaves(graph.result, returned)
 
     def __get__(self, instance: Any, _owner: Any = None) -> Any:
-        return self if instance is None else functools.partial(self, instance)
+        if instance is None:
+            return self
+        bound = copy.copy(self)  # which shares its traces
+        bound._fn = types.MethodType(self._fn, instance)
+        return bound
+
+    def _key(self, args: Sequence[Any], kwargs: Mapping[str, Any], arrays: list[Any]) -> Hashable:
+        return _signature((args, kwargs) if kwargs else args, arrays, self._names), bool(kwargs), state_of(self._fn)
 
     def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> _Call:
         arrays: list[Any] = []
-        signature = _signature((args, kwargs) if kwargs else args, arrays), bool(kwargs)
+        inputs_key = self._key(args, kwargs, arrays)
         held = next((array.device for array in arrays if isinstance(array, DeviceArray)), None)
         device = held if held and self._which is None else devices.device(self._which)
-        key = self._owner, device, signature, state_of(self._fn)
+        key = self._owner, device, inputs_key
 
         def planned(windows: Sequence[Window | None]) -> Plan:
             if not windows and any(getattr(array, "dtype", None) == np.float64 for array in arrays):
                 warn(FLOAT64_WARNING)
             options: dict[str, Any] = {"limits": None if device.kind == "reference" else device.limits, **self._options}
-            return plan_fusion(trace_call(self._fn, args, kwargs, windows), **options)
+            plan = plan_fusion(trace_call(self._fn, args, kwargs, windows), **options)
+            if not windows and (afterwards := self._key(args, kwargs, [])) != inputs_key:
+                warn(f"{plan.graph.name} changes Python state. That happens when it is traced, not on every call.")
+                _TRACES.get((self._owner, device, afterwards), lambda: plan)
+            return plan
 
         plan = _TRACES.get(key, lambda: planned(()))
         if plan.graph.writes:
@@ -149,21 +162,21 @@ class _AlreadyTracing(Exception):
     """The call is part of another function's trace."""
 
 
-def _signature(value: Any, arrays: list[Any]) -> Hashable:
+def _signature(value: Any, arrays: list[Any], names: frozenset[str]) -> Hashable:
     """What a trace depends on. It collects the arrays in the order in which the tracer meets them."""
     if isinstance(value, _ARRAYS):
         arrays.append(value)
         return value.shape, value.dtype
     if isinstance(value, _SEQUENCES):
-        return type(value), *[_signature(item, arrays) for item in value]
+        return type(value), *[_signature(item, arrays, names) for item in value]
     if isinstance(value, TracedArray):
         raise _AlreadyTracing
     if is_array(value):
         arrays.append(value)
         return value.shape, np.asarray(value).dtype
     if isinstance(value, dict):
-        return dict, tuple([(key, _signature(item, arrays)) for key, item in value.items()])
-    return state_of(value)
+        return dict, tuple([(key, _signature(item, arrays, names)) for key, item in value.items()])
+    return state_of(value, names)
 
 
 def _shared_memory(arrays: Sequence[Any]) -> tuple[list[Window | None], list[Any]]:

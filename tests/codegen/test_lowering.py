@@ -67,7 +67,7 @@ def test_a_sum_of_30_million_is_as_close_as_numpys(device):
 
 
 def test_a_grid_past_65535_workgroups(adapter):
-    n = np.arange(65537 * 128 + 4, dtype=np.int32)
+    n = np.arange(65537 * 256 + 4, dtype=np.int32)
     fast = vl.jit(lambda n: n + 1, device=adapter, workgroup_size=32)
     assert fast.plan(n).groups[0].grid[0] > 65535
     np.testing.assert_array_equal(fast(n), n + 1)

@@ -1,4 +1,5 @@
 import json
+import pickle
 import random
 import re
 from pathlib import Path
@@ -313,3 +314,24 @@ def test_a_cheap_value_is_recomputed_rather_than_stored(device):
     for found, right in zip(plan.run(A, device=device).values(), both_ways(A), strict=True):
         np.testing.assert_allclose(found, right, rtol=1e-5)
     assert vl.plan_fusion(graph, forbid=[("exp_1", "sum_3")]).explain("exp_1", "sum_3").code == "VL123_FORBIDDEN"
+
+
+def test_an_iterated_stencil_is_cut_between_its_steps():
+    def jacobi(u):
+        for _ in range(12):
+            u[1:-1, 1:-1] = 0.25 * (u[2:, 1:-1] + u[:-2, 1:-1] + u[1:-1, 2:] + u[1:-1, :-2])
+            u[0], u[:, -1] = u[1], 0
+
+    plan = vl.plan_fusion(traced(jacobi, (2048, 2048)))
+    assert (plan.dispatch_count, plan.bytes) == (12, 12 * 2 * 4 * 2048**2)
+
+
+def test_a_witness_finds_nothing_wrong_with_any_edge_of_a_correct_kernel():
+    plan = vl.plan_fusion(SOFTMAX)
+    assert not any(plan.witness(each.producer, each.consumer, A).found for each in plan.decisions)
+
+
+def test_results_keep_the_functions_keys_and_a_plan_can_be_copied(device):
+    plan = vl.plan_fusion(vl.trace(lambda x: {"x": (y := x + 1), "again": y}, A))
+    assert list(plan.run(A, device=device)) == ["x", "again"]
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(plan)).run(A, device=device)["x"], A + 1)

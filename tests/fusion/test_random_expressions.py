@@ -1,4 +1,4 @@
-"""Random NumPy programs: fused, unfused and in NumPy itself. `--long` runs 2,000 of them."""
+"""Random NumPy programs: fused, unfused and in NumPy itself. `--long` runs 2,000 on a GPU, and 400 elsewhere."""
 
 import warnings
 
@@ -113,5 +113,5 @@ def check(seed, device):
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_random_expressions(device, long, shard):
-    for seed in range(shard, (2000 if device.kind != "reference" else 400) if long else 48, SHARDS):
+    for seed in range(shard, (2000 if device.kind == "gpu" else 400) if long else 48, SHARDS):
         check(seed, device)

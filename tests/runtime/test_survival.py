@@ -14,6 +14,7 @@ import pytest
 import wgpu
 
 import vyrelab as vl
+from vyrelab.errors import DeviceError
 
 X = np.random.default_rng(0).random((64, 300), np.float32)
 
@@ -23,22 +24,23 @@ def assert_works(device, x=X):
 
 
 INTERRUPTED = """
-import os, random, signal, threading, numpy as np, vyrelab as vl
+import faulthandler, random, signal, time, numpy as np, vyrelab as vl
 x = np.random.default_rng(0).random((256, 1024), np.float32)
 fast, right = vl.jit(vl.workloads.softmax), vl.workloads.softmax(x)
 latest = fast(resident := vl.to_device(x))
 fast(x), fast.profile(x), random.seed(0)
-for _ in range(60):
-    timer = threading.Timer(random.random() * 0.02, os.kill, (os.getpid(), signal.SIGINT))
+signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
+faulthandler.dump_traceback_later(60, exit=True)
+for _ in range(100):
+    end = time.monotonic() + 0.2
     try:
-        timer.start()
-        while timer.is_alive():  # an interrupt that lands in a destructor is lost
+        signal.setitimer(signal.ITIMER_REAL, 1e-4 + random.random() * 0.03)
+        while time.monotonic() < end:  # an interrupt that lands in a destructor is lost
             fast(x)
             for _ in range(5):
                 latest = fast(resident)
-        timer.join()
     except KeyboardInterrupt:
-        timer.join()
+        pass
     np.testing.assert_allclose([np.asarray(latest), fast(x)], [right, right], rtol=1e-4)
 print("alive")
 """
@@ -112,6 +114,23 @@ def test_a_burst_of_calls_shares_submissions_and_keeps_its_order(adapter, monkey
     for array, calls in [(n, 100), (kept[0][0], 40), (kept[1][0], 80)]:
         assert np.asarray(array).tolist() == [(3 ** (calls + 1) - 1) // 2 % 2**32] * 8
     assert [np.asarray(upload)[0] for _, upload in kept] == [39, 79]
+
+
+def test_a_failed_batch_spoils_its_own_results_only(adapter, monkeypatch):
+    def fail(_commands):
+        raise DeviceError("It failed.", "Try again.")
+
+    monkeypatch.setattr("vyrelab.runtime.backlog.BURST_SECONDS", 0.5)
+    fast, array = vl.jit(np.negative), vl.to_device(X, adapter)
+    fast(array).wait()
+    fine, spoilt = fast(array), fast(array)
+    with monkeypatch.context() as patch:
+        patch.setattr(adapter._gpu._backlog, "_submit", fail)
+        np.testing.assert_array_equal(np.asarray(fine), -X)
+    for result in (spoilt, fast(spoilt)):
+        with pytest.raises(RuntimeError, match="It failed"):
+            np.asarray(result)
+    assert_works(adapter)
 
 
 def _in_child(device, array, answers):

@@ -174,3 +174,12 @@ def test_reruns_leave_memory_flat(adapter, long):
         tracemalloc.stop()
     assert on_device_later <= on_device
     assert host_later - host < 200_000
+
+
+def test_a_result_in_a_reference_cycle_leaves_its_buffer_usable(adapter):
+    graph = grid_graph(1, 11)
+    cycle = [bfs(graph, 0, device=adapter)]
+    cycle.append(cycle)
+    del cycle
+    gc.collect()
+    assert bfs(graph, 0, device=adapter).levels.tolist() == list(range(11))

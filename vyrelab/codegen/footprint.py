@@ -20,7 +20,7 @@ from vyrelab.ir.index import Index, axis
 from vyrelab.ir.types import ELEMENT_BYTES
 
 ROW_END = -1  # after the last sweep, once a row
-MAX_INSTANCES = 4096
+MAX_INSTANCES = 1024
 MAX_INDEX_DEPTH = 8
 
 
@@ -124,7 +124,10 @@ class Footprint:
 
     @staticmethod
     def of(nodes: Sequence[Node], stored: Container[str], threads: int) -> Footprint | Obstacle:
-        footprint = Footprint.frame_of(nodes, threads)
+        return Footprint.frame_of(nodes, threads).preceded_by_all(nodes, stored)
+
+    def preceded_by_all(self, nodes: Sequence[Node], stored: Container[str]) -> Footprint | Obstacle:
+        footprint = self
         for node in reversed(nodes):
             extended = footprint.preceded_by(node, result_of(node) in stored)
             if isinstance(extended, Obstacle):

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import argparse
 import functools
 import os
 import sys
 import sysconfig
 import types
+from collections import deque
 from collections.abc import Hashable, Iterator
 from typing import Any
 
@@ -14,11 +16,13 @@ import numpy as np
 
 from vyrelab.errors import PACKAGE_DIRECTORY
 from vyrelab.frontend.recorder import fingerprint
+from vyrelab.frontend.traced_array import TracedArray
 
 _INSTALLED = (PACKAGE_DIRECTORY, *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")))
 _PLAIN = (type(None), bool, int, str, bytes, range, type(...), np.dtype, np.ufunc)
 _INEXACT = (float, complex, np.generic, slice)
-_DATA = (bool, int, float, str, np.generic, np.ndarray, tuple, list, dict)
+_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
+_DATA = (bool, int, float, str, np.generic, np.ndarray, tuple, list, dict, *_NAMESPACES)
 
 
 class Same:
@@ -37,7 +41,7 @@ class Same:
 def state_of(value: Any, names: frozenset[str] = frozenset(), seen: dict[Any, Any] | None = None) -> Hashable:
     """A key that changes when anything does that a trace could have read from `value`.
 
-    It follows containers, attributes, and the globals, closures and defaults of functions. Of a module or a class
+    It follows containers, attributes, and the globals, closures and defaults of functions. Of a module
     it follows only the attributes among `names`, those that the code which leads to it mentions.
     """
     kind: Any = type(value)  # this is on the path of every cached call, so the common kinds come first
@@ -63,7 +67,7 @@ def state_of(value: Any, names: frozenset[str] = frozenset(), seen: dict[Any, An
         names, scope = _names_in(code), value.__globals__
         parts += [scope[name] for name in _sorted(names) if name in scope]
         return code, *[state_of(part, names, seen) for part in parts]
-    if isinstance(value, tuple | list | set | frozenset):
+    if isinstance(value, tuple | list | set | frozenset | deque):
         return kind, *[state_of(item, names, seen) for item in value]
     if isinstance(value, dict | types.MappingProxyType):
         return kind, *[(key, state_of(item, names, seen)) for key, item in value.items()]
@@ -80,24 +84,40 @@ def state_of(value: Any, names: frozenset[str] = frozenset(), seen: dict[Any, An
             return value
         return value, state_of({name: vars(value)[name] for name in _sorted(names) if name in vars(value)}, names, seen)
     if isinstance(value, type):
-        wanted = _sorted(names | {"__call__"})
-        found = [vars(owner)[name] for owner in value.__mro__[:-1] for name in wanted if name in vars(owner)]
-        return value, tuple(state_of(item, names, seen) for item in found)
+        own = [owner for owner in value.__mro__ if not _is_installed(sys.modules.get(owner.__module__))]
+        found = [item for owner in own for name, item in vars(owner).items() if name[:2] != "__" or name == "__call__"]
+        return value, *[state_of(item, names, seen) for item in found]
+    if hasattr(kind, "_live_data"):  # a device array, whose memory is replaced rather than changed
+        return Same(value._data)
     if (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")) is not None:  # a @kernel, or another jit
         return Same(value), state_of(wrapped, frozenset(), seen)
+    if isinstance(value, TracedArray):  # one that an earlier trace left behind
+        return Same(value)
     if hasattr(type(value), "to_numpy"):  # pandas
         return state_of(np.asarray(value), names, seen), Same(value)
     return _state_of_object(value, names, seen)
 
 
+def names_used_by(fn: Any) -> frozenset[str]:
+    return _names_in(getattr(fn, "__code__", None))
+
+
+def attribute_tables(*roots: Any) -> list[dict[Any, Any]]:
+    """The dicts, and the attributes of the objects, that `state_of` reaches."""
+    seen: dict[Any, Any] = {}
+    state_of(roots, seen=seen)
+    tables = (each if type(each) is dict else getattr(each, "__dict__", None) for each in seen.values())
+    return [table for table in tables if type(table) is dict]
+
+
 def _state_of_object(value: Any, names: frozenset[str], seen: dict[Any, Any]) -> Hashable:
     """Users' own objects are followed whole. Of a library's, such as a slider, only the numbers that the code names."""
-    if _is_installed(sys.modules.get(type(value).__module__)):
+    if _is_installed(sys.modules.get(type(value).__module__)) and not isinstance(value, _NAMESPACES):
         found = (getattr(value, name, None) for name in _sorted(names))
         return Same(value), state_of([item for item in found if isinstance(item, _DATA)], names, seen)
     slots = [name for owner in type(value).__mro__ for name in getattr(owner, "__slots__", ()) if hasattr(value, name)]
     attributes = {**{name: getattr(value, name) for name in slots}, **getattr(value, "__dict__", {})}
-    return (state_of(type(value), names, seen), state_of(attributes, names, seen)) if attributes else Same(value)
+    return state_of(type(value), names, seen), state_of(attributes, names, seen) if attributes else Same(value)
 
 
 @functools.lru_cache(maxsize=256)

@@ -52,7 +52,10 @@ def promoted(*arguments: Any) -> str:
     types = [
         each if type(each) in weak else each.dtype if hasattr(each, "dtype") else np.asarray(each) for each in arguments
     ]
-    return running_type(np.result_type(*types))
+    common = running_type(np.result_type(*types))
+    if common == "i32" and any(getattr(each, "dtype", None) == np.uint32 for each in arguments):
+        raise unsupported("Mixing uint32 and a signed integer here", "Convert one of them with .astype.")
+    return common
 
 
 def shape_of(value: Any) -> tuple[int, ...]:

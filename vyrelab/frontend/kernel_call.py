@@ -39,12 +39,17 @@ def call_kernel(function: KernelFunction, arguments: Sequence[Any], grid: Counts
     except VyrelabError as error:
         raise refusal(type(error), error.cause, error.fix) from None
 
-    inputs, written, program = {}, {}, binding.kernel.program
+    inputs, program = {}, binding.kernel.program
+    written: dict[str, TracedArray] = {}
     for parameter, array in zip(binding.parameters, arrays, strict=True):
         if parameter.access != "read":
             if not array.writeable:
                 cause = f"Kernel {function.name} cannot write {parameter.name} into a plain or read-only array."
                 raise refusal(InputError, cause, "Pass np.zeros_like(x), or np.zeros(shape, like=x).")
+            for other, earlier in written.items():
+                if earlier.storage is array.storage and array.size and earlier.size and _meet(earlier, array):
+                    cause = f"Kernel {function.name} would write {other} and {parameter.name} into the same memory."
+                    raise refusal(InputError, cause, "Pass a separate array for each.")
             written[parameter.name] = array
         if parameter.access == "read" or not is_zeros(array):  # an output starts as zeros by itself
             inputs[parameter.name] = as_value(array)
@@ -57,3 +62,8 @@ def call_kernel(function: KernelFunction, arguments: Sequence[Any], grid: Counts
     outputs = recorder.record(function.name, kernel, inputs, {name: (a.type, a.shape) for name, a in written.items()})
     for name, array in written.items():
         array[...] = TracedArray.whole(recorder, Storage.holding(outputs[name], array.shape))
+
+
+def _meet(a: TracedArray, b: TracedArray) -> bool:
+    first, second = a.index_over(a.shape), b.index_over(b.shape)
+    return first.low <= second.high and second.low <= first.high

@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import inspect
+import operator
+import traceback
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyrelab.errors import InputTypeError, UnsupportedError, VyrelabError
+from vyrelab.errors import InputTypeError, UnsupportedError
+from vyrelab.frontend.captures import attribute_tables
 from vyrelab.frontend.formula import as_value, computed_copy, lifted
 from vyrelab.frontend.numpy_calls.indexing import Selection
 from vyrelab.frontend.recorder import Draft, Recorder
+from vyrelab.frontend.source import source_at
 from vyrelab.frontend.traced_array import Storage, TracedArray
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.ir.trees import map_leaves
+from vyrelab.ir.trees import leaves, map_leaves
 from vyrelab.ir.types import type_name
 
 
@@ -60,13 +64,18 @@ def trace_call(
 
     def storage_for(name: str, dtype: str, shape: tuple[int, ...]) -> Storage:
         draft = recorder.input(name, dtype, shape)
-        storages[draft] = replace(Storage.holding(draft, shape), is_argument=True)
+        storages[draft] = replace(Storage.holding(draft, shape), is_array=True)
         return storages[draft]
 
     def stand_in(leaf: Any, path: tuple[Any, ...]) -> Any:
         if not is_array(leaf):
             return leaf
         name, window = "_".join(map(str, path)), remaining.pop() if remaining else None
+        if hasattr(leaf, "to_numpy") or isinstance(leaf, np.matrix | np.ma.MaskedArray):
+            raise InputTypeError(
+                f"Argument {name} is a {type(leaf).__name__}, whose operations differ from a plain array's.",
+                "Pass a plain array: np.asarray of it, or for a masked array its .filled() and its mask.",
+            )
         known = getattr(leaf, "dtype", None)
         dtype = type_name(known if isinstance(known, np.dtype) else np.asarray(leaf).dtype, f"argument {name}")
         if window is None:
@@ -78,13 +87,7 @@ def trace_call(
     names = _positional_names(fn, args, kwargs)
     traced_args = [map_leaves(arg, stand_in, (name,)) for name, arg in zip(names, args, strict=True)]
     traced_kwargs = map_leaves(dict(kwargs), stand_in)
-    try:
-        result = fn(*traced_args, **traced_kwargs)
-    except (ValueError, TypeError, IndexError) as error:
-        hidden = recorder.last_refusal
-        if hidden and not isinstance(error, VyrelabError):
-            raise hidden from None
-        raise
+    result = _called(fn, traced_args, traced_kwargs, recorder)
 
     # Arrays that share no memory in NumPy must not share an output.
     owners: dict[Draft, Storage] = {}
@@ -108,6 +111,38 @@ def trace_call(
     changed = {d: s for d, s in storages.items() if (s.draft, s.index) != (d, Storage.holding(d, s.shape).index)}
     writes = {draft: output(TracedArray.whole(recorder, storage)) for draft, storage in changed.items()}
     return recorder.graph(function_name(fn), map_leaves(result, returned), writes)
+
+
+def _called(fn: Callable[..., Any], args: list[Any], kwargs: dict[str, Any], recorder: Recorder) -> Any:
+    """A compiled call cannot rebind anything of its caller's, so a function that does is refused."""
+    given = leaves((args, kwargs))
+    tables = [(table, dict(table)) for table in attribute_tables(fn, *given)]
+    try:
+        result = fn(*args, **kwargs)
+    except (ValueError, TypeError, IndexError) as error:
+        frame, line = list(traceback.walk_tb(error.__traceback__))[-1]
+        hidden = recorder.last_refusal
+        if hidden and hidden is not error and hidden.cause.endswith(str(source_at(frame.f_code.co_filename, line))):
+            raise hidden from None
+        raise
+    finally:
+        replaced = [
+            (t, key, old) for t, before in tables for key, old in before.items() if _is_new_trace(t.get(key), old)
+        ]
+        for table, key, old in replaced:
+            table[key] = old
+    now = leaves((args, kwargs))
+    if replaced or len(now) != len(given) or any(map(operator.is_not, now, given)):
+        raise UnsupportedError(
+            f"{function_name(fn)} replaces {replaced[0][1] if replaced else 'an item of a list or dict argument'}, "
+            "which a compiled call could not do. Nothing has been changed.",
+            "Return the new value; or pass the array as an argument and write into it, as in w -= step.",
+        )
+    return result
+
+
+def _is_new_trace(value: Any, old: Any) -> bool:
+    return value is not old and isinstance(value, TracedArray)
 
 
 def function_name(fn: Any) -> str:

@@ -63,13 +63,15 @@ def dispatch(call: Any, name: str, *args: Any, **kwargs: Any) -> Any:
     takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in parameters.values())
     out = kwargs.pop("out", None) if "out" not in parameters and not takes_any else None
     if unknown := [key for key in kwargs if key not in parameters and not takes_any]:
-        raise unsupported(f"{name} with {unknown[0]}=", f"Leave {unknown[0]}= out.")
+        raise unsupported(f"{name} with {unknown[0]}=", f"Write what {unknown[0]}= does with other calls.")
     try:
         result = implementation(*args, **kwargs)
         return result if out is None else CALLS["out"](out, result)
     except VyrelabError:
         raise
     except (ValueError, IndexError, TypeError, OverflowError) as error:  # NumPy's own checks of shapes, axes and types
+        if error.__traceback__ and not error.__traceback__.tb_next:  # the arguments did not even bind
+            raise unsupported(f"{name} with these arguments", "Pass options by keyword, or leave them out.") from None
         kinds = {IndexError: OutOfRangeError, TypeError: InputTypeError}
         kind = next((ours for builtin, ours in kinds.items() if isinstance(error, builtin)), InputError)
         raise refusal(kind, f"{name}: {error}", "Check the shapes, axes and types of its arguments.") from error
@@ -82,7 +84,7 @@ class Storage:
     draft: Draft
     shape: tuple[int, ...]
     index: Index
-    is_argument: bool = False
+    is_array: bool = False  # even with no axes, where an operation would have given an immutable scalar
 
     @staticmethod
     def holding(draft: Draft, shape: tuple[int, ...]) -> Storage:
@@ -156,7 +158,7 @@ class TracedArray(NDArrayOperatorsMixin):
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         if any(not isinstance(each, TracedArray) and hasattr(each, "selected_by") for each in inputs):
             return NotImplemented
-        name = f"np.{ufunc.__name__}" + ("" if method == "__call__" else f".{method}")
+        name = "np." * hasattr(np, ufunc.__name__) + ufunc.__name__ + ("" if method == "__call__" else f".{method}")
         if ufunc in CALLS and method == "__call__":
             return dispatch(ufunc, name, *inputs, **kwargs)
         return dispatch(method, name, ufunc, *inputs, **kwargs)
@@ -166,6 +168,17 @@ class TracedArray(NDArrayOperatorsMixin):
         if "like" in _signature(CALLS.get(function, unsupported)).parameters:
             kwargs = {**kwargs, "like": self}
         return dispatch(function, name, *args, **kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name in self.__dict__ or name not in self.__dataclass_fields__:
+            raise unsupported(f"Setting .{name}", "Write x = x.reshape(...) for a shape, and x[...] = for elements.")
+        self.__dict__[name] = value
+
+    def __round__(self, ndigits: int | None = None) -> TracedArray:
+        return self.round(ndigits or 0)
+
+    def __format__(self, _spec: str) -> str:
+        return repr(self)
 
     def __getattr__(self, name: str) -> Any:
         if name in METHODS:
@@ -225,10 +238,16 @@ class TracedArray(NDArrayOperatorsMixin):
         self._refuse(
             "A traced value cannot become a plain array or number, be written into one, or index one.",
             "Make the array with np.zeros_like(x) or np.zeros(shape, like=x), and look up in "
-            "np.asarray(table, like=x). Leave out np.asarray, float and math.* on what is traced.",
+            "np.asarray(table, like=x). Join with np.stack. Leave out np.asarray, float and math.* on what is traced.",
         )
 
-    __float__ = __int__ = __index__ = __complex__ = item = tolist = __array__
+    def __index__(self) -> NoReturn:
+        self._refuse(
+            "A traced value cannot set a shape, a slice, a shift or a range, or index a list or a plain array.",
+            "Compare it with np.arange to get a mask or indices, and look up in np.asarray(table, like=x).",
+        )
+
+    __float__ = __int__ = __complex__ = item = tolist = __array__
 
     def __repr__(self) -> str:
         return f"<traced {self.dtype}{list(self.shape)}>"
@@ -238,7 +257,7 @@ def _in_place(name: str) -> Callable[[TracedArray, Any], Any]:
     """Where NumPy would have given an immutable scalar, `total += x` makes a new one."""
 
     def method(self: TracedArray, other: Any) -> Any:
-        is_scalar = not self.storage.shape and not self.storage.is_argument
+        is_scalar = not self.storage.shape and not self.storage.is_array
         return getattr(NDArrayOperatorsMixin, f"__{'' if is_scalar else 'i'}{name}__")(self, other)
 
     return method

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from vyrelab.errors import InputTypeError
+
 Category = Literal["correctness", "device limit", "policy"]
 
 
@@ -123,6 +125,10 @@ class Rejection:
     fix: str = ""
 
     def __post_init__(self) -> None:
+        if not all(isinstance(part, str) for part in (self.code, self.reason, self.fix)):
+            raise InputTypeError(
+                f"{self} holds something other than text.", 'Write vl.Rejection("MY001_NAME", "Why.").'
+            )
         if known := CODES.get(self.code):
             object.__setattr__(self, "reason", self.reason or known.meaning)
             object.__setattr__(self, "fix", self.fix or known.fix)

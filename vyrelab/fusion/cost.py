@@ -32,7 +32,8 @@ class Roofline:
     dispatch_ms: float = 0.005
 
     def __post_init__(self) -> None:
-        if not (self.gb_per_s > 0 and self.giga_ops_per_s > 0 and self.dispatch_ms >= 0):
+        numeric = all(isinstance(rate, Real) for rate in vars(self).values())
+        if not (numeric and self.gb_per_s > 0 and self.giga_ops_per_s > 0 and self.dispatch_ms >= 0):
             raise InputError(f"{self} has a rate that is not positive.", "Use positive rates, or Roofline.calibrate().")
 
     def __call__(self, group: Group) -> float:

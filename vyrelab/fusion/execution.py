@@ -16,7 +16,7 @@ from vyrelab.ir.graph import ProgramGraph, Value
 from vyrelab.ir.limits import Limits
 from vyrelab.ir.types import ELEMENT_BYTES, FLOAT64_WARNING, NUMPY_TYPES, as_array, narrowed
 from vyrelab.runtime.array_reference import evaluate
-from vyrelab.runtime.arrays import DeviceArray, Faults, inherited_faults, past_binding_limit, placed
+from vyrelab.runtime.arrays import DeviceArray, Doubt, inherited_faults, past_binding_limit, placed
 from vyrelab.runtime.buffers import Buffer
 from vyrelab.runtime.commands import Clear, Command, Copy
 from vyrelab.runtime.devices import REFERENCE, Device
@@ -114,12 +114,15 @@ class Execution:
                 if len(pending) >= COMMANDS_PER_SUBMIT:
                     device._gpu.submit(pending)
                     pending = []
-            (device._gpu.submit_soon if device in self._has_run else device._gpu.submit)(pending)
-            self._has_run.add(device)
+            if device not in self._has_run:
+                device._gpu.submit(pending)
+                self._has_run.add(device)
+            elif batch := device._gpu.submit_soon(pending):
+                faults.append(batch)
         unread = tuple(faults)
         return {name: DeviceArray(device, memory[name], *form, unread) for name, form in self._kept.items()}
 
-    def commands(self, device: Device, memory: dict[str, Buffer], faults: list[Faults]) -> Iterator[list[Command]]:
+    def commands(self, device: Device, memory: dict[str, Buffer], faults: list[Doubt]) -> Iterator[list[Command]]:
         """Each group's commands. `memory` gains what they write, and `faults` what they may report."""
         gpu = device._gpu
         spare: dict[int, list[Buffer]] = {}

@@ -51,12 +51,14 @@ class Group:
         self._duplicated: frozenset[int] = frozenset()  # computed both here and in another group
         self._analysed: Footprint | Obstacle | None = None
 
-    def _joined_by(self, later: Group, feeds_it: bool) -> Group:
-        joined = Group(self._graph, later._members | self._members, self._threads)
-        op = self.nodes[0].op if feeds_it and len(self) == 1 else None
-        if op and (footprint := later._footprint) and (op.kind == "map" or footprint.anchor):
-            # The common case, and it takes constant time.
-            joined._analysed = footprint.preceded_by(self.nodes[0], result_of(self.nodes[0]) in joined._stored)
+    def _joined_by(self, other: Group) -> Group:
+        """If the smaller needs nothing from the larger, only its nodes are analysed, which keeps planning linear."""
+        joined = Group(self._graph, self._members | other._members, self._threads)
+        small, large = (self, other) if len(self) <= len(other) else (other, self)
+        footprint, producers = large._footprint, self._graph._producers
+        if footprint and small._footprint and (footprint.anchor or not small._footprint.anchor):
+            needs_large = any(producers.get(value) in large._members for value in small._footprint.reads)
+            joined._analysed = None if needs_large else footprint.preceded_by_all(small.nodes, joined._stored)
         return joined
 
     def _storing(self, stored: Iterable[str], duplicated: frozenset[int]) -> Group:

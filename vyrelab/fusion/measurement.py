@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Hashable
+from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from vyrelab.errors import InputError
 from vyrelab.fusion.execution import Arguments, Execution
 from vyrelab.ir.graph import Edge
-from vyrelab.runtime.arrays import Faults
+from vyrelab.runtime.arrays import Doubt
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.profile import KernelTime, Profile
 from vyrelab.runtime.timing import median_and_spread, time_spans, warm_up
@@ -32,7 +33,7 @@ class Timer:
         self.inputs = execution.inputs_on(device, arguments)
         self.spans = []
         if device.kind != "reference":
-            faults: list[Faults] = []
+            faults: list[Doubt] = []
             self.spans = list(execution.commands(device, self._memory(), faults))
             self.run()
             for fault in faults:
@@ -64,10 +65,15 @@ class Timer:
         return time_spans(self.device, [[command for span in self.spans for command in span]])
 
 
+def at_least_one(count: int, option: str) -> int:
+    if not isinstance(count, Integral) or count < 1:
+        raise InputError(f"{option} cannot be {count!r}.", "Give a whole number, at least 1.")
+    return int(count)
+
+
 def sampled(measure: Callable[[], list[float]], samples: int | None = None) -> list[tuple[float, ...]]:
     """The samples of each of the times that `measure` gives."""
-    if samples is not None and (not isinstance(samples, int) or samples < 1):
-        raise InputError(f"Cannot take {samples!r} samples.", "Ask for a whole number, at least 1.")
+    samples = None if samples is None else at_least_one(samples, "samples")
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + SAMPLING_SECONDS
     while len(rounds) < (samples or (MOST_SAMPLES if time.perf_counter() < deadline else FEWEST_SAMPLES)):

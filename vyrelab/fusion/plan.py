@@ -26,7 +26,7 @@ from vyrelab.fusion.rules import RULE_SETS, Rule
 from vyrelab.fusion.snapshot import Snapshot, take_snapshot
 from vyrelab.fusion.verification import Verification, verify
 from vyrelab.fusion.witness import Witness, find_witness
-from vyrelab.ir.graph import Edge, ProgramGraph
+from vyrelab.ir.graph import Edge, ProgramGraph, Ref
 from vyrelab.ir.limits import Limits
 from vyrelab.ir.program import Source
 from vyrelab.render import shown_as
@@ -96,7 +96,7 @@ def plan_fusion(
     limits = limits.limits if isinstance(limits, Device) else limits
     if not isinstance(limits, Limits | None):
         raise InputTypeError(f"Expected limits, got {type(limits).__name__}.", "Pass vl.Limits(...) or a vl.device().")
-    if cost is not None and not callable(cost):
+    if cost is not None and (not callable(cost) or isinstance(cost, type)):
         raise InputTypeError(
             f"Expected a cost model, got {cost!r}.", "Pass vl.Roofline(...), or a function of a group."
         )
@@ -255,7 +255,10 @@ class Plan:
         """The outputs by name. If any input is a device array, so are they, and the call does not wait."""
         arguments = bind_arguments(self.graph, arrays)
         if not any(value.lifetime == "retained" for value in self.graph.values):
-            return self._run(arguments, device)[0]
+            return self._as_returned(self._run(arguments, device)[0])
+        for name, array in arguments.items():  # the reference would otherwise keep the caller's own array as state
+            if self.graph._values[name].lifetime == "retained" and isinstance(array, np.ndarray):
+                arguments[name] = array.copy()
         with self._state_lock:
             results, retained = self._run(arguments, device)
             origins: dict[str, str] = {}  # of a chain of successors, the last replaces the first
@@ -265,6 +268,20 @@ class Plan:
                     retained[origins[name]] = retained[name]
             self._state = retained
         return results
+
+    def _as_returned(self, results: Results) -> Results:
+        """A function that returned a dict keeps its keys, even one that an input has taken as its name."""
+        returned = self.graph.result
+        if isinstance(returned, dict) and all(isinstance(item, Ref) for item in returned.values()):
+            arrays = {key: results[item.name] for key, item in returned.items()}
+            for item in set(returned.values()):
+                del results[item.name]
+            results.update(arrays)
+        return results
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is planned again, and starts with no retained state and nothing on a device."""
+        return Plan, (self.graph, self._options)
 
     def verify(self, *arrays: Any, device: DeviceLike = None, rtol: float = 1e-4, atol: float = 1e-5) -> Verification:
         """Compare the plan's results with the unfused reference's, and look for races. It is true if all is well."""
@@ -277,11 +294,11 @@ class Plan:
 
     def price(self, *arrays: Any, device: DeviceLike = None, most: int = 32) -> pd.DataFrame:
         """Measure the plan with each decision flipped, best first. Of more than `most` flips, the likeliest are run."""
-        return measurement.price(self, *self._prepared(arrays, device), most)
+        return measurement.price(self, *self._prepared(arrays, device), measurement.at_least_one(most, "most"))
 
     def tune(self, *arrays: Any, device: DeviceLike = None, rounds: int = 4) -> Plan:
         """The fastest plan found by flipping one decision a round. Its `forbid` and `force` say what changed."""
-        return measurement.tune(self, *self._prepared(arrays, device), rounds)
+        return measurement.tune(self, *self._prepared(arrays, device), measurement.at_least_one(rounds, "rounds"))
 
     def witness(self, producer: Member, consumer: Member, /, *arrays: Any) -> Witness:
         """Run the pair in one dispatch, on the interpreter and in adverse orders, and find the first wrong element."""
@@ -409,18 +426,20 @@ def _resolved_rules(rules: Rules) -> tuple[Rule, ...]:
 
 def _pairs(graph: ProgramGraph, pairs: Pairs, option: str) -> tuple[Pair, ...]:
     found = []
-    for pair in pairs:
+    for pair in () if pairs is None else pairs if isinstance(pairs, Iterable) else [pairs]:
         if isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2:
             raise InputTypeError(
                 f"{option}= holds {pair!r}, which is no pair.", f'Write {option}=[("exp_0", "add_1")].'
             )
         found.append((node_position(graph, pair[0]), node_position(graph, pair[1])))
+        if found[-1][0] == found[-1][1]:
+            raise InputError(f"{option}= pairs {pair[0]!r} with itself.", "Name two different nodes.")
     return tuple(found)
 
 
 def _parts(graph: ProgramGraph, partition: Iterable[Iterable[Member]]) -> tuple[tuple[int, ...], ...]:
     parts, seen = [], set[int]()
-    for part in partition:
+    for part in partition if isinstance(partition, Iterable) else [partition]:
         if isinstance(part, str) or not isinstance(part, Iterable):
             raise InputTypeError(
                 f"partition= holds {part!r}, which is no list.", 'Write partition=[["exp_0", "add_1"]].'

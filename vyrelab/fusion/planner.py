@@ -81,11 +81,25 @@ class _Planner:
             self.accept_in_order()
         else:
             self.force(forced * forced_first)
+            if self.has_stencils():  # or the sweep would cut one of them in the middle
+                self.settle([edge for edge in backwards if self.is_read_once(edge)])
             self.settle(backwards)
             while options.rules != RULE_SETS["none"] and self.join_siblings():
                 self.settle(backwards)
         if self.force(forced) and options.partition is None:
             self.settle(backwards)
+
+    def is_read_once(self, edge: Edge) -> bool:
+        """Fusing such an edge computes nothing twice."""
+        name, consumer = self.graph.values[edge.value].name, self.graph.nodes[edge.consumer]
+        places = sum(consumer.inputs.get(o.buffer or "") == name for o in consumer.op.operands) if consumer.op else 1
+        return places == 1 and len(self.graph._consumers[name]) == 1
+
+    def has_stencils(self) -> bool:
+        """Whether any computed value is read through an offset view."""
+        ops = ((node, node.op) for node in self.graph.nodes if node.op)
+        offset = (node.inputs[o.buffer] for node, op in ops for o in op.operands if o.buffer and o.index.constant)
+        return any(name in self.graph._producers for name in offset)
 
     def force(self, edges: Sequence[Edge]) -> bool:
         """Returns whether anything merged."""
@@ -134,7 +148,7 @@ class _Planner:
         graph, value = self.graph, self.graph.values[edge.value]
         siblings = graph._producers.get(value.name) != edge.producer
         if self.proposal is None or self.proposal[:2] != (first, second):
-            self.proposal = first, second, first._joined_by(second, feeds_it=not siblings)
+            self.proposal = first, second, first._joined_by(second)
         producer, consumer = graph.nodes[edge.producer], graph.nodes[edge.consumer]
         return Candidate(graph, producer, consumer, value, siblings, *self.proposal, self.options.limits, self.cost)
 
@@ -149,7 +163,7 @@ class _Planner:
                 )
             if rejection is None or (forced and rejection.category == "policy"):
                 continue
-            moot = rejection.code in (codes.FUSION_OFF, *codes.VYRE) or candidate.merged._obstacle
+            moot = rejection.code in (codes.FUSION_OFF, codes.LONG_KERNEL, *codes.VYRE) or candidate.merged._obstacle
             if rejection.category != "policy" or moot:
                 return rejection
             return unbuildable(candidate.merged, candidate.limits) or rejection

@@ -102,6 +102,16 @@ def one_domain(candidate: Candidate) -> Rejection | None:
     )
 
 
+def short_parts(candidate: Candidate) -> Rejection | None:
+    """What `short_kernel` would say, where that is plain without analysing the merge."""
+    first, second = candidate.first._footprint, candidate.second._footprint
+    if first and second and (length := first.instances + second.instances) > LONG_KERNEL:
+        return Rejection(
+            codes.LONG_KERNEL, f"The kernel would hold {length} operations, and the rule stops at {LONG_KERNEL}."
+        )
+    return None
+
+
 def short_kernel(candidate: Candidate) -> Rejection | None:
     footprint = candidate.merged._footprint
     length, most = (
@@ -127,7 +137,7 @@ def profitable(candidate: Candidate) -> Rejection | None:
 
 
 RULE_SETS: dict[str, tuple[Rule, ...]] = {
-    "extended": (fits_one_dispatch, one_domain, short_kernel, profitable),
+    "extended": (short_parts, fits_one_dispatch, one_domain, short_kernel, profitable),
     "vyre": (vyre_pair,),
     "none": (fusion_off,),
 }

@@ -89,7 +89,7 @@ def find_witness(plan: Plan, edge: Edge, arguments: Arguments) -> Witness:
     start = {name: right[name] for name in pair.inputs}
     waiting = set(graph.nodes[edge.producer].outputs.values())
     for node in graph.nodes[edge.producer + 1 : edge.consumer]:  # what lies between the two has not run yet
-        if waiting.intersection(node.inputs.values()):
+        if code == codes.DEPENDENCY_CYCLE and waiting.intersection(node.inputs.values()):
             waiting.update(node.outputs.values())
     start |= {name: np.zeros_like(right[name]) for name in waiting.intersection(start)}
 

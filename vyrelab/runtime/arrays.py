@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
+from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from vyrelab.errors import DeviceError, InputError, LimitError, UnsupportedError, VyrelabError
 from vyrelab.ir.types import ELEMENT_BYTES, narrowed
 from vyrelab.render import shown_as
+from vyrelab.runtime.backlog import Batch
 from vyrelab.runtime.buffers import Buffer
 from vyrelab.runtime.devices import Device, DeviceLike, device_for
 
@@ -40,11 +42,14 @@ class Faults:
             raise type(error)(error.cause, error.fix)
 
 
+Doubt = Faults | Batch  # what must be checked before a result is trusted
+
+
 class LoopBudgetError(LimitError):
     """The driver cut a kernel's loops short."""
 
 
-def inherited_faults(arrays: Iterable[DeviceArray]) -> tuple[Faults, ...]:
+def inherited_faults(arrays: Iterable[DeviceArray]) -> tuple[Doubt, ...]:
     """A result computed from a faulty one is faulty too."""
     faults = tuple({fault: None for array in arrays for fault in array._faults if not fault.known_clean})
     if len(faults) <= MAX_UNREAD_FAULTS:
@@ -54,14 +59,13 @@ def inherited_faults(arrays: Iterable[DeviceArray]) -> tuple[Faults, ...]:
     return ()
 
 
-class DeviceArray:
+class DeviceArray(NDArrayOperatorsMixin):
     """An array that stays on its device until `numpy.asarray` asks for it. See `to_device`."""
 
     __slots__ = ("__weakref__", "_data", "_faults", "device", "dtype", "shape")
-    __array_ufunc__ = None  # arithmetic would download it unseen
 
     def __init__(
-        self, device: Device, data: Any, dtype: np.dtype[Any], shape: tuple[int, ...], faults: tuple[Faults, ...] = ()
+        self, device: Device, data: Any, dtype: np.dtype[Any], shape: tuple[int, ...], faults: tuple[Doubt, ...] = ()
     ) -> None:
         self.device, self.dtype, self.shape = device, dtype, shape
         self._data, self._faults = data, faults  # a Buffer, or on the reference a flat array; never changed in place
@@ -96,13 +100,40 @@ class DeviceArray:
         data = self._live_data
         if copy is False:
             raise InputError("A device array cannot be viewed without a copy.", "Leave out copy=False.")
-        for fault in self._faults:
-            fault.check()
         if self.device.kind == "reference":
             flat = data.copy()
         else:
             flat = self.device._gpu.read(data, np.uint32 if self.dtype == bool else self.dtype, self.size)
+        for fault in self._faults:
+            fault.check()
         return flat.astype(self.dtype, copy=False).reshape(self.shape).astype(dtype or self.dtype, copy=False)
+
+    def item(self) -> Any:
+        """Download an array of one element, as a Python number."""
+        if self.size != 1:
+            raise InputError(f"An array of shape {self.shape} is not one number.", "Use numpy.asarray(array).")
+        return np.asarray(self).item()
+
+    def __bool__(self) -> bool:
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __len__(self) -> int:
+        return len(np.broadcast_to(0, self.shape))
+
+    def __array_ufunc__(self, *_args: Any, **_kwargs: Any) -> NoReturn:
+        raise UnsupportedError(
+            "A device array has no arithmetic, comparisons or indexing of its own.",
+            "Pass it as an argument to a function under vl.jit, or download it with numpy.asarray or .item().",
+        )
+
+    __getitem__ = __array_ufunc__
+    __hash__ = object.__hash__
 
     def __reduce__(self) -> Any:
         raise UnsupportedError("A device array cannot be copied or pickled.", "Download it with numpy.asarray first.")

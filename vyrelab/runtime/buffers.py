@@ -47,6 +47,8 @@ class Pool:
         # The garbage collector may return a buffer in the middle of `take`, so returns wait in a queue of their own.
         self._returned: deque[Allocation] = deque()
         self._idle: dict[int, list[Allocation]] = {}
+        # Held here too while in use: in a cycle of garbage, wgpu would free a handle just as its Buffer returned it.
+        self._handles: dict[int, Any] = {}
         self.allocated_bytes = 0
 
     def take(self, nbytes: int) -> Buffer:
@@ -56,6 +58,7 @@ class Pool:
             return Buffer(idle.pop(), self._returned)
         self.trim(self._capacity)
         allocation = Allocation(next(_serials), nbytes, self._create(nbytes))
+        self._handles[allocation.key] = allocation.handle
         self.allocated_bytes += nbytes
         return Buffer(allocation, self._returned)
 
@@ -68,6 +71,7 @@ class Pool:
             if excess > 0 or not self._idle[size] or len(self._idle) > 256:
                 for allocation in self._idle.pop(size):
                     dropped.add(allocation.key)
+                    del self._handles[allocation.key]
                     excess -= size
                     self.allocated_bytes -= size
         if dropped:

@@ -68,7 +68,7 @@ REFERENCE = Device(
     "reference",
     "NumPy",
     "",
-    Limits(1024, 1 << 40, 1 << 20, 1024, (1024, 1024, 1024), 65535),
+    Limits(1024, 1 << 40, 1 << 20, 1024, (1024, 1024, 1024)),
     frozenset({"subgroup"}),
 )
 
@@ -193,7 +193,6 @@ def _limits(adapter: Any) -> Limits:
         given["max-compute-workgroup-storage-size"],
         given["max-compute-invocations-per-workgroup"],
         (x, y, z),
-        min(given["max-compute-workgroups-per-dimension"], 65535),
     )
 
 

@@ -17,7 +17,7 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from vyrelab.errors import DeviceError, DeviceMemoryError, LimitError
 from vyrelab.ir.limits import Limits
-from vyrelab.runtime.backlog import Backlog
+from vyrelab.runtime.backlog import Backlog, Batch
 from vyrelab.runtime.buffers import Buffer, Pool
 from vyrelab.runtime.caches import PIPELINES, Cache, empty_caches
 from vyrelab.runtime.commands import Clear, Command, Copy, Dispatch, Pipeline
@@ -122,10 +122,10 @@ class Gpu:
             self._backlog.flush()
             self._submit_now(commands)
 
-    def submit_soon(self, commands: Sequence[Command]) -> None:
+    def submit_soon(self, commands: Sequence[Command]) -> Batch | None:
         """Like `submit`, for commands of a kind that has run before: they may wait briefly for others."""
         with self.lock:
-            self._backlog.add(commands)
+            return self._backlog.add(commands)
 
     def _submit_now(self, commands: Sequence[Command]) -> None:
         with _translated("run"):

@@ -17,7 +17,9 @@ def _filled(name: str, like: TracedArray, shape: Any, value: Any, dtype: str) ->
     formula = Formula(like.recorder, np.broadcast_shapes(shape))
     if np.broadcast_shapes(formula.shape, shape_of(value)) != formula.shape:
         raise ValueError(f"a fill of shape {shape_of(value)} does not fit the shape {formula.shape}")
-    return formula.map(name, formula.read(value, dtype), dtype)
+    array = formula.map(name, formula.read(value, dtype), dtype)
+    array.storage.is_array = True
+    return array
 
 
 @implements(np.full_like)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from vyrelab.errors import InputError
+from vyrelab.errors import InputError, warn
 from vyrelab.frontend.formula import (
     Formula,
     cast,
@@ -28,6 +28,7 @@ from vyrelab.frontend.recorder import refusal
 from vyrelab.frontend.traced_array import CALLS, TracedArray, implements, unsupported
 from vyrelab.ir import program as ir
 from vyrelab.ir.operators import PREDICATES
+from vyrelab.ir.types import NUMPY_TYPES
 
 Rule = Callable[..., ir.Expr]  # (the operands' type, the operands...) -> the result
 
@@ -91,18 +92,29 @@ def _heaviside(t: str, x: ir.Expr, at_zero: ir.Expr) -> ir.Expr:
 _SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh sign hypot copysign"
 _SAME_NAME += " asin acos atan atan2 asinh acosh atanh"
 _RENAMED: dict[Any, str] = {
-    np.add: "add", np.subtract: "sub", np.multiply: "mul", np.divide: "div", np.floor_divide: "floor_div",
-    np.remainder: "mod", np.fmod: "rem", np.negative: "neg", np.absolute: "abs", np.fabs: "abs", np.rint: "round",
-    np.minimum: "min", np.maximum: "max", np.signbit: "sign_bit",
-
-        np.less: "lt",
-        np.less_equal: "le",
-        np.greater: "gt",
-        np.greater_equal: "ge",
-        np.equal: "eq",
-        np.not_equal: "ne"
-    ,
-    np.bitwise_and: "and", np.bitwise_or: "or", np.bitwise_xor: "xor",
+    np.add: "add",
+    np.subtract: "sub",
+    np.multiply: "mul",
+    np.divide: "div",
+    np.floor_divide: "floor_div",
+    np.remainder: "mod",
+    np.fmod: "rem",
+    np.negative: "neg",
+    np.absolute: "abs",
+    np.fabs: "abs",
+    np.rint: "round",
+    np.minimum: "min",
+    np.maximum: "max",
+    np.signbit: "sign_bit",
+    np.less: "lt",
+    np.less_equal: "le",
+    np.greater: "gt",
+    np.greater_equal: "ge",
+    np.equal: "eq",
+    np.not_equal: "ne",
+    np.bitwise_and: "and",
+    np.bitwise_or: "or",
+    np.bitwise_xor: "xor",
 }
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
 UFUNCS: dict[Any, Rule] = {
@@ -141,7 +153,7 @@ def _resolved(ufunc: np.ufunc, types: tuple[Any, ...]) -> tuple[str, str]:
 @implements("__call__")
 def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dtype: Any = None) -> TracedArray:
     if ufunc not in UFUNCS:
-        raise unsupported(f"np.{ufunc.__name__}")
+        raise unsupported("np." * hasattr(np, ufunc.__name__) + ufunc.__name__)
     if where is not True and out is None:
         raise unsupported(f"np.{ufunc.__name__} with where= but no out=", "Use np.where(condition, a, b).")
     recorder = recorder_of(inputs, out, where)
@@ -149,7 +161,9 @@ def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dty
     types: list[Any] = [
         type(each) if type(each) in (int, float) else np.result_type(getattr(each, "dtype", each)) for each in inputs
     ]
-    operand_type, result_type = _resolved(ufunc, tuple(types if dtype is None else [np.dtype(dtype)] * len(types)))
+    operand_type, result_type = _resolved(
+        ufunc, tuple(types if dtype is None else [NUMPY_TYPES[requested_type(dtype)]] * len(types))
+    )
     formula = Formula(recorder, np.broadcast_shapes(*map(shape_of, inputs)))
     body = _beyond_32_bits(ufunc, inputs, formula, operand_type) if operand_type in ("i32", "u32") else None
     body = body or UFUNCS[ufunc](operand_type, *(formula.read(each, operand_type) for each in inputs))
@@ -210,6 +224,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 @implements(np.astype)
 def astype(x: TracedArray, dtype: Any, *, copy: bool = True) -> TracedArray:
     target = requested_type(dtype)
+    if np.dtype(dtype).itemsize == 8 and x.type != "bool" and (target == "f32") == (x.type == "f32"):
+        warn(f"Kernels have no {np.dtype(dtype)}: this cast gives {NUMPY_TYPES[target]}, which holds no more.")
     if target == x.type:
         return copied(x) if copy else x
     return computed_copy(x, "astype", target)

@@ -49,18 +49,30 @@ class Selection(NDArrayOperatorsMixin):
         if method != "__call__" or kwargs or ufunc.signature or (out and out[0] is not self):
             self._refuse()
         operands = [self.unselected(each) for each in inputs]
-        return Selection(ufunc(*operands, out=copied(self.full) if out else None), self.selected_by)
+        if out:
+            ufunc(*operands, out=self.full)
+        return self if out else Selection(ufunc(*operands), self.selected_by)
 
-    def sum(self) -> TracedArray:
-        return self.full.sum(where=self.mask)
+    def sum(self, axis: int | None = None) -> TracedArray:
+        return self.full.sum(self._axes(axis), where=self.mask)
 
-    def mean(self) -> TracedArray:
-        return self.sum() / np.broadcast_to(self.mask, self.full.shape).sum()
+    def mean(self, axis: int | None = None) -> TracedArray:
+        mask: Any = np.broadcast_to(self.mask, self.full.shape)
+        return self.sum(axis) / mask.sum(self._axes(axis))
+
+    def _axes(self, axis: int | None) -> tuple[int, ...] | None:
+        return None if axis is None else tuple(range(self.selected_by.ndim)) if axis == 0 else self._refuse()
+
+    def __array_function__(self, function: Any, _types: Any, args: Any, kwargs: Any) -> TracedArray:
+        if function not in (np.sum, np.mean) or set(kwargs) - {"axis"}:
+            self._refuse()
+        return getattr(self, function.__name__)(*args[1:], **kwargs)
 
     def _refuse(self, *_args: Any, **_kwargs: Any) -> NoReturn:
         raise refusal(
             UnsupportedError,
-            "The length of x[mask] depends on data, so it can only be summed, averaged or assigned to y[mask].",
+            "The length of x[mask] depends on data, so it can only be assigned to y[mask], "
+            "or summed or averaged, whole or along axis 0.",
             "Keep the full shape, with np.where(mask, x, other).",
         )
 
@@ -69,7 +81,7 @@ class Selection(NDArrayOperatorsMixin):
             raise AttributeError(name)
         self._refuse()
 
-    __array__ = __array_function__ = __len__ = __getitem__ = __bool__ = _refuse
+    __array__ = __len__ = __getitem__ = __bool__ = _refuse
 
 
 def _parts(array: TracedArray, key: Any) -> list[Any]:
@@ -191,7 +203,12 @@ def _setitem(array: TracedArray, key: Any, value: Any) -> None:
     parts = _parts(array, key)
     if len(parts) == 1 and _is_mask(parts[0]):
         selection = _selection(array, parts[0])
-        value = selection.unselected(value)
+        is_plain, rest = isinstance(parts[0], np.ndarray), array.shape[parts[0].ndim :]
+        if is_plain and not isinstance(value, Selection) and len(shape_of(value)) > len(rest):
+            picked: Any = np.broadcast_to(lifted(value, array.recorder), (parts[0].sum(), *rest))
+            value = picked[np.maximum(parts[0].cumsum() - 1, 0).reshape(parts[0].shape)] if parts[0].any() else 0
+        else:
+            value = selection.unselected(value)
         formula = Formula.over(array, value)
         choice = formula.read(selection.mask, "bool"), formula.read(value, array.type), formula.read(array, array.type)
         _write(array, formula.map("assign", ir.Select(*choice), array.type))

@@ -86,8 +86,8 @@ def _register(reducer: str, *calls: Any) -> None:
     def reduction(
         a: TracedArray,
         axis: Axes = None,
-        *,
         dtype: Any = None,
+        *,
         keepdims: bool = False,
         initial: Any = None,
         where: Any = True,
