@@ -40,6 +40,13 @@ def recompute(
             continue
         best, saving = None, 0.0
         for cone in dict.fromkeys([frozenset({producer}), _cone(graph, producer, groups[home])]):
+            feeds = {name for position in cone for name in graph.nodes[position].inputs.values()}
+            inner = groups[home]._members - cone
+            newly_stored = (
+                name for name in feeds if graph._producers.get(name) in inner and name not in groups[home].outputs
+            )
+            if sum(graph._values[name].nbytes for name in newly_stored) >= value.nbytes:
+                continue
             changed = {k: groups[k]._recomputing(cone) for k in readers}
             needed = {
                 name

@@ -231,4 +231,10 @@ def _substitute(index: Index, bindings: tuple[tuple[str, Index], ...]) -> Index:
             part = _substitute(term.inner, bindings) // term.divisor
             part = part % term.extent if term.wraps else part
         parts.append(part * k)
-    return total(parts, index.constant)
+    return _shared(total(parts, index.constant))
+
+
+@lru_cache(maxsize=1 << 14)
+def _shared(index: Index) -> Index:
+    """One object for equal indices, as sets compare identical objects much faster."""
+    return index
