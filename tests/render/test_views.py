@@ -22,7 +22,7 @@ from vyrelab.runtime.devices import REFERENCE
 from vyrelab.runtime.gpu import Gpu
 
 # A subset of what JupyterLab's sanitiser keeps in an untrusted notebook.
-TAGS = {"div", "span", "b", "table", "thead", "tbody", "tr", "th", "td", "img", "details", "summary"}
+TAGS = {"div", "pre", "span", "b", "table", "thead", "tbody", "tr", "th", "td", "img", "details", "summary"}
 ATTRIBUTES = {"style", "class", "alt", "src"}
 HOSTILE = [
     "<script>x()</script>",

@@ -182,7 +182,8 @@ def test_devices_are_chosen_by_kind_name_position_or_variable(adapter, monkeypat
         vl.device("abacus")
 
 
-def test_listing_adapters_after_pygraphviz_is_loaded(adapter):
+def test_listing_adapters_after_pygraphviz_is_loaded(adapter, require):
+    require(not subprocess.run([sys.executable, "-c", "import pygraphviz"]).returncode, "pygraphviz needs GLib and X11")
     script = "import pygraphviz, vyrelab as vl; print(len(vl.devices()) > 1)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "True\n")

@@ -7,21 +7,18 @@ pygraphviz's Linux wheel crashes Mesa when adapters are next listed. Nor could a
 import subprocess
 import sys
 from functools import lru_cache
+from pathlib import Path
 
 from vyrelab.errors import LimitError
 
 MOST_SECONDS = 20
-_SCRIPT = """
-import sys, pygraphviz
-graph = pygraphviz.AGraph(string=sys.stdin.buffer.read().decode())
-sys.stdout.buffer.write(graph.draw(format=sys.argv[1], prog="dot"))
-"""
+_SCRIPT = Path(__file__).with_name("layout_process.py")
 
 
 @lru_cache(maxsize=64)
-def laid_out(source: str, form: str) -> bytes:
-    """DOT in; one of Graphviz's output formats out."""
-    command = [sys.executable, "-P", "-c", _SCRIPT, form]
+def laid_out(source: str) -> bytes:
+    """DOT in; Graphviz's JSON out."""
+    command = [sys.executable, "-P", str(_SCRIPT)]
     try:
         return subprocess.run(
             command, input=source.encode(), capture_output=True, timeout=MOST_SECONDS, check=True

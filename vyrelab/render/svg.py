@@ -22,7 +22,7 @@ _MARGIN = 4
 
 
 def to_svg(diagram: Diagram) -> str:
-    layout = json.loads(laid_out(dot.to_dot(diagram, blank=True), "json0"))
+    layout = json.loads(laid_out(dot.to_dot(diagram, blank=True)))
     placed = {each["name"]: each for each in layout.get("objects", ())}
     clusters = [(each, placed[f"cluster_{k}"]) for k, each in enumerate(diagram.clusters)]
     arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ())]
