@@ -76,7 +76,8 @@ def random_program(seed):
         large = any(x.dtype.kind in "iu" and x.size and np.abs(x.astype(float)).max() > 1000 for x in (a, b))
         mixed = {a.dtype.kind, b.dtype.kind} >= {"i", "u"} or ("u" in (a.dtype.kind, b.dtype.kind) and "sum" in text)
         undefined_cast = "assigned" in text and b.dtype.kind == "f" and a.dtype.kind in "iu"
-        if mixed or undefined_cast or (large and (last or a.dtype != b.dtype or "sum" in text)):
+        empty_mask = "masked" in text and not b.size  # NumPy lets one of any shape pass
+        if mixed or undefined_cast or empty_mask or (large and (last or a.dtype != b.dtype or "sum" in text)):
             continue
         may_explode = a.size * b.size > 50 * MOST_ELEMENTS and ("@" in text or "outer" in text or a.shape != b.shape)
         if may_explode and (a.ndim != 2 or "@" not in text or max(*a.shape, *b.shape) > 400):

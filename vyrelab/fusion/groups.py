@@ -67,7 +67,11 @@ class Group:
         return group
 
     def _recomputing(self, nodes: frozenset[int]) -> Group:
-        return self._storing(self.outputs, nodes)
+        group = self._storing(self.outputs, nodes)
+        if self._footprint and not self._duplicated:
+            earlier = [self._graph.nodes[position] for position in sorted(nodes)]
+            group._analysed = self._footprint.preceded_by_all(earlier, group._stored)
+        return group
 
     @cached_property
     def recomputed(self) -> tuple[Node, ...]:
