@@ -8,7 +8,8 @@ from IPython.core.magic import needs_local_scope, no_var_expand
 from IPython.display import display
 
 from vyrelab.errors import InputError
-from vyrelab.jit import Jitted, jit
+from vyrelab.jit import jit
+from vyrelab.jitted import Jitted
 
 _STAND_IN = "_vyre_show"
 
