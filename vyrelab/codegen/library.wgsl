@@ -42,6 +42,8 @@ fn neg_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ 0x80000000u); 
 
 fn abs_i32(x: i32) -> i32 { return abs(x) ^ i32(hidden_zero()); }  // it is negative for the least integer
 
+fn abs_u32(x: u32) -> u32 { return x; }  // GLSL's abs would take it as signed
+
 fn neg_u32(x: u32) -> u32 { return 0u - x; }
 
 fn sign_u32(x: u32) -> u32 { return min(x, 1u); }
