@@ -218,7 +218,7 @@ def test_a_profile_names_operations_lines_and_its_clock(device):
     assert frame.source.str.fullmatch(r"workloads.py:\d+").all()
     assert frame.share.sum() == pytest.approx(1)
     assert (frame.bandwidth_share > 0).all()
-    assert (profile.clock == "GPU timestamps") == (device.kind == "gpu")
+    assert (profile.clock == "GPU timestamps") == (device.kind == "gpu" and device.backend != "Metal")
 
 
 def test_price_ranks_the_flips_and_tune_follows_the_measurements(device, monkeypatch):

@@ -20,8 +20,9 @@ _SPANS_PER_SUBMIT = 2048  # a query set holds 4,096 timestamps
 
 
 def clock_name(device: Device) -> str:
-    """Software adapters offer timestamps too, but theirs can miss most of a kernel's run."""
-    return "GPU timestamps" if device.kind == "gpu" and "timestamp-query" in device.features else "host clock"
+    """A software adapter's timestamps can miss most of a kernel's run, and wgpu's on Metal can come back as zeros."""
+    trusted = device.kind == "gpu" and device.backend != "Metal" and "timestamp-query" in device.features
+    return "GPU timestamps" if trusted else "host clock"
 
 
 def warm_up(device: Device, run: Callable[[], object]) -> None:
