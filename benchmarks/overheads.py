@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import vyrelab as vl
+from vyrelab.runtime.opening import backend_of
 
 BARE = """
 @group(0) @binding(0) var<storage, read_write> data: array<f32>;
@@ -42,8 +43,8 @@ def alone_ms(call: Callable[[], Any], wait: Callable[[], Any]) -> float:
 
 
 def call() -> None:
-    gpu = vl.device()._gpu
-    device = gpu.handle
+    gpu = backend_of(vl.device())
+    device = gpu.queue.handle
     pipeline = device.create_compute_pipeline(layout="auto", compute={"module": device.create_shader_module(code=BARE)})
     entry = {"binding": 0, "resource": {"buffer": device.create_buffer(size=4096, usage="STORAGE")}}
     bindings = device.create_bind_group(layout=pipeline.get_bind_group_layout(0), entries=[entry])

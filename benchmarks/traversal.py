@@ -24,13 +24,16 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csgraph, csr_array
 
-from vyrelab.runtime.devices import Device, clear_caches, device
-from vyrelab.runtime.timing import clock_name, warm_up
+from vyrelab.runtime.backend import Stopwatch
+from vyrelab.runtime.devices import Device, device
+from vyrelab.runtime.opening import backend_of, clear_caches
+from vyrelab.runtime.timing import clock_name
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.engine.search import tuned_search
 from vyrelab.traversal.generators import grid_graph, kronecker_graph, uniform_graph
-from vyrelab.traversal.profiling import device_ms
+from vyrelab.traversal.query import Query
 from vyrelab.traversal.readers import read_graph
 
 LARGE = 20_000_000
@@ -140,6 +143,12 @@ def with_cusparse(work: Work, sources: list[int]) -> Timings:
     return measure(sources, run, lambda _, levels: levels.get())
 
 
+def device_ms(query: Query, chosen: Device) -> float:
+    """One run's time on the device, from clearing the state to the last level, with no timestamps in between."""
+    tuned_search(query, backend_of(chosen), stopwatch := Stopwatch(by_name=False))
+    return stopwatch.total_ms
+
+
 def with_vyrelab(work: Work, chosen: Device) -> tuple[dict[str, float], list[int]]:
     search = partial(work.search, device=chosen)
     clear_caches()
@@ -148,7 +157,7 @@ def with_vyrelab(work: Work, chosen: Device) -> tuple[dict[str, float], list[int
     first_call, _ = timed(lambda: search(work.sources[0]))
 
     def each_source(measure_ms: Callable[[int], float]) -> np.ndarray:
-        warm_up(chosen, partial(search, work.sources[0]))
+        backend_of(chosen).warm_up(partial(search, work.sources[0]))
         return np.array([np.median([measure_ms(source) for _ in range(3)]) for source in work.sources])
 
     wall = each_source(lambda source: timed(partial(search, source))[0])
@@ -164,7 +173,7 @@ def with_vyrelab(work: Work, chosen: Device) -> tuple[dict[str, float], list[int
 def time_batch(work: Work, chosen: Device, count: int) -> str:
     queries = np.random.default_rng(2).choice(np.flatnonzero(np.diff(work.graph.offsets)), count)
     run = partial(bfs_batch, work.graph, queries, device=chosen, progress=False)
-    warm_up(chosen, run)
+    backend_of(chosen).warm_up(run)
     times, counts = zip(*(timed(lambda: run().reached_counts) for _ in range(5)), strict=True)
     singly, expected = timed(lambda: [work.search(query, device=chosen).reached_count for query in queries])
     _, components = csgraph.connected_components(work.matrix(np.int8), connection="strong")

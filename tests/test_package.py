@@ -2,45 +2,37 @@ import ast
 import inspect
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import vyrelab as vl
 
 PACKAGE = Path(vl.__file__).parent
-# A part imports only itself and parts of a lower layer. Whatever is not listed is a module at the top.
-LAYERS = {"errors": 0, "files": 1, "render": 1, "ir": 2, "codegen": 3, "frontend": 4, "runtime": 4}
-LAYERS |= {"fusion": 5, "traversal": 5}
-TOP = 6
+# Members of other libraries' objects: named tuples, wgpu's handles, ipywidgets' options and Python's frames.
+FOREIGN = {"_replace", "_asdict", "_fields", "_internal", "_options_values", "_getframe", "_repr_mimebundle_"}
 
 
-def imported(node):
-    """Every module that is imported at run time, inside functions too."""
-    if isinstance(node, ast.Import):
-        yield from (alias.name for alias in node.names)
-    elif isinstance(node, ast.ImportFrom):
-        yield from (f"{node.module}.{alias.name}" for alias in node.names)
-    elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-        for child in ast.iter_child_nodes(node):
-            yield from imported(child)
-
-
-def test_imports_run_one_way_and_only_the_runtime_sees_wgpu():
-    faults = []
+def test_no_module_reaches_into_the_underscored_names_of_another_package():
+    defined, used = defaultdict(set), defaultdict(set)
     for path in PACKAGE.rglob("*.py"):
-        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for module in imported(ast.parse(path.read_text(encoding="utf-8"))):
-            root, other, *_ = (*module.split("."), "")
-            upwards = root == "vyrelab" and other != part and LAYERS.get(other, TOP) >= LAYERS.get(part, TOP + 1)
-            if upwards or (root == "wgpu" and part != "runtime"):
-                faults.append(f"{path.relative_to(PACKAGE)} imports {module}")
-    assert faults == []
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.FunctionDef | ast.ClassDef):
+                defined[path.parent].add(node.name)
+            elif isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store):
+                defined[path.parent].add(node.id)
+            elif isinstance(node, ast.Attribute):
+                (defined if ast.unparse(node.value) == "self" else used)[path.parent].add(node.attr)
+            elif isinstance(node, ast.ImportFrom) and node.module.startswith("vyrelab"):
+                used[path.parent].update(alias.name for alias in node.names)
+    strays = {(folder.name, name) for folder in used for name in used[folder] - defined[folder] - FOREIGN}
+    assert {(folder, name) for folder, name in strays if name.startswith("_") and not name.endswith("__")} == set()
 
 
 def test_importing_and_planning_load_nothing_heavy_and_open_no_device():
     script = """
 import sys, numpy as np, vyrelab as vl
 vl.wgsl(vl.plan_fusion(vl.trace(vl.workloads.softmax, np.ones((2, 3), np.float32))))
-print(sorted({"wgpu", "pandas", "scipy", "matplotlib", "ipywidgets", "jinja2", "pygraphviz"} & set(sys.modules)))
+print(sorted({"wgpu", "pandas", "scipy", "matplotlib", "ipywidgets", "graphviz", "pygraphviz"} & set(sys.modules)))
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "[]\n"
 

@@ -9,16 +9,19 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from vyrelab import workloads as shipped
-from vyrelab.codegen.build import unused_name
 from vyrelab.errors import InputTypeError
-from vyrelab.frontend.trace import function_name, is_array, trace
+from vyrelab.frontend.numpy.trace import function_name, is_array
 from vyrelab.fusion.cost import CostModel
 from vyrelab.fusion.measurement import total_samples
-from vyrelab.fusion.plan import Rules, plan_fusion
+from vyrelab.fusion.plan import plan_fusion, runner_of
+from vyrelab.fusion.rules import Rules
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.trees import leaves
+from vyrelab.jit.tracing import trace
 from vyrelab.runtime import devices
+from vyrelab.runtime.devices import adapter_or_none
 from vyrelab.runtime.timing import clock_name, median_and_spread
+from vyrelab.wording import unused_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,16 +52,10 @@ def compare(
     0  softmax      vyre           4  25169920
     1  softmax  extended           1   8388608
     """
-    from vyrelab.render.comparison_table import ComparisonTable
+    from vyrelab.render.comparison_table import ComparisonTable  # which imports pandas
 
-    chosen = None if measure is False else devices.device(device)
-    if chosen and chosen.kind == "reference" and not measure:
-        chosen = None
-    rule_sets = (
-        dict(rules)
-        if isinstance(rules, Mapping)
-        else _named([rules] if isinstance(rules, str) or callable(rules) else rules, _rules_name)
-    )
+    chosen = None if measure is False else devices.device(device) if measure else adapter_or_none(device)
+    rule_sets = named_rules(rules)
     versions = ", ".join(f"{package} {version(package)}" for package in ("vyrelab", "wgpu", "numpy"))
     rows = []
     for name, graph, arrays in _cases(
@@ -71,13 +68,20 @@ def compare(
             row |= {"predicted_ms": plan.predicted_ms, "measured_ms": np.nan, "spread_ms": np.nan, "samples_ms": ()}
             row |= {"verified": None, "device": None, "clock": None, "versions": versions}
             if chosen:
-                where, arguments = plan._prepared(arrays, device)
-                times = total_samples(plan, where, arguments, samples)
+                backend, arguments = runner_of(plan).prepared(arrays, device)
+                where, times = backend.device, total_samples(runner_of(plan), backend, arguments, samples)
                 row["measured_ms"], row["spread_ms"] = median_and_spread(times)
                 row |= {"samples_ms": times, "verified": plan.verify(*arrays, device=where).ok}
                 row |= {"device": str(where), "clock": clock_name(where), "versions": f"{versions}, {where.driver}"}
             rows.append(row)
     return ComparisonTable.of(rows)
+
+
+def named_rules(rules: Iterable[Rules] | Mapping[str, Rules]) -> dict[str, Rules]:
+    """Rule sets by name: their own in a dict, or else made up from what they hold."""
+    if isinstance(rules, Mapping):
+        return dict(rules)
+    return _named([rules] if isinstance(rules, str) or callable(rules) else rules, _rules_name)
 
 
 def _named(items: Iterable[Any], name_of: Callable[[Any], str]) -> dict[str, Any]:
@@ -112,5 +116,5 @@ def _cases(workloads: Any, sizes: list[Size], with_data: bool) -> Iterable[tuple
             continue
         for size in sizes:
             blank = np.broadcast_to(np.float32(0), shipped.shape(workload, size))
-            arrays = shipped.inputs(workload, size) if with_data else [blank] * len(shipped._INPUTS[workload][1])
+            arrays = shipped.inputs(workload, size) if with_data else [blank] * len(shipped.inputs(workload, 1))
             yield name, trace(workload, *arrays), list(arrays)

@@ -12,10 +12,11 @@ import vyrelab as vl
 from vyrelab.errors import InputError
 from vyrelab.render.blocks import tag
 from vyrelab.render.views import html
-from vyrelab.render.wording import counted, dispatches, figure, measured_on, size, visible
+from vyrelab.render.views.runtime import measured_on
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.traversal.results import BfsResult
+from vyrelab.wording import counted, dispatches, figure, size, visible
 
 _SOFTMAX_SHAPES = {"gpu": (4096, 4096), "software": (1024, 1024), "reference": (256, 1024)}
 _SAMPLES = 5
@@ -30,15 +31,15 @@ class Report:
         print(f"\n== {title}")
         self.views.append(tag("h2", "font-size:18px", title))
 
-    def show(self, view: str, subject: Any, **options: Any) -> None:
-        self.views.append(Markup(html(view, subject, **options)))
+    def show(self, subject: Any, **options: Any) -> None:
+        self.views.append(html(subject, **options))
 
     def checked(self, right: bool) -> None:
         self.all_right &= right
         print("  The result agrees with the reference." if right else "  The result DIFFERS from the reference.")
 
 
-class Search(NamedTuple):
+class Question(NamedTuple):
     question: str
     result: BfsResult
     expected: BfsResult
@@ -57,17 +58,19 @@ def fusion(report: Report, which: DeviceLike) -> None:
         _print_times(plan.profile(x, device=which, samples=_SAMPLES))
         verification = plan.verify(x, device=which)
         report.checked(verification.ok)
-        report.show("plan", plan)
-        report.show("verification", verification)
-    report.show("group", plan.groups[0])
+        report.show(plan)
+        report.show(verification)
+    report.show(plan.groups[0])
 
 
-def searches(graph: vl.CsrGraph | None, start: str | None, allow: list[str] | None, device: DeviceLike) -> list[Search]:
+def searches(
+    graph: vl.CsrGraph | None, start: str | None, allow: list[str] | None, device: DeviceLike
+) -> list[Question]:
     """Given nothing, two questions about the standard library. `start` and `allow` are as typed."""
 
-    def asked(question: str, graph: vl.CsrGraph, source: Any, allow: Any = None, direction: str = "out") -> Search:
+    def asked(question: str, graph: vl.CsrGraph, source: Any, allow: Any = None, direction: str = "out") -> Question:
         result, expected = (vl.bfs(graph, source, allow, direction=direction, device=d) for d in (device, "reference"))
-        return Search(question, result, expected)
+        return Question(question, result, expected)
 
     if graph is None and start is None and allow is None:
         graph, question = vl.samples.stdlib_graph(), "What in Python's standard library reaches os.system"
@@ -83,10 +86,10 @@ def searches(graph: vl.CsrGraph | None, start: str | None, allow: list[str] | No
     return [asked(f"What does {visible(source)} reach?", graph, source, allow=kinds)]
 
 
-def reachability(report: Report, asked: list[Search]) -> None:
+def reachability(report: Report, asked: list[Question]) -> None:
     graph = asked[0].result.graph
     report.begin(f"Reachability: {counted(graph.node_count, 'node')}, {counted(graph.edge_count, 'arc')}")
-    report.show("csr_graph", graph)
+    report.show(graph)
     for question, result, expected in asked:
         print(f"\n{question}\n  {counted(result.reached_count, 'node')} reached, to a depth of {result.depth:,}")
         path = result.path_to(graph.labels[int(result.levels.argmax())])
@@ -98,9 +101,9 @@ def reachability(report: Report, asked: list[Search]) -> None:
         if result.device.kind != "reference":
             report.checked(np.array_equal(result.levels, expected.levels))
         report.views.append(tag("h3", "font-size:15px", question))
-        report.show("bfs_result", result)
-        report.show("path", path, direction=result.direction)
-        report.show("profile", profile)
+        report.show(result)
+        report.show(path, direction=result.direction)
+        report.show(profile)
 
 
 def _label(typed: str, labels: Any) -> Any:

@@ -46,6 +46,10 @@ class LimitError(VyrelabError, ValueError):
     """Work past a limit of the device or of vyrelab."""
 
 
+class LoopBudgetError(LimitError):
+    """The driver cut a kernel's loops short."""
+
+
 class FileAccessError(VyrelabError, OSError):
     """A file cannot be read or written."""
 
@@ -60,6 +64,10 @@ class MissingPackageError(VyrelabError, ImportError):
 
 class DeviceError(VyrelabError, RuntimeError):
     """The device could not do what was asked."""
+
+
+class DeviceLostError(DeviceError):
+    """The driver was reset, or failed, and all that the device held is gone."""
 
 
 class DeviceMemoryError(DeviceError, MemoryError):

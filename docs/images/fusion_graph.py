@@ -19,9 +19,10 @@ from vyrelab.fusion.codes import CODES
 from vyrelab.render import diagrams
 from vyrelab.render.palette import GREY, RED
 from vyrelab.render.svg import to_svg
-from vyrelab.render.wording import counted, figure, measured_on, size
+from vyrelab.render.views.runtime import measured_on
 from vyrelab.runtime.devices import REFERENCE
 from vyrelab.runtime.profile import KernelTime, Profile
+from vyrelab.wording import counted, figure, size
 
 RULES = ("vyre", "extended")
 COLUMN, TITLES, LINE = 400, 50, 18  # pixels

@@ -4,7 +4,7 @@ import pytest
 from vyrelab import lang as k
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
 from vyrelab.frontend.builder import GraphBuilder
-from vyrelab.frontend.kernel import kernel
+from vyrelab.frontend.kernel.decorator import kernel
 from vyrelab.ir.graph import ProgramGraph
 
 

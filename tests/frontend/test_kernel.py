@@ -7,16 +7,16 @@ from types import FunctionType, SimpleNamespace
 import numpy as np
 import pytest
 
+from tests.running import run_kernel
 from vyrelab import lang as k
 from vyrelab.errors import InputError, InputTypeError, OutOfRangeError, UnsupportedError, VyrelabError
-from vyrelab.frontend.kernel import as_program, kernel
-from vyrelab.frontend.kernel_functions import FUNCTIONS
+from vyrelab.frontend.kernel.decorator import as_program, kernel
+from vyrelab.frontend.kernel.functions import FUNCTIONS
 from vyrelab.frontend.source import caller_source, source_at
 from vyrelab.ir.operators import OPERATORS, UNARY
-from vyrelab.ir.program import Source
-from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.ir.syntax import Source
+from vyrelab.ir.types import DTYPES
 from vyrelab.runtime.devices import REFERENCE
-from vyrelab.runtime.executable import Executable
 
 NAMES = {"f32": "k.f32", "u32": "k.u32", "bool": "bool"}
 WEIGHTS = (0.25, 0.5, 0.25)
@@ -26,14 +26,8 @@ INTEGERS = np.random.default_rng(0).integers(-20, 20, 64).astype(np.int32)
 def run(function, device, *arrays, grid=None):
     """The arrays, after one run."""
     bound = function._bind([(array.dtype, array.shape) for array in arrays], grid)
-    executable = Executable(bound.kernel)
-    memory = {p.name: array.flatten() for p, array in zip(bound.parameters, arrays, strict=True)}
-    if device.kind == "reference":
-        assert executable.interpret(memory) == []
-        return list(memory.values())
-    buffers = {name: device._gpu.upload(array) for name, array in memory.items()}
-    device._gpu.submit(executable.commands(device, buffers)[0])
-    return [device._gpu.read(buffers[name], array.dtype, array.size) for name, array in memory.items()]
+    memory = {p.name: array for p, array in zip(bound.parameters, arrays, strict=True)}
+    return list(run_kernel(bound.kernel, device, memory).values())
 
 
 def as_python(function, *arrays):
@@ -138,7 +132,7 @@ def floats(x: k.Read[k.i32], out: k.Write[k.f32]):
     "function", [branches, ids_are_python_integers, ranges, jumps, swaps, effects_in_order, floats]
 )
 def test_a_kernel_does_what_python_does(function, device):
-    out = np.zeros(64, NUMPY_TYPES[function.__annotations__["out"].dtype])
+    out = np.zeros(64, function.__annotations__["out"].dtype.numpy)
     found, wanted = run(kernel(function), device, INTEGERS, out)[1], as_python(function, INTEGERS, out)[1]
     np.testing.assert_allclose(found, wanted, *((1e-4, 1e-5) if function is floats else (0, 0)))
 
@@ -169,7 +163,7 @@ def test_each_library_function_keeps_its_meaning(define, module, least):
         operator, function = OPERATORS[FUNCTIONS[getattr(module, name)]], getattr(module, name)
         dtype = "f32" if "f32" in operator.dtypes else max(operator.dtypes)
         x = np.array([2.5 if "cosh" in name else -0.75 if "log" not in name and name != "sqrt" else 0.3, 2], np.float32)
-        x = x if dtype == "f32" else np.array([6, 3], NUMPY_TYPES[dtype])
+        x = x if dtype == "f32" else np.array([6, 3], DTYPES[dtype].numpy)
         count = 1 if FUNCTIONS[function] in UNARY else 2
         call = f"{module.__name__}.{name}({', '.join(['x[0]', 'x[1]'][:count])})"
         compiled = kernel(define(f"out[0] = {call}", f"x: k.Read[{NAMES[dtype]}], out: k.Write[k.f32]"))

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import vyrelab as vl
-from vyrelab.frontend.numpy_calls import supported_calls
-from vyrelab.frontend.numpy_calls.elementwise import UFUNCS
+from vyrelab.frontend.numpy import supported_calls
+from vyrelab.frontend.numpy.elementwise import UFUNCS
 from vyrelab.ir.trees import leaves
 
 INF, NAN = np.inf, np.nan

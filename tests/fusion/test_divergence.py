@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from vyrelab import lang as k
-from vyrelab.frontend.kernel import kernel
+from vyrelab.frontend.kernel.decorator import kernel
 from vyrelab.fusion.divergence import (
     divergence_report,
     has_divergent_invocation_gated_store,

@@ -6,7 +6,8 @@ from tests.fusion.kernels import In, N, Out, X, add, chain, double, increment, r
 from vyrelab import lang as k
 from vyrelab.fusion import merge
 from vyrelab.fusion.access import Sharing
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.program import Program
 
 
 def barriers(plan):
@@ -113,7 +114,7 @@ def test_retained_state_carries_over_and_measuring_leaves_it_alone(device):
 
 def test_what_cannot_run_is_planned_with_the_worst_assumed_and_refused_by_name(device):
     program = double.program()
-    odd = ir.Program("odd", program.workgroup_size, program.buffers, (*program.body, ir.AllReduce("o", "add")))
+    odd = Program("odd", program.workgroup_size, program.buffers, (*program.body, ir.AllReduce("o", "add")))
     graph = chain(odd, double)
     assert vl.plan_fusion(graph).decisions[0].code == "VL101_NEEDS_GRID_SYNC"
     plan = vl.plan_fusion(graph, "vyre")

@@ -226,9 +226,13 @@ def test_price_ranks_the_flips_and_tune_follows_the_measurements(device, monkeyp
     prices = plan.price(A, device=device)
     assert sorted(zip(prices.flip, prices.dispatches, strict=True)) == [("forbid", 3), ("force", 1)]
     assert prices.ms.is_monotonic_increasing
-    monkeypatch.setattr("vyrelab.fusion.measurement.total_samples", lambda plan, *_: (plan.dispatch_count,))
+    monkeypatch.setattr(
+        "vyrelab.fusion.measurement.total_samples", lambda runner, *_: (len(runner.schedule.dispatches),)
+    )
     assert plan.tune(A, device=device).dispatch_count == 1
-    monkeypatch.setattr("vyrelab.fusion.measurement.total_samples", lambda plan, *_: (1 / plan.dispatch_count,))
+    monkeypatch.setattr(
+        "vyrelab.fusion.measurement.total_samples", lambda runner, *_: (1 / len(runner.schedule.dispatches),)
+    )
     assert plan.tune(A, device=device).dispatch_count == 3
 
 

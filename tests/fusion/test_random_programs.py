@@ -8,7 +8,7 @@ import pytest
 
 import vyrelab as vl
 from tests.fusion.plain_python import run_graph
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 
 COUNT, SHARDS = 256, 4
 OPS = ["add", "sub", "mul", "div", "rem", "floor_div", "mod", "and", "or", "xor", "min", "max", "shl", "shr"]
@@ -96,7 +96,7 @@ class Writer:
             swap = ir.Assign("v", op("add", ir.Var("lap"), ir.Load("shared", op("sub", COUNT - 1, I))))
             lap = ir.Store("shared", I, V), GRID, swap, GRID
             body.append(ir.Loop("lap", ir.u32(1), ir.u32(3), lap))
-        return ir.Program("p", (self.size, 1, 1), tuple(buffers), (*body, self.write(names)))
+        return vl.Program("p", (self.size, 1, 1), tuple(buffers), (*body, self.write(names)))
 
 
 def noted(value):
@@ -181,7 +181,7 @@ class LoopWriter(Writer):
             body.append(noted(ir.Load("o", self.target)))
         for depth in self.rng.choice([[1], [1], [2], [1, 0], [0, 1]]):
             body += self.loop(names, [], depth)
-        return ir.Program("p", (self.size, 1, 1), buffers, (*body, self.write(names, op("add", TRAIL, V))))
+        return vl.Program("p", (self.size, 1, 1), buffers, (*body, self.write(names, op("add", TRAIL, V))))
 
 
 def random_graph(seed, loops):
@@ -258,6 +258,6 @@ def test_a_group_with_too_many_buffers_is_refused_and_right_on_the_reference(ada
     values = [builder.input(name, "u32", COUNT) for name in "xy"]
     for k in range(adapter.limits.storage_buffers):
         values.append(builder.output(f"t{k}", "u32", COUNT))
-        builder.add(ir.Program("p", (64, 1, 1), buffers, body), {"a": values[-2]}, {"o": values[-1]})
+        builder.add(vl.Program("p", (64, 1, 1), buffers, body), {"a": values[-2]}, {"o": values[-1]})
     graph = builder.build()
     assert not check_whole(graph, *judged(graph, 0), adapter, "a chain of outputs")

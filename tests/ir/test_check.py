@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError, VyrelabError
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ArrayOp, Operand
-from vyrelab.ir.check import check_graph, check_program
-from vyrelab.ir.check_types import MAX_DEPTH
-from vyrelab.ir.graph import Kernel, Node, ProgramGraph, Ref, Value
+from vyrelab.ir.check_types import MAX_DEPTH, check_program
+from vyrelab.ir.dataflow import Node, Value
+from vyrelab.ir.graph import ProgramGraph, check_graph
 from vyrelab.ir.index import axis
+from vyrelab.ir.program import Kernel, Program
+from vyrelab.ir.trees import Ref
 from vyrelab.ir.uniformity import analyze_uniformity
 from vyrelab.ir.walk import rewrite_body
 
@@ -19,7 +21,7 @@ A, OUT = ir.Buffer("a", "u32", 64, "read"), ir.Buffer("out", "u32", 64, "write")
 
 
 def program(*body, buffers=(A, OUT)):
-    return ir.Program("p", (64, 1, 1), buffers, body)
+    return Program("p", (64, 1, 1), buffers, body)
 
 
 def test_an_error_gives_the_path_the_text_and_the_line():
@@ -92,7 +94,7 @@ def nested(depth, blocks):
 def test_every_pass_takes_the_deepest_program_allowed(blocks):
     assert sys.getrecursionlimit() >= 1000
     deepest = nested(MAX_DEPTH, blocks)
-    assert ir.Program.from_dict(deepest.to_dict()) == deepest
+    assert Program.from_dict(deepest.to_dict()) == deepest
     assert rewrite_body(deepest.body, lambda part: part) == deepest.body
     assert len(str(deepest).splitlines()) - 3 == len(analyze_uniformity(deepest)) == blocks + 1
     with pytest.raises(LimitError, match="nested"):
@@ -166,10 +168,12 @@ def test_state_updated_in_place_and_unknown_shapes_are_well_formed():
         check_graph(replace(graph, result=(Ref("w"),)))
 
 
-def test_an_array_operation_is_checked_without_building_its_program():
+def test_an_array_operation_is_checked_without_building_its_program(monkeypatch):
+    monkeypatch.setattr("vyrelab.codegen.lower.node_kernel", pytest.fail)
+
     def graph(**change):
         op = ArrayOp("copy", "map", (64,), "u32", (Operand("a", "u32", 64, axis("i", 64)),), ir.Var("a0"))
-        return ProgramGraph((X, Y), (Node("n", pytest.fail, {"a": "x"}, {"out": "y"}, replace(op, **change)),))
+        return ProgramGraph((X, Y), (Node("n", None, {"a": "x"}, {"out": "y"}, replace(op, **change)),))
 
     check_graph(graph())
     with pytest.raises(InputTypeError, match="must be u32, but is f32"):

@@ -1,8 +1,7 @@
 """The simplifier against plain integer arithmetic."""
 
 import numpy as np
-from hypothesis import given, settings
-from hypothesis import strategies as st
+from hypothesis import given, settings, strategies as st
 
 from vyrelab.ir.index import axis
 

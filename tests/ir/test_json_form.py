@@ -10,16 +10,19 @@ import numpy as np
 import pytest
 
 from vyrelab.errors import InputError, LimitError, MissingFileError, UnsupportedError, VyrelabError
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ArrayOp, Operand
-from vyrelab.ir.graph import Kernel, Node, ProgramGraph, Ref, Value
+from vyrelab.ir.dataflow import Node, Value
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.index import axis
+from vyrelab.ir.program import Kernel, Program
+from vyrelab.ir.trees import Ref
 
 HERE = Path(__file__).parent
 LINE = ir.Source("cell", 2, 'out[i] = "é" <b>')
 ID = ir.InvocationId(0)
 SPECIALS = ir.Pack(tuple(ir.lit("f32", value) for value in (math.nan, math.inf, -math.inf, -0.0)))
-PROGRAM = ir.Program(
+PROGRAM = Program(
     "odd {name}\n",
     (64, 1, 1),
     (ir.Buffer("a", "f32", 8, "read"), ir.Buffer("out", "f32", 4, "write", overwritten=True)),
@@ -44,7 +47,7 @@ GRAPH = ProgramGraph(
         Value("x", "f32", (4,), "invocation"),
         Value("y", "f32", (4,), "output"),
     ),
-    (Node("sum_0", lambda: Kernel(PROGRAM, (1, 1, 1)), {"a": "c"}, {"out": "y"}, SUM, LINE),),
+    (Node("sum_0", Kernel(PROGRAM, (1, 1, 1)), {"a": "c"}, {"out": "y"}, SUM, LINE),),
     name="traced",
     result={"y": Pair(Ref("y"), [1, 2.5, None, "nan"]), (3, True): (np.float32(0.5), -math.inf)},
     writes={"x": "y"},
@@ -56,7 +59,7 @@ def cases(name, key):
 
 
 @pytest.mark.parametrize(
-    ("cls", "name", "key"), [(ir.Program, "divergence.jsonl", "program"), (ProgramGraph, "graphs.jsonl", "graph")]
+    ("cls", "name", "key"), [(Program, "divergence.jsonl", "program"), (ProgramGraph, "graphs.jsonl", "graph")]
 )
 def test_every_case_comes_back_as_it_was(cls, name, key):
     for data in cases(name, key):
@@ -67,7 +70,7 @@ def test_every_case_comes_back_as_it_was(cls, name, key):
 def test_a_saved_program(tmp_path, kept):
     PROGRAM.save(tmp_path / "program.json")
     path = (HERE / "saved" if kept else tmp_path) / "program.json"
-    loaded = ir.Program.load(path)
+    loaded = Program.load(path)
     assert loaded == PROGRAM
     assert (loaded.body[1].source, loaded.body[1].origin) == (LINE, "a")
     assert json.loads(path.read_text(), parse_constant=pytest.fail)["body"][1]["source"] == "a"
@@ -94,7 +97,7 @@ def test_other_formats_and_newer_versions_are_named():
     with pytest.raises(UnsupportedError, match=r"version 2 of vyrelab\.graph"):
         ProgramGraph.from_dict(GRAPH.to_dict() | {"version": 2, "new_field": 1})
     with pytest.raises(InputError, match=r"vl\.ProgramGraph"):
-        ir.Program.from_dict(GRAPH.to_dict())
+        Program.from_dict(GRAPH.to_dict())
 
 
 def test_a_malformed_field_is_found_by_its_path():
@@ -121,14 +124,14 @@ def test_bad_files(tmp_path, content, error):
     if content is not None:
         (tmp_path / "p.json").write_bytes(content)
     with pytest.raises(error, match=r"p\.json"):
-        ir.Program.load(tmp_path / "p.json")
+        Program.load(tmp_path / "p.json")
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
 def test_a_file_saved_again_by_an_editor(tmp_path, encoding):
     text = json.dumps(PROGRAM.to_dict(), indent=2, ensure_ascii=False)
     (tmp_path / "p.json").write_text(text, encoding, newline="\r\n")
-    assert ir.Program.load(tmp_path / "p.json") == PROGRAM
+    assert Program.load(tmp_path / "p.json") == PROGRAM
 
 
 def test_endless_nesting_and_huge_counts_are_refused():
@@ -136,7 +139,7 @@ def test_endless_nesting_and_huge_counts_are_refused():
     block["body"].append(block)
     result["list"].append(result)
     with pytest.raises(LimitError, match="nested"):
-        ir.Program.from_dict(PROGRAM.to_dict() | {"body": [block]})
+        Program.from_dict(PROGRAM.to_dict() | {"body": [block]})
     with pytest.raises(LimitError, match="nested"):
         ProgramGraph.from_dict(GRAPH.to_dict() | {"result": result})
     with pytest.raises(LimitError, match="200,001 nodes"):
@@ -155,7 +158,7 @@ def slots(data):
 
 def test_damaged_data_is_refused_or_loads_whole(long):
     rng, loaded = random.Random(0), 0
-    seeds = [(ir.Program, data) for data in cases("divergence.jsonl", "program")[:100]]
+    seeds = [(Program, data) for data in cases("divergence.jsonl", "program")[:100]]
     seeds += [(ProgramGraph, data) for data in [*cases("graphs.jsonl", "graph")[:20], *[GRAPH.to_dict()] * 100]]
     for _ in range(60_000 if long else 1500):
         cls, data = copy.deepcopy(rng.choice(seeds))

@@ -1,7 +1,8 @@
 import pytest
 
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.paths import element_at
+from vyrelab.ir.program import Program
 from vyrelab.ir.text import expr_text, program_lines
 
 A, B, C = map(ir.Var, "abc")
@@ -29,7 +30,7 @@ def test_expressions(expr, text):
 
 def test_each_line_knows_its_statement():
     loop = ir.Loop("k", ir.u32(0), ir.BufLen("m"), (ir.Barrier("grid"),))
-    program = ir.Program("p", (1, 1, 1), (ir.Buffer("m", "f32", 2, "read"),), (ir.If(A, (), (loop, ir.Return())),))
+    program = Program("p", (1, 1, 1), (ir.Buffer("m", "f32", 2, "read"),), (ir.If(A, (), (loop, ir.Return())),))
     lines = program_lines(program)
     assert lines[1:] == [
         ("  read m: f32[2]", ("buffers", 0)),

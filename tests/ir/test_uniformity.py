@@ -4,8 +4,9 @@ from collections import ChainMap, defaultdict
 import pytest
 
 from vyrelab.errors import LimitError, UnsupportedError
-from vyrelab.ir import program as ir
-from vyrelab.ir.check import check_program
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.check_types import check_program
+from vyrelab.ir.program import Program
 from vyrelab.ir.uniformity import Uniformity, analyze_uniformity, check_runnable
 
 ZERO, ONE, X = ir.u32(0), ir.u32(1), ir.Var("x")
@@ -15,7 +16,7 @@ WRITE = ir.Store("m", ID, ONE)
 
 
 def program(*body):
-    built = ir.Program("p", (4, 1, 1), BUFFERS, body)
+    built = Program("p", (4, 1, 1), BUFFERS, body)
     check_program(built)
     return built
 

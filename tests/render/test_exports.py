@@ -10,7 +10,7 @@ from tests.render.specimens import plan_of, specimens
 from tests.render.test_views import HOSTILE, named_graph
 from vyrelab.render import layout
 from vyrelab.render.layout import laid_out
-from vyrelab.render.wording import visible
+from vyrelab.wording import visible
 
 
 def texts(picture):
@@ -53,23 +53,23 @@ def test_a_failed_layout_costs_only_the_picture(script, why, monkeypatch, tmp_pa
 
 
 def test_a_plan_of_nothing_exports():
-    assert texts(specimens()["empty plan"][1].to_svg()) == []
+    assert texts(specimens()["empty plan"].to_svg()) == []
 
 
 def test_a_report_stands_alone_and_has_each_shader(tmp_path):
-    plan, path = specimens()["plan"][1], tmp_path / "report.html"
-    plan.save_report(path, specimens()["profile"][1])
+    plan, path = specimens()["plan"], tmp_path / "report.html"
+    plan.save_report(path, specimens()["profile"])
     page = path.read_text("utf-8")
     assert page.count("</span> main(") == len(plan.groups) and "CPU time" in page
     assert page.count("src=") == page.count('src="data:') and "href" not in page and "<script" not in page
 
     with pytest.raises(vl.VyrelabError, match="does not time this plan's kernels"):
-        specimens()["fused plan"][1].save_report(path, specimens()["profile"][1])
+        specimens()["fused plan"].save_report(path, specimens()["profile"])
     assert path.read_text("utf-8") == page
 
 
 def test_a_chrome_trace_lays_the_medians_end_to_end(tmp_path):
-    profile = specimens()["profile"][1]
+    profile = specimens()["profile"]
     profile.save_chrome_trace(tmp_path / "trace.json")
     _, track, *spans = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
     assert track["args"]["name"].startswith("CPU time on reference")

@@ -13,13 +13,16 @@ from IPython.core.formatters import DisplayFormatter
 
 import vyrelab as vl
 from tests.render.specimens import leader, plan_of, specimens
-from vyrelab.ir import program as ir
-from vyrelab.ir.graph import Kernel, Node, Value
-from vyrelab.render import views
-from vyrelab.render.views import bundle, html
-from vyrelab.render.wording import visible
+from vyrelab.codegen.wgsl import Wgsl
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.dataflow import Node, Value
+from vyrelab.ir.program import Kernel, Program
+from vyrelab.render.views import html
+from vyrelab.render.views.plans import fusion_graph
+from vyrelab.render.views.runtime import comparison
 from vyrelab.runtime.devices import REFERENCE
 from vyrelab.runtime.gpu import Gpu
+from vyrelab.wording import visible
 
 # A subset of what JupyterLab's sanitiser keeps in an untrusted notebook.
 TAGS = {"div", "pre", "span", "b", "table", "thead", "tbody", "tr", "th", "td", "img", "details", "summary"}
@@ -44,7 +47,7 @@ class Read(HTMLParser):
     def __init__(self, markup):
         super().__init__()
         self.open, self.text, self.drawn = [], "", []
-        self.feed(markup)
+        self.feed(str(markup))
         assert not self.open
 
     def handle_starttag(self, tag, attrs):
@@ -65,8 +68,12 @@ class Read(HTMLParser):
         self.text += data
 
 
+def shown(subject, **options):
+    return html(subject, **options) if options else subject._repr_mimebundle_()["text/html"]
+
+
 def read(name, **options):
-    return Read(html(*specimens()[name], **options))
+    return Read(shown(specimens()[name], **options))
 
 
 def named_graph(name, shape=(64,), body=None):
@@ -74,7 +81,7 @@ def named_graph(name, shape=(64,), body=None):
     buffers = ir.Buffer(name, "u32", 64, "read"), ir.Buffer("out", "u32", 64, "write")
     store = ir.Store("out", ir.InvocationId(0), ir.Load(name, ir.InvocationId(0)))
     kernel, source = (
-        Kernel(ir.Program(name, (64, 1, 1), buffers, body or (store,)), (1, 1, 1)),
+        Kernel(Program(name, (64, 1, 1), buffers, body or (store,)), (1, 1, 1)),
         ir.Source(name, 1, name),
     )
     x, y, z = (name + suffix for suffix in "xyz")
@@ -85,14 +92,14 @@ def named_graph(name, shape=(64,), body=None):
 
 def test_every_view_is_safe_small_and_starts_no_work(device, monkeypatch):
     subjects = specimens(device).values()
-    for method in "submit", "read", "upload":
+    for method in "run", "download", "upload":
         monkeypatch.setattr(Gpu, method, lambda *_, **__: pytest.fail("a view used the device"))
-    for view, subject in subjects:
-        shown = bundle(view, subject)
-        assert set(shown) == {"text/plain", "text/html"}
-        assert Read(shown["text/html"]).text and len(shown["text/html"]) < 40_000
-        assert shown == bundle(view, subject)
-    assert {view for view, _ in subjects} | {"fusion_graph"} == set(views._VIEWS)
+    for subject in subjects:
+        bundle = subject._repr_mimebundle_()
+        assert set(bundle) == {"text/plain", "text/html"}
+        assert Read(bundle["text/html"]).text and len(bundle["text/html"]) < 40_000
+        assert bundle == subject._repr_mimebundle_()
+    assert {html.dispatch(type(subject)) for subject in subjects} == set(html.registry.values())
 
 
 def test_a_view_is_the_same_in_another_process_and_leaves_it_working():
@@ -104,7 +111,7 @@ def test_a_view_is_the_same_in_another_process_and_leaves_it_working():
     )
     other = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
     assert (other.stdout.strip(), other.stderr) == (
-        ascii(html("plan", plan_of(vl.workloads.black_scholes, "vyre"))),
+        ascii(shown(plan_of(vl.workloads.black_scholes, "vyre"))),
         "",
     )
 
@@ -113,7 +120,7 @@ def test_a_plan_shows_its_groups_codes_and_fixes():
     shown = read("plan")
     assert sorted(text for text in shown.drawn if text.startswith("MKL")) == ["MKL004", "MKL004", "MKL006", "MKL006"]
     assert [text for text in shown.drawn if text.startswith("kernel")] == [f"kernel {k}" for k in range(4)]
-    for decision in specimens()["plan"][1].decisions:
+    for decision in specimens()["plan"].decisions:
         assert all(part in shown.text for part in (decision.code or "", decision.reason, decision.fix))
     assert "predicted ms" in shown.text and "predicted" not in read("timed plan").text
 
@@ -124,18 +131,18 @@ def test_a_legal_fusion_says_why_it_takes_two_dispatches():
 
 @pytest.mark.parametrize("kind", ["reference", "software", "gpu"])
 def test_only_a_gpus_time_is_called_one(kind):
-    plan, profile = specimens()["plan"][1], specimens()["profile"][1]
+    plan, profile = specimens()["plan"], specimens()["profile"]
     profile = replace(profile, device=replace(REFERENCE, kind=kind))
-    table = specimens()["measured comparison"][1].assign(device=str(profile.device))
-    whole = Read(html("plan", plan, profile=profile))
-    for text in whole.text, " ".join(whole.drawn), html("profile", profile), html("comparison", table):
+    table = specimens()["measured comparison"].assign(device=str(profile.device))
+    whole = Read(html(plan, profile=profile))
+    for text in whole.text, " ".join(whole.drawn), html(profile), comparison(table):
         assert ("GPU time" in text, "CPU time" in text) == (kind == "gpu", kind != "gpu")
 
 
 @pytest.mark.parametrize("options", [{"group": 1}, {"edge": ("exp_2", "sum_3")}, {"edge": ("subtract_1", "exp_2")}])
 def test_a_highlight_is_a_heavier_line(options):
     def widths(**options):
-        source = re.search('base64,([^"]*)', html("fusion_graph", specimens()["plan"][1], **options))[1]
+        source = re.search('base64,([^"]*)', fusion_graph(specimens()["plan"], **options))[1]
         return {float(each.get("stroke-width", 0)) for each in ElementTree.fromstring(base64.b64decode(source))}
 
     assert max(widths(**options)) == 3 > max(widths())
@@ -153,10 +160,10 @@ def test_divergence_marks_are_words():
 
 
 def test_a_witness_and_a_failed_verification_give_the_element():
-    found, checked = specimens()["witness"][1], specimens()["verification"][1]
+    found, checked = specimens()["witness"], specimens()["verification"]
     assert f"{found.value}{list(found.index)} {found.expected} {found.actual}" in read("witness").text
     wrong = checked.outputs[0]._replace(wrong=2, index=(1, 3), expected=0.5, actual=0.25)
-    text = Read(html("verification", replace(checked, outputs=(wrong,), races=(found.race,)))).text
+    text = Read(html(replace(checked, outputs=(wrong,), races=(found.race,)))).text
     assert all(part in text for part in ("✗ failed", "at [1, 3], 0.25 for 0.5", "race on"))
 
 
@@ -171,10 +178,10 @@ def test_a_path_points_the_way_of_its_edges():
 
 
 def test_degrees_are_counted_across_chunks(monkeypatch):
-    monkeypatch.setattr(views.traversal, "_NODES_AT_ONCE", 3)
+    monkeypatch.setattr("vyrelab.render.views.traversal._NODES_AT_ONCE", 3)
     degrees = [0, 1, 3, 4, 15, 16, 0, 70]
     graph = vl.CsrGraph(8, np.cumsum([0, *degrees]), np.zeros(sum(degrees), int))
-    text = " ".join(Read(html("csr_graph", graph)).text.split())
+    text = " ".join(Read(html(graph)).text.split())
     assert "0 2 1 to 3 2 4 to 15 2 16 to 63 1 64 to 255 1 busiest node arcs to 7 70 " in text
 
 
@@ -186,36 +193,33 @@ def test_names_stay_text(name):
     edges = vl.CsrGraph.from_edges([name], ["b"], [name])
     search = vl.bfs(edges, name, allow=name, device="reference")
     subjects = [
-        *(("plan", plan), ("plan", own_code), ("program_graph", graph), ("group", plan.groups[0])),
-        *(("decision", plan.decisions[0]), ("explanation", plan.explain(0, 1)), ("snapshot", plan.snapshot())),
-        *(("pair_decision", vl.analyze_fusion_pair(graph, 0, 1, 1)), ("witness", plan.witness(0, 1, x))),
-        *(("program", graph.nodes[0].program), ("divergence_report", vl.divergence_report(graph.nodes[0].program))),
-        ("verification", plan.verify(x, device="reference")),
-        ("profile", plan.profile(x, device="reference", samples=1)),
-        ("comparison", vl.compare({name: (graph, x)}, {name: "vyre"}, measure=False)),
-        *(("csr_graph", edges), ("bfs_result", search), ("path", search.path_to("b"))),
-        ("batch_result", vl.bfs_batch(edges, [name], device="reference")),
+        *(plan, own_code, graph, plan.groups[0], plan.decisions[0], plan.explain(0, 1), plan.snapshot()),
+        *(vl.analyze_fusion_pair(graph, 0, 1, 1), plan.witness(0, 1, x)),
+        *(graph.nodes[0].program, vl.divergence_report(graph.nodes[0].program)),
+        *(plan.verify(x, device="reference"), plan.profile(x, device="reference", samples=1)),
+        vl.compare({name: (graph, x)}, {name: "vyre"}, measure=False),
+        *(edges, search, search.path_to("b"), vl.bfs_batch(edges, [name], device="reference")),
     ]
-    for view, subject in subjects:
-        assert visible(name) in Read(html(view, subject)).text, view
-    assert f"{visible(name)}1 u32[64]" in Read(html("plan", plan)).drawn
-    assert visible(name) in Read(html("plan", own_code)).drawn
-    assert visible(name) in Read(html("wgsl", visible(name))).text
+    for subject in subjects:
+        assert visible(name) in Read(shown(subject)).text, type(subject)
+    assert f"{visible(name)}1 u32[64]" in Read(html(plan)).drawn
+    assert visible(name) in Read(html(own_code)).drawn
+    assert visible(name) in Read(html(Wgsl(visible(name)))).text
 
 
 @pytest.mark.parametrize("shape", [None, (None, 4)])
 def test_unknown_shapes_show_and_get_no_estimate(shape):
     plan = vl.plan_fusion(named_graph("a", shape))
-    assert "unknown memory traffic" in Read(html("plan", plan)).text
-    assert "estimated" not in Read(html("group", plan.groups[0])).text
-    assert "u32[" in Read(html("program_graph", plan.graph)).text
+    assert "unknown memory traffic" in Read(html(plan)).text
+    assert "estimated" not in Read(html(plan.groups[0])).text
+    assert "u32[" in Read(html(plan.graph)).text
 
 
 def test_a_program_that_cannot_run_shows_why():
     divergent = ir.If(ir.Binop("lt", ir.LocalId(0), ir.u32(1)), (ir.Barrier("workgroup"),), ())
     plan = vl.plan_fusion(named_graph("a", body=(divergent,)))
-    assert "a1" in Read(html("plan", plan)).text
-    assert "It has no WGSL" in Read(html("group", plan.groups[0])).text
+    assert "a1" in Read(html(plan)).text
+    assert "It has no WGSL" in Read(html(plan.groups[0])).text
 
 
 @pytest.mark.parametrize("rules", ["none", "extended"])
@@ -226,16 +230,16 @@ def test_a_large_plan_is_summarised(rules):
         return x
 
     plan = vl.plan_fusion(vl.trace(long, np.ones(8, np.float32)), rules)
-    for view, subject in ("plan", plan), ("group", plan.groups[0]), ("program_graph", plan.graph):
-        assert len(html(view, subject)) < 150_000
+    for subject in plan, plan.groups[0], plan.graph:
+        assert len(html(subject)) < 150_000
     last = len(plan.groups) - 1
-    assert f"kernel {last}" in Read(html("plan", plan, group=last)).drawn
+    assert f"kernel {last}" in Read(html(plan, group=last)).drawn
 
 
 def test_a_deep_search_is_summarised():
     result = vl.bfs(vl.CsrGraph.from_edges(range(2399), range(1, 2400)), 0, device="reference")
-    assert re.search("2,300 to 2,399 +100 ", Read(html("bfs_result", result)).text)
-    assert "… 2,361 steps …" in Read(html("path", result.path_to(2399))).text
+    assert re.search("2,300 to 2,399 +100 ", Read(html(result)).text)
+    assert "… 2,361 steps …" in Read(html(result.path_to(2399))).text
 
 
 def test_a_comparison_is_a_frame_that_shows_plainly_once_changed():

@@ -5,7 +5,10 @@ import pytest
 
 import vyrelab as vl
 from vyrelab import lang as k
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.program import Program
+from vyrelab.runtime.opening import backend_of
+from vyrelab.runtime.schedule import Shader
 
 Words = k.ReadWrite[k.u32]
 
@@ -161,12 +164,12 @@ def count(steps: Words):
 def test_a_loop_is_never_silently_cut_short(adapter, monkeypatch):
     steps = np.uint32([70_000, 0, 0])
     assert run(count, adapter, np.uint32([9, 0, 0]), grid=1)[0][2] == 9
-    if not adapter._gpu.cuts_loops:
+    if not backend_of(adapter).cuts_loops:
         assert run(count, adapter, steps, grid=1)[0][2] == 70_000
         return
     with pytest.raises(ValueError, match="65,535 loop iterations"):
         run(count, adapter, steps, grid=1)
-    monkeypatch.setattr(adapter._gpu, "cuts_loops", False)
+    monkeypatch.setattr(backend_of(adapter), "cuts_loops", False)
     assert run(count, adapter, steps, grid=1)[0][2] < 70_000  # so it is the guard that caught it
 
 
@@ -199,8 +202,8 @@ def test_any_name_stays_text_in_a_shader(device):
     buffers = ir.Buffer(names[0], "u32", 1, "read"), ir.Buffer("fn", "u32", 1, "write")
     builder = vl.GraphBuilder()
     inputs, outputs = {names[0]: builder.input("let", "u32", 1)}, {"fn": builder.output("}\n", "u32", 1)}
-    builder.add(ir.Program("\n@compute", (1, 1, 1), buffers, tuple(body)), inputs, outputs, grid=1, name="\r}")
+    builder.add(Program("\n@compute", (1, 1, 1), buffers, tuple(body)), inputs, outputs, grid=1, name="\r}")
     plan = vl.plan_fusion(builder.build())
     assert plan.run(np.uint32([2]), device=device)["}\n"] == 2 * len(names)
     if device.kind != "reference":  # the text that is shown compiles too
-        device._gpu.pipeline(str(vl.wgsl(plan)), "rw")
+        backend_of(device).pipeline(Shader(str(vl.wgsl(plan)), "rw"))

@@ -15,6 +15,8 @@ import wgpu
 
 import vyrelab as vl
 from vyrelab.errors import DeviceError
+from vyrelab.runtime.opening import backend_of
+from vyrelab.runtime.schedule import Shader
 
 X = np.random.default_rng(0).random((64, 300), np.float32)
 
@@ -60,7 +62,7 @@ def test_interrupts(adapter):
 
 def test_a_failed_shader(adapter):
     with pytest.raises(RuntimeError, match="failed to compile") as caught:
-        adapter._gpu.pipeline("fn main( {", "w")
+        backend_of(adapter).pipeline(Shader("fn main( {", "w"))
     assert isinstance(caught.value, vl.VyrelabError)
     assert_works(adapter)
 
@@ -70,8 +72,8 @@ def test_running_out_of_device_memory(adapter, monkeypatch):
         raise wgpu.GPUOutOfMemoryError("Not enough memory left.")
 
     with monkeypatch.context() as patch:
-        adapter._gpu.wait()
-        patch.setattr(adapter._gpu.handle, "create_buffer", refuse)
+        backend_of(adapter).wait()
+        patch.setattr(backend_of(adapter).queue.handle, "create_buffer", refuse)
         with pytest.raises(MemoryError, match="too little memory"):
             vl.to_device(np.ones(123_457, np.float32), adapter)
     assert_works(adapter)
@@ -104,19 +106,19 @@ def test_a_burst_of_calls_shares_submissions_and_keeps_its_order(adapter, monkey
     step, kept = vl.jit(lambda n, by: n * 3 + by), []
     one = n = vl.to_device(np.ones(8, np.uint32), adapter)
     step(n, one).wait()
-    submissions, submit = [], adapter._gpu.handle.queue.submit
-    monkeypatch.setattr(adapter._gpu.handle.queue, "submit", lambda buffers: submissions.append(submit(buffers)))
+    submissions, submit = [], backend_of(adapter).queue._finish
+    monkeypatch.setattr(backend_of(adapter).queue, "_finish", lambda encoder: submissions.append(submit(encoder)))
     for k in range(100):
         n = step(n, one)
         if k % 40 == 39:  # an upload may be given the very buffer that a waiting call reads
             kept.append((n, vl.to_device(np.full(8, k, np.uint32), adapter)))
-    assert len(submissions) < 30
+    assert 0 < len(submissions) < 30
     for array, calls in [(n, 100), (kept[0][0], 40), (kept[1][0], 80)]:
         assert np.asarray(array).tolist() == [(3 ** (calls + 1) - 1) // 2 % 2**32] * 8
     assert [np.asarray(upload)[0] for _, upload in kept] == [39, 79]
 
 
-def test_a_failed_batch_spoils_its_own_results_only(adapter, monkeypatch):
+def test_a_failed_submission_spoils_its_own_results_only(adapter, monkeypatch):
     def fail(_commands):
         raise DeviceError("It failed.", "Try again.")
 
@@ -125,7 +127,7 @@ def test_a_failed_batch_spoils_its_own_results_only(adapter, monkeypatch):
     fast(array).wait()
     fine, spoilt = fast(array), fast(array)
     with monkeypatch.context() as patch:
-        patch.setattr(adapter._gpu._backlog, "_submit", fail)
+        patch.setattr(backend_of(adapter)._backlog, "_submit", fail)
         np.testing.assert_array_equal(np.asarray(fine), -X)
     for result in (spoilt, fast(spoilt)):
         with pytest.raises(RuntimeError, match="It failed"):
@@ -159,7 +161,7 @@ def test_a_thousand_reruns_of_a_cell_leave_memory_flat(adapter):
         for _ in range(times):
             vl.jit(lambda x: x * X[0] + 1, device=adapter)(X)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], adapter._gpu.allocated_bytes
+        return tracemalloc.get_traced_memory()[0], backend_of(adapter).allocated_bytes
 
     vl.clear_caches()
     rerun(600)

@@ -6,6 +6,7 @@ from tests.traversal.searches import TUNED, random_edges, random_filters, random
 from vyrelab.errors import DeviceMemoryError, InputError, InputTypeError, LimitError, OutOfRangeError, UnknownNameError
 from vyrelab.ir.limits import Limits
 from vyrelab.runtime import devices
+from vyrelab.runtime.opening import backend_of
 from vyrelab.traversal import batch as batches
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.csr import CsrGraph
@@ -73,27 +74,27 @@ def test_chunks_shrink_to_fit_the_device(adapter):
 
 @pytest.mark.parametrize(("most_bytes", "count"), [(400_000, 600), (200_000, 3)])
 def test_chunks_shrink_when_memory_runs_out(adapter, monkeypatch, most_bytes, count):
-    graph, buffer = uniform_graph(15_000, 6000), adapter._gpu.buffer
+    graph, buffer = uniform_graph(15_000, 6000), backend_of(adapter)._take
 
     def scarce(nbytes):
         if nbytes > most_bytes:
             raise DeviceMemoryError("The device is full.", "Free some of it.")
         return buffer(nbytes)
 
-    monkeypatch.setattr(adapter._gpu, "buffer", scarce)
+    monkeypatch.setattr(backend_of(adapter), "_take", scarce)
     expected = bfs_batch(graph, range(count), device="reference").to_frame()
     assert bfs_batch(graph, range(count), device=adapter).to_frame().equals(expected)
 
 
 def test_deep_queries_finish_one_by_one(device):
-    count = 20_000  # a sweep would need a round trip for each of these levels
+    count = 20_000  # a batch would need a round trip for each of these levels
     batch = bfs_batch(grid_graph(1, count), [0, {"sources": 5, "avoid": 9}], True, device=device)
     assert batch.distance_sums.tolist() == [count * (count - 1) // 2, 25]
     np.testing.assert_array_equal(batch.levels[0], np.arange(count))
 
 
 def test_counts_come_without_the_matrix(adapter):
-    graph, gpu = uniform_graph(20_000, 5000), adapter._gpu
+    graph, gpu = uniform_graph(20_000, 5000), backend_of(adapter)
     before = gpu.downloaded_bytes
     batch = bfs_batch(graph, range(200), targets=[1, 2], device=adapter)
     assert batch.reached[[1, 2], [0, 1]].all()

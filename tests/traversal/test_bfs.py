@@ -9,6 +9,7 @@ from tests.traversal.searches import TUNED, random_edges, random_options, some_n
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError, UnsupportedError, VyrelabWarning
 from vyrelab.ir.limits import Limits
 from vyrelab.runtime import devices
+from vyrelab.runtime.opening import backend_of
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
@@ -193,11 +194,11 @@ def test_refusals(options, error, words):
 
 def test_a_graph_past_the_limits_is_noticed_before_any_upload(adapter, monkeypatch):
     small, graph = devices.device(adapter, Limits(binding_bytes=1 << 16)), kronecker_graph(11)
-    uploaded = small._gpu.uploaded_bytes
+    uploaded = backend_of(small).uploaded_bytes
     with pytest.raises(LimitError, match="65,536"):
         bfs(graph, 0, device=small)
     monkeypatch.delenv("VYRELAB_DEVICE", raising=False)
     monkeypatch.setattr(devices, "devices", lambda: [small])
     with pytest.warns(VyrelabWarning, match="65,536"):
         assert bfs(graph, 0).device.kind == "reference"
-    assert small._gpu.uploaded_bytes == uploaded
+    assert backend_of(small).uploaded_bytes == uploaded

@@ -5,9 +5,8 @@ import numpy as np
 import pytest
 
 from vyrelab.errors import InputTypeError, UnknownNameError
-from vyrelab.runtime.devices import REFERENCE
+from vyrelab.runtime.devices import REFERENCE, own_gpu
 from vyrelab.traversal.batch import bfs_batch
-from vyrelab.traversal.cluster import own_gpu
 from vyrelab.traversal.generators import kronecker_graph
 
 

@@ -3,8 +3,7 @@ import pickle
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
+from hypothesis import given, strategies as st
 
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError
 from vyrelab.traversal import arcs
@@ -104,9 +103,13 @@ def test_a_graph_cannot_change():
 
 def test_fingerprints_follow_what_the_device_holds():
     graph = CsrGraph(2, [0, 1, 1], [1])
-    assert graph._fingerprint == CsrGraph.from_edges(["a"], ["b"])._fingerprint == "5e632f5bb75cb0562861ec548bf77875"
+    assert (
+        graph._arcs.fingerprint
+        == CsrGraph.from_edges(["a"], ["b"])._arcs.fingerprint
+        == "5e632f5bb75cb0562861ec548bf77875"
+    )
     others = CsrGraph(2, [0, 1, 1], [0]), CsrGraph(2, [0, 1, 1], [1], [2]), CsrGraph(3, [0, 1, 1, 1], [1])
-    assert len({it._fingerprint for it in (graph, graph._reversed, *others)}) == 5
+    assert len({it._arcs.fingerprint for it in (graph, graph._reversed, *others)}) == 5
 
 
 @pytest.mark.parametrize(

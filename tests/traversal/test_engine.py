@@ -13,10 +13,11 @@ from vyrelab.errors import LimitError
 from vyrelab.ir.limits import Limits
 from vyrelab.runtime import devices
 from vyrelab.runtime.caches import GRAPHS, PIPELINES
-from vyrelab.traversal import engine
+from vyrelab.runtime.opening import backend_of
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.engine import search as engine
 from vyrelab.traversal.generators import grid_graph, kronecker_graph, uniform_graph
 
 
@@ -67,8 +68,9 @@ def test_a_loop_that_the_driver_cuts_is_never_a_wrong_answer(adapter, monkeypatc
     """Narrow is made to stay for 4,096 levels of 500 nodes each: more turns than Mesa 22.3 allows."""
     source = engine._source
     monkeypatch.setattr(engine, "_source", lambda *key: source(*key).replace("30000u", "100000000u"))
+    monkeypatch.setattr(engine, "_schedule", engine._schedule.__wrapped__)
     graph = grid_graph(2500, 500)
-    if adapter._gpu.cuts_loops:
+    if backend_of(adapter).cuts_loops:
         with pytest.raises(LimitError, match="65,535"):
             bfs(graph, range(500), device=adapter)
     else:
@@ -76,17 +78,17 @@ def test_a_loop_that_the_driver_cuts_is_never_a_wrong_answer(adapter, monkeypatc
 
 
 def test_limits_and_targets_stop_the_work(adapter, monkeypatch):
-    gpu, graph, reads = adapter._gpu, grid_graph(1, 50_000), []
+    gpu, graph, reads = backend_of(adapter), grid_graph(1, 50_000), []
     bfs(graph, 0, max_iters=1, device=adapter)
-    read = gpu.read
-    monkeypatch.setattr(gpu, "read", lambda *arguments, **options: reads.append(1) or read(*arguments, **options))
+    read = gpu.download
+    monkeypatch.setattr(gpu, "download", lambda *arguments, **options: reads.append(1) or read(*arguments, **options))
     assert bfs(graph, 0, max_iters=7, device=adapter).reached_count == 8
     assert bfs(graph, 0, targets=[3, 9], device=adapter).reached_count == 10
     assert len(reads) == 2
 
 
 def test_later_queries_upload_no_edges_and_download_no_levels(adapter, skewed):
-    gpu = adapter._gpu
+    gpu = backend_of(adapter)
     bfs(skewed, 1, device=adapter)
     uploaded, misses = gpu.uploaded_bytes, GRAPHS.misses
     for options in {"allow": [0, 1]}, {"allow_mask": 8}, {"avoid": [5, 6]}, {"direction": "in"}:
@@ -112,7 +114,7 @@ def test_a_result_outlives_later_queries_and_the_caches(adapter):
     graph = grid_graph(1, 9)
     results = [bfs(graph, source, device=adapter) for source in range(9)]
     GRAPHS.discard()
-    adapter._gpu.free_idle_memory()
+    backend_of(adapter).free_idle_memory()
     for source, result in enumerate(results):
         np.testing.assert_array_equal(result.levels, abs(np.arange(9) - source))
 
@@ -164,7 +166,7 @@ def test_reruns_leave_memory_flat(adapter, long):
             bfs(graph, source % 512, allow=0, device=adapter).to_frame()
             bfs_batch(graph, [source % 512], max_iters=1, device=adapter)
         gc.collect()
-        return tracemalloc.get_traced_memory()[0], adapter._gpu.allocated_bytes
+        return tracemalloc.get_traced_memory()[0], backend_of(adapter).allocated_bytes
 
     memory_after(5)
     tracemalloc.start()

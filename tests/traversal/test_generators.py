@@ -37,10 +37,10 @@ def test_options_leave_the_edges_alone():
 def test_a_seed_gives_one_graph_on_any_number_of_cores(monkeypatch):
     fingerprints = []
     for threads, seed in (1, 0), (5, 0), (5, 1):
-        monkeypatch.setattr(arcs, "THREADS", threads)
+        monkeypatch.setattr(arcs, "HOST_THREADS", threads)
         graph = uniform_graph(1 << 20, 1_100_000, seed=seed, directed=True)
         assert graph.edge_count > 1_099_990
-        fingerprints.append(graph._fingerprint)
+        fingerprints.append(graph._arcs.fingerprint)
     assert fingerprints[0] == fingerprints[1] != fingerprints[2]
 
 

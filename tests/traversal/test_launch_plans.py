@@ -2,12 +2,13 @@ import numpy as np
 import pytest
 from scipy.sparse import csgraph
 
+from tests.running import run_kernel
 from vyrelab.errors import InputError, InputTypeError, OutOfRangeError
 from vyrelab.frontend.builder import GraphBuilder
-from vyrelab.ir.graph import Kernel, ProgramGraph
-from vyrelab.runtime.executable import Executable
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.program import Kernel
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.launch_plans import plan_forward_or_changed, plan_persistent_bfs
+from vyrelab.traversal.vyre.launch_plans import plan_forward_or_changed, plan_persistent_bfs
 
 
 def graph_of(n, m, seed=0):
@@ -115,13 +116,7 @@ def run(program, grid, device, graph=GRAPH, **given):
     }
     for name, array in given.items():
         memory[name][: len(array)] = array
-    executable = Executable(Kernel(program, grid))
-    if device.kind == "reference":
-        assert executable.interpret(memory) == []
-        return memory
-    buffers = {name: device._gpu.upload(array) for name, array in memory.items()}
-    device._gpu.submit(executable.commands(device, buffers)[0])
-    return {name: device._gpu.read(buffers[name], np.uint32, len(array)) for name, array in memory.items()}
+    return run_kernel(Kernel(program, grid), device, memory)
 
 
 def within(steps, source):

@@ -27,7 +27,11 @@ KEPT = Path(__file__).with_name("version_1.csr")
 def test_round_trip(graph, tmp_path):
     graph.save(tmp_path / "graph")
     for loaded in CsrGraph.load(tmp_path / "graph"), read_graph(tmp_path / "graph"):
-        assert (repr(loaded), loaded._fingerprint, loaded.kinds) == (repr(graph), graph._fingerprint, graph.kinds)
+        assert (repr(loaded), loaded._arcs.fingerprint, loaded.kinds) == (
+            repr(graph),
+            graph._arcs.fingerprint,
+            graph.kinds,
+        )
         pd.testing.assert_index_equal(loaded.labels, graph.labels)
         pd.testing.assert_frame_equal(loaded.to_pandas(), graph.to_pandas())
 

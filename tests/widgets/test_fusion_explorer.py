@@ -26,7 +26,7 @@ def test_everything_follows_the_rules_and_a_flip():
 
 
 def test_nothing_runs_until_asked(monkeypatch):
-    monkeypatch.setattr(vl.Plan, "_prepared", lambda *_: pytest.fail("it ran"))
+    monkeypatch.setattr("vyrelab.fusion.runner.Runner.start", lambda *_: pytest.fail("it ran"))
     huge = np.broadcast_to(np.float32(0), (32768, 4096))
     explorer = vl.widgets.FusionExplorer(softmax, huge)
     explorer.flip()

@@ -2,21 +2,16 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import ChainMap
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from vyrelab.errors import LimitError
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import CLAMP, Index, Term
+from vyrelab.ir.types import I32, U32
 from vyrelab.ir.walk import children, map_children
-
-
-def unused_name(wanted: str, taken: Container[str]) -> str:
-    numbered = (f"{wanted}_{n}" for n in itertools.count(1))
-    return next(name for name in itertools.chain([wanted], numbered) if name not in taken)
 
 
 def add(left: ir.Expr, right: ir.Expr | int) -> ir.Expr:
@@ -70,7 +65,7 @@ def over_lanes(body: ir.Expr, operands: Mapping[str, Lanes]) -> Lanes:
 
 
 class Writer:
-    """Collects statements, and gives each index computation one name for as long as it is in scope."""
+    """A collector of statements, which gives each index computation one name for as long as it is in scope."""
 
     def __init__(self) -> None:
         self._statements: list[ir.Stmt] = []
@@ -136,7 +131,7 @@ class Writer:
             if term.inner.high >= (2**31 if term.name == CLAMP else 2**32) or term.inner.low < -(2**31):
                 raise LimitError(f"The index {term.inner} does not fit in 32 bits.", "Work on smaller pieces.")
             if term.name == CLAMP:
-                value = ir.Cast("u32", ir.Binop("max", ir.Cast("i32", value), ir.Lit("i32", 0)))
+                value = ir.Cast(U32, ir.Binop("max", ir.Cast(I32, value), ir.Lit(I32, 0)))
                 value = ir.Binop("min", value, ir.u32(term.extent - 1))
             else:
                 value = ir.Binop("div", value, ir.u32(term.divisor)) if term.divisor > 1 else value

@@ -13,19 +13,23 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
-from vyrelab.codegen.tiles import MATMUL_EDGE, SCAN_CHUNK, THREADS, Tile, choose_tile
+from vyrelab.codegen.tiles import MATMUL_EDGE, SCAN_CHUNK, THREADS, Tile, choose_tile, tiles_pay
 from vyrelab.ir.array_op import ArrayOp
-from vyrelab.ir.graph import Node
-from vyrelab.ir.index import Index, axis
-from vyrelab.ir.types import ELEMENT_BYTES
+from vyrelab.ir.dataflow import Node
+from vyrelab.ir.index import Index, axis, ceil_div
+from vyrelab.ir.types import BOOL
 
 ROW_END = -1  # after the last sweep, once a row
 MAX_INSTANCES = 1024
 MAX_INDEX_DEPTH = 8
+KernelKind = Literal["map", "reduce", "matmul", "scan"]
 
 
 class Demand(NamedTuple):
-    """A kernel sweeps along its rows once for each level of reductions. Sweeps count down, to 0."""
+    """Where and when a value is needed: at `index`, during `sweep`.
+
+    A kernel sweeps along its rows once for each level of reductions. Sweeps count down, to 0.
+    """
 
     index: Index  # type: ignore[assignment]  # hides tuple.index
     sweep: int
@@ -35,8 +39,11 @@ class Demand(NamedTuple):
         return any(name not in ("row", "k") for name in self.index.axes)
 
 
-class Read(NamedTuple):
+class Loaded(NamedTuple):
+    """What a kernel loads of one value in memory."""
+
     elements: int
+    element_bytes: int
     demands: frozenset[Demand]
 
 
@@ -46,6 +53,11 @@ class Obstacle(NamedTuple):
     kind: Literal["gathered", "other_row", "layout", "domain", "size"]
     value: str
     facts: str
+
+
+def kernel_kind(op: ArrayOp) -> KernelKind:
+    """The kind of kernel that computes `op`. A product is an ordinary reduction unless tiles pay."""
+    return "matmul" if op.is_product and op.dtype != BOOL and tiles_pay(op.row_count, *op.shape[-3:]) else op.kind
 
 
 def result_of(node: Node) -> str:
@@ -64,8 +76,9 @@ def operand_demand(op: ArrayOp, position: int, demand: Demand) -> Demand:
 
 
 def _operand_demands(op: ArrayOp, position: int, demands: frozenset[Demand]) -> frozenset[Demand]:
-    """A matmul loads its two operands at different points, so each gets a sweep of its own."""
-    return _composed(op.operands[position].index, position * (op.kind == "matmul"), demands)
+    # A tiled product loads its two operands at different points, so each gets a sweep of its own.
+    later = position if kernel_kind(op) == "matmul" else 0
+    return _composed(op.operands[position].index, later, demands)
 
 
 # Few distinct sets of demands occur, so whatever is asked of one is cached.
@@ -75,7 +88,7 @@ def _composed(index: Index, later: int, demands: frozenset[Demand]) -> frozenset
 
 
 class _Census(NamedTuple):
-    """Each count is a pair: of indices that vary along the row, and of those that do not."""
+    """What a set of demands amounts to. Each count is a pair: indices that vary along the row, and the rest."""
 
     every: tuple[int, int]
     distinct: tuple[int, int]
@@ -100,13 +113,17 @@ def _census(demands: frozenset[Demand]) -> _Census:
 
 @dataclass(eq=False)  # never changed, but a frozen one is slow to make, and planning makes many
 class Footprint:
-    """`anchor` is the reduction whose rows the kernel follows, if any, and `size` the points that it visits."""
+    """What one kernel of array operations reads, stores and computes.
 
+    `anchor` is the reduction whose rows the kernel follows, if any, and `size` the points that it visits.
+    """
+
+    kind: KernelKind
     anchor: ArrayOp | None
     size: int
     threads: int
-    reads: Mapping[str, Read] = field(default_factory=dict)
-    stored: tuple[tuple[str, int], ...] = ()
+    reads: Mapping[str, Loaded] = field(default_factory=dict)
+    stored: tuple[int, ...] = ()  # the bytes of each result
     instances: int = 0  # copies of an operation in the code of one point
     work_if_resident: int = 0
     work_if_swept: int = 0
@@ -119,8 +136,9 @@ class Footprint:
     def frame_of(nodes: Sequence[Node], threads: int) -> Footprint:
         """The empty footprint to add `nodes` to, last first."""
         anchor = next((op for op in map(operation, reversed(nodes)) if op.kind != "map"), None)
-        threads = THREADS if anchor and anchor.kind == "matmul" else threads  # its tile has one shape
-        return Footprint(anchor, (anchor or operation(nodes[-1])).size, threads)
+        kind = kernel_kind(anchor) if anchor else "map"
+        threads = THREADS if kind == "matmul" else threads  # its tile has one shape
+        return Footprint(kind, anchor, (anchor or operation(nodes[-1])).size, threads)
 
     @staticmethod
     def of(nodes: Sequence[Node], stored: Container[str], threads: int) -> Footprint | Obstacle:
@@ -150,16 +168,18 @@ class Footprint:
                 demands = _operand_demands(op, position, placed)
                 if self.instances and _census(demands).depth > MAX_INDEX_DEPTH:
                     return Obstacle("size", name, f"its index would nest more than {MAX_INDEX_DEPTH} divisions deep")
-                reads[source] = Read(operand.count, demands | reads[source].demands if source in reads else demands)
+                demands = demands | reads[source].demands if source in reads else demands
+                reads[source] = Loaded(operand.count, operand.dtype.size, demands)
         if instances > MAX_INSTANCES:
             return Obstacle("size", name, f"the kernel would hold more than {MAX_INSTANCES:,} operations")
         is_row, census = op.kind != "map", _census(placed)
         return Footprint(
+            self.kind,
             self.anchor,
             self.size,
             self.threads,
             reads,
-            self.stored + ((name, op.result_count),) * is_stored,
+            (*self.stored, op.result_count * op.dtype.size) if is_stored else self.stored,
             instances,
             self.work_if_resident + op.work * self._points(census.distinct),
             self.work_if_swept + op.work * self._points(census.every),
@@ -173,9 +193,9 @@ class Footprint:
         """Where the kernel can store an elementwise result, touching each element once."""
         if self.anchor is None:
             return Demand(axis("k", self.size), 0) if op.size == self.size else None
-        if op.size == self.anchor.row_count and self.anchor.kind != "scan":
+        if op.size == self.anchor.row_count and self.kind != "scan":
             return Demand(axis("row", op.size), ROW_END)
-        return Demand(self.anchor.layout, 0) if op.size == self.size and self.anchor.kind == "reduce" else None
+        return Demand(self.anchor.layout, 0) if op.size == self.size and self.kind == "reduce" else None
 
     def _place_map(
         self, op: ArrayOp, name: str, wanted: frozenset[Demand], is_stored: bool
@@ -191,7 +211,7 @@ class Footprint:
     def _place_row(self, op: ArrayOp, name: str, wanted: frozenset[Demand]) -> frozenset[Demand] | Obstacle:
         anchor = self.anchor
         assert anchor is not None
-        alone = op.kind != "reduce" or anchor.kind != "reduce"
+        alone = kernel_kind(op) != "reduce" or self.kind != "reduce"
         if (alone and (self.reductions or op is not anchor)) or (op.layout, op.size) != (anchor.layout, anchor.size):
             runs = [f"{each.name} along axes {list(each.axes)} of {list(each.shape)}" for each in (op, anchor)]
             return Obstacle("layout", name, f"one kernel cannot take both the {runs[0]} and the {runs[1]}")
@@ -206,10 +226,10 @@ class Footprint:
         along, per_row = counts
         if self.anchor is None:
             return (along + per_row) * self.size
-        return along * self.size // (reuse if self.anchor.kind == "matmul" else 1) + per_row * self.anchor.row_count
+        return along * self.size // (reuse if self.kind == "matmul" else 1) + per_row * self.anchor.row_count
 
     def sweep_of(self, demand: Demand) -> int:
-        """What does not need the last reduction joins the sweep that makes it."""
+        """The sweep that meets a demand. What does not need the last reduction joins the sweep that makes it."""
         return 1 if demand.sweep == 0 and self.anchor and not self.has_last_sweep else demand.sweep
 
     @cached_property
@@ -219,7 +239,7 @@ class Footprint:
 
     @cached_property
     def tile(self) -> Tile | None:
-        if self.anchor is None or self.anchor.kind != "reduce" or not self.size:
+        if self.anchor is None or self.kind != "reduce" or not self.size:
             return None
         return choose_tile(self.anchor.row_count, self.anchor.row_length, self.by_column, self.threads)
 
@@ -230,9 +250,9 @@ class Footprint:
     @cached_property
     def scan_lengths(self) -> list[int]:
         """A row's length, then the number of chunk totals at each level above it."""
-        lengths = [self.anchor.row_length] if self.anchor and self.anchor.kind == "scan" else []
+        lengths = [self.anchor.row_length] if self.anchor and self.kind == "scan" else []
         while lengths and lengths[-1] > SCAN_CHUNK:
-            lengths.append(-(-lengths[-1] // SCAN_CHUNK))
+            lengths.append(ceil_div(lengths[-1], SCAN_CHUNK))
         return lengths
 
     @property
@@ -243,7 +263,7 @@ class Footprint:
 
     @property
     def bindings(self) -> int:
-        """An upper bound for any one dispatch: a split reduction has partial and final results in memory."""
+        """The most storage buffers that one dispatch may bind, with a split reduction's partial and final results."""
         checks = any(_census(read.demands).gathered for read in self.reads.values())
         in_one_sweep = self.reductions - self.sweeps + 1
         scratch = self.reductions + in_one_sweep if self.is_split else len(self.scan_lengths) > 1
@@ -252,13 +272,14 @@ class Footprint:
     @property
     def bytes(self) -> int:
         """Memory traffic, given a cache that serves neighbours within a sweep and nothing between sweeps."""
-        elements, passes = sum(count for _, count in self.stored), 2 if len(self.scan_lengths) > 1 else 1
+        moved, passes = sum(self.stored), 2 if len(self.scan_lengths) > 1 else 1
         for read in self.reads.values():
             for demands in self._by_sweep(read.demands) if self._rereads else [read.demands]:
-                elements += passes * min(read.elements, self._points(_census(demands).distinct, reuse=1))
-        if self.tile and self.is_split:
-            elements += 2 * self.reductions * self.tile.rows * self.tile.splits
-        return elements * ELEMENT_BYTES
+                elements = min(read.elements, self._points(_census(demands).distinct, reuse=1))
+                moved += passes * elements * read.element_bytes
+        if self.anchor and self.tile and self.is_split:
+            moved += 2 * self.reductions * self.tile.rows * self.tile.splits * self.anchor.dtype.size
+        return moved
 
     def _by_sweep(self, demands: frozenset[Demand]) -> list[frozenset[Demand]]:
         sweeps = set(map(self.sweep_of, demands))
@@ -272,7 +293,7 @@ class Footprint:
     def work(self) -> int:
         """Roughly, instructions. Recomputed values and the loads that feed them count each time."""
         loading = sum(self._points(_census(read.demands).load_work) for read in self.reads.values())
-        products = self.size if self.anchor and self.anchor.kind == "matmul" else 0
+        products = self.size if self.kind == "matmul" else 0
         return loading + products + (self.work_if_swept if self._rereads else self.work_if_resident)
 
     @cached_property

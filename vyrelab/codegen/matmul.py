@@ -5,22 +5,23 @@ Whatever feeds the product is computed as the tiles are loaded, and whatever fol
 
 from __future__ import annotations
 
-from vyrelab.codegen.build import Lanes, add, mul, unused_name
+from vyrelab.codegen.build import Lanes, add, mul
 from vyrelab.codegen.footprint import operation, result_of
-from vyrelab.codegen.points import Group, Points, Site, Span, adjacent, single
+from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, single
 from vyrelab.codegen.reduction import neutral
-from vyrelab.codegen.tiles import MATMUL_DEPTH, MATMUL_EDGE, THREADS, ceil_div
-from vyrelab.ir import program as ir
-from vyrelab.ir.index import axis, unravel
+from vyrelab.codegen.tiles import MATMUL_DEPTH, MATMUL_EDGE, THREADS
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.index import axis, ceil_div, unravel
 from vyrelab.ir.types import LANES
+from vyrelab.wording import unused_name
 
 EDGE_VECTORS, DEPTH_VECTORS = MATMUL_EDGE // LANES, MATMUL_DEPTH // LANES
 
 
-def lower_matmul(group: Group) -> list[tuple[int, ir.Body]]:
-    points = Points(group)
+def lower_matmul(lowering: Lowering) -> list[tuple[int, ir.Body]]:
+    points = Points(lowering)
     writer = points.writer
-    node = next(node for node in group.nodes if operation(node).kind == "matmul")
+    node = next(node for node in lowering.nodes if operation(node).kind == "reduce")
     op, name = operation(node), result_of(node)
     height, width, depth = op.shape[-3:]
     blocks = op.row_count // (height * width), ceil_div(height, MATMUL_EDGE), ceil_div(width, MATMUL_EDGE)
@@ -41,8 +42,8 @@ def lower_matmul(group: Group) -> list[tuple[int, ir.Body]]:
     loaded_row = row_at(writer.index(thread // DEPTH_VECTORS))
     tiles = []
     for hint in ("left_tile", "right_tile"):
-        tiles.append(tile := unused_name(hint, {*group.buffers, *group.demands}))
-        group.buffers[tile] = ir.Buffer(tile, op.dtype, MATMUL_EDGE * MATMUL_DEPTH, "workgroup", True)
+        tiles.append(tile := unused_name(hint, {*lowering.buffers, *lowering.demands}))
+        lowering.buffers[tile] = ir.Buffer(tile, op.dtype, MATMUL_EDGE * MATMUL_DEPTH, "workgroup", True)
     zero = ir.Pack((neutral(op),))
     sums = [writer.let(f"{name}_so_far", zero, node.source) for _ in range(LANES)]
 
@@ -56,7 +57,7 @@ def lower_matmul(group: Group) -> list[tuple[int, ir.Body]]:
         for position, (site, tile) in enumerate(zip(sites, tiles, strict=True)):
             points.prepare(position + 1, [site])
             points.compute(position + 1, site)
-            value = points.operand(node, position, group.demands[name][0], site, {}).vector
+            value = points.operand(node, position, lowering.demands[name][0], site, {}).vector
             if site.ks.valid:
                 value = ir.Select(Lanes.of(list(site.ks.valid)).expr, value, zero)
             writer.write(ir.Store(tile, ir.LocalId(0), value, True, True, source=node.source))
@@ -80,7 +81,7 @@ def lower_matmul(group: Group) -> list[tuple[int, ir.Body]]:
         row, index = row_at(writer.index(y * LANES + i)), axis("row", op.row_count)
         site = Site(flat(row, columns))
         site.per_row[name, index] = value_here = points.named(node, Lanes(total, True))
-        if name in group.buffers:
+        if name in lowering.buffers:
             points.store(name, index, value_here, site, row.is_valid(0))
         points.finish_row(site, row.is_valid(0))
     return [(block_count * THREADS, writer.body)]

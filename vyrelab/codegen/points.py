@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from vyrelab.codegen.build import Lanes, Writer, add, below, both, mul, over_lanes
 from vyrelab.codegen.footprint import ROW_END, Demand, Footprint, Obstacle, operand_demand, operation, result_of
-from vyrelab.ir import program as ir
-from vyrelab.ir.array_op import Operand, operand_name
-from vyrelab.ir.graph import Node
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.array_op import Operand, operand_name, out_of_range
+from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import Index, axis
-from vyrelab.ir.types import LANES
+from vyrelab.ir.types import LANES, U32
 
 Registers = dict[tuple[str, Index], Lanes]
 
@@ -90,11 +90,13 @@ class Site:
         return both(self.rows.is_valid(lane), self.ks.is_valid(lane))
 
 
-class Group:
+class Lowering:
     """The array operations of one kernel, and when each is computed and stored."""
 
-    def __init__(self, nodes: Sequence[Node], stored: Container[str], threads: int, duplicated: Container[str]) -> None:
-        self.nodes, self._duplicated = nodes, duplicated
+    def __init__(
+        self, nodes: Sequence[Node], stored: Container[str], threads: int, duplicated: Container[str], scalar: bool
+    ) -> None:
+        self.nodes, self.scalar, self._duplicated = nodes, scalar, duplicated
         self.demands: dict[str, list[Demand]] = {}
         footprint = Footprint.frame_of(nodes, threads)
         for node in reversed(nodes):
@@ -126,7 +128,7 @@ class Group:
         ]
 
     def stored_in(self, sweep: int) -> list[tuple[str, Index]]:
-        """Each elementwise result is stored in the last sweep that computes it where it belongs."""
+        """The elementwise results that this sweep stores: it is the last to compute them where they belong."""
         found = []
         for node in self.stored:
             if operation(node).kind == "map" and (home := self.footprint.home(operation(node))):
@@ -140,23 +142,23 @@ class Group:
 
 
 class Points:
-    """Writes the code of one dispatch."""
+    """The writer of one dispatch's code."""
 
-    def __init__(self, group: Group) -> None:
-        self.group, self.writer = group, Writer()
+    def __init__(self, lowering: Lowering) -> None:
+        self.lowering, self.writer = lowering, Writer()
 
     def prepare(self, sweep: int, sites: Sequence[Site], per_row_only: bool = False) -> None:
         """Issue a sweep's loads at all `sites` before any arithmetic, so that they are in flight together."""
-        footprint = self.group.footprint
+        footprint = self.lowering.footprint
         for site in sites:
-            for name in self.group.inputs:
+            for name in self.lowering.inputs:
                 for demand in sorted(footprint.reads[name].demands):
                     due = footprint.sweep_of(demand) == sweep and not (per_row_only and "k" in demand.index.axes)
                     if due and not demand.gathered:
                         self.fetch(name, demand.index, site)
 
     def compute(self, sweep: int, site: Site, per_row_only: bool = False) -> None:
-        for node, demand in self.group.in_sweep(sweep):
+        for node, demand in self.lowering.in_sweep(sweep):
             name, registers = result_of(node), site.registers(demand.index)
             if per_row_only and registers is not site.per_row:
                 continue
@@ -165,7 +167,7 @@ class Points:
 
     def compute_and_store(self, sweep: int, site: Site, only_if: ir.Expr | None = None) -> None:
         self.compute(sweep, site)
-        for name, index in self.group.stored_in(sweep):
+        for name, index in self.lowering.stored_in(sweep):
             self.store(name, index, site.registers(index)[name, index], site, only_if)
 
     def finish_row(self, site: Site, only_if: ir.Expr | None = None) -> None:
@@ -189,9 +191,9 @@ class Points:
         return self.fetch(node.inputs[operand.buffer], index, site)
 
     def named(self, node: Node, value: Lanes) -> Lanes:
-        """A driver may fuse a product into one use and round it for another. A pin gives all uses the same bits."""
+        """`value` in a variable. A driver may round a shared float differently for each use, unless it is pinned."""
         name, expr = result_of(node), value.expr
-        if operation(node).dtype == "f32" and self.group.is_shared(name) and not isinstance(expr, ir.Var):
+        if operation(node).dtype.is_float and self.lowering.is_shared(name) and not isinstance(expr, ir.Var):
             expr = ir.Unop("pin", expr)
         return Lanes(self.writer.let(name, expr, node.source), value.is_vector)
 
@@ -205,7 +207,7 @@ class Points:
     def store(self, name: str, index: Index, value: Lanes, site: Site, only_if: ir.Expr | None = None) -> None:
         indices, writer = site.lanes(index), self.writer
         tests = [both(site.is_valid(lane), only_if) for lane in range(len(indices))]
-        if is_aligned(indices, self.group.buffers[name].count) and len(set(tests)) == 1:
+        if is_aligned(indices, self.lowering.buffers[name].count) and len(set(tests)) == 1:
             with writer.when(tests[0]):
                 writer.write(ir.Store(name, writer.index(indices[0] // LANES), value.vector, True, True))
             return
@@ -214,7 +216,7 @@ class Points:
                 writer.write(ir.Store(name, writer.index(at), value.lane(lane), in_range=True))
 
     def _load(self, name: str, indices: Sequence[Index]) -> Lanes:
-        if is_aligned(indices, self.group.buffers[name].count):
+        if is_aligned(indices, self.lowering.buffers[name].count):
             value = Lanes(ir.Load(name, self.writer.index(indices[0] // LANES), True, True), True)
         else:
             value = Lanes.of([ir.Load(name, self.writer.index(index), in_range=True) for index in indices])
@@ -225,15 +227,11 @@ class Points:
         types = {operand_name(k): each.dtype for k, each in enumerate(operation(node).operands)}
         for name, extent in operand.picks.items():
             for lane, index in enumerate(indices):
-                given: ir.Expr = ir.Cast("u32", earlier[name].lane(lane))
-                if types[name] == "i32":  # a negative index wraps round to below the extent
+                given: ir.Expr = ir.Cast(U32, earlier[name].lane(lane))
+                if types[name].is_signed:  # a negative index wraps round to below the extent
                     given = ir.Binop("min", given, add(given, extent))
                 position = self.writer.let("picked", given, node.source)
                 self.writer.write(ir.Require(below(position, extent), out_of_range(extent), source=node.source))
                 safe = self.writer.let("picked", ir.Binop("min", position, ir.u32(extent - 1)))
                 indices[lane] = index.substitute(**{name: axis(safe.name, extent)})
         return self._load(node.inputs[operand.buffer], indices)
-
-
-def out_of_range(extent: int) -> str:
-    return f"An index is out of range for an axis of size {extent}."

@@ -8,50 +8,51 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from vyrelab.codegen.build import Lanes, add, below, mul, over_lanes, unused_name
+from vyrelab.codegen.build import Lanes, add, below, mul, over_lanes
 from vyrelab.codegen.footprint import Demand, operation, result_of
-from vyrelab.codegen.points import Group, Points, Site, Span, adjacent, interleaved, single
+from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved, single
 from vyrelab.codegen.tiles import UNROLL, Tile, choose_tile
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ArrayOp, operand_name
-from vyrelab.ir.graph import Node
+from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import Index, axis
 from vyrelab.ir.operators import identity
-from vyrelab.ir.types import LANES
+from vyrelab.ir.types import LANES, DType
+from vyrelab.wording import unused_name
 
 RADIX = 16  # two rounds through workgroup memory combine 256 threads, with no need for subgroups
 
 
-def lower_reduction(group: Group) -> list[tuple[int, ir.Body]]:
-    footprint, tile = group.footprint, group.footprint.tile
+def lower_reduction(lowering: Lowering) -> list[tuple[int, ir.Body]]:
+    footprint, tile = lowering.footprint, lowering.footprint.tile
     assert tile is not None
     sweeps = range(footprint.sweeps, 0 if not footprint.has_last_sweep else -1, -1)
     if tile.splits == 1:
-        rows = _Rows(group, tile)
+        rows = _Rows(lowering, tile)
         for sweep in sweeps:
             for node, total in rows.sweep(sweep):
                 rows.publish(node, total)
         rows.points.finish_row(rows.site, rows.is_leader)
         return [rows.dispatch]
-    return [dispatch for sweep in sweeps for dispatch in _split_sweep(group, tile, sweep)]
+    return [dispatch for sweep in sweeps for dispatch in _split_sweep(lowering, tile, sweep)]
 
 
-def _split_sweep(group: Group, tile: Tile, sweep: int) -> Iterator[tuple[int, ir.Body]]:
+def _split_sweep(lowering: Lowering, tile: Tile, sweep: int) -> Iterator[tuple[int, ir.Body]]:
     def slot(row: Index, part: Index) -> Index:
         return part * tile.rows + row if tile.by_column else row * tile.splits + part
 
-    row, rows, partials = axis("row", tile.rows), _Rows(group, tile), []
+    row, rows, partials = axis("row", tile.rows), _Rows(lowering, tile), []
     for node, total in rows.sweep(sweep):
-        name, dtype = unused_name(f"{result_of(node)}_parts", _taken(group)), operation(node).dtype
-        group.buffers[name] = ir.Buffer(name, dtype, tile.rows * tile.splits, "scratch", True)
-        group.buffers.setdefault(result_of(node), ir.Buffer(result_of(node), dtype, tile.rows, "scratch", True))
+        name, dtype = unused_name(f"{result_of(node)}_parts", _taken(lowering)), operation(node).dtype
+        lowering.buffers[name] = ir.Buffer(name, dtype, tile.rows * tile.splits, "scratch", True)
+        lowering.buffers.setdefault(result_of(node), ir.Buffer(result_of(node), dtype, tile.rows, "scratch", True))
         rows.points.store(name, slot(row, rows.part), total, rows.site, rows.is_leader)
         partials.append((node, name))
     yield rows.dispatch
     if not partials:
         return
     by_column = tile.by_column and tile.rows >= 4096  # fewer rows would leave most of the device idle
-    rows = _Rows(group, choose_tile(tile.rows, tile.splits, by_column, tile.threads, may_split=False))
+    rows = _Rows(lowering, choose_tile(tile.rows, tile.splits, by_column, tile.threads, may_split=False))
     for node, name in partials:
         accumulator = rows.accumulator(node)
         for sites in rows.steps():
@@ -65,8 +66,8 @@ def _split_sweep(group: Group, tile: Tile, sweep: int) -> Iterator[tuple[int, ir
     yield rows.dispatch
 
 
-def _taken(group: Group) -> set[str]:
-    return {*group.buffers, *group.demands}
+def _taken(lowering: Lowering) -> set[str]:
+    return {*lowering.buffers, *lowering.demands}
 
 
 def neutral(op: ArrayOp) -> ir.Lit:
@@ -81,8 +82,8 @@ def _pairwise(reducer: str, parts: list[ir.Expr]) -> ir.Expr:
 class _Rows:
     """One dispatch over a tile."""
 
-    def __init__(self, group: Group, tile: Tile) -> None:
-        self.group, self.tile, self.points = group, tile, Points(group)
+    def __init__(self, lowering: Lowering, tile: Tile) -> None:
+        self.lowering, self.tile, self.points = lowering, tile, Points(lowering)
         writer = self.writer = self.points.writer
         fast = tile.across if tile.by_column else tile.along
         low, high = self._digits(ir.LocalId(0), fast, tile.threads)
@@ -135,13 +136,13 @@ class _Rows:
         self.site.per_row = outside
 
     def sweep(self, sweep: int) -> list[tuple[Node, Lanes]]:
-        """Returns each reduction of this sweep, combined over the workgroup."""
+        """Write one sweep, and give each of its reductions, combined over the workgroup."""
         points = self.points
         points.prepare(sweep, [self.site], per_row_only=True)
         points.compute(sweep, self.site, per_row_only=True)
         reductions: list[tuple[Node, Demand, ir.Var]] = [
             (node, demand, self.accumulator(node))
-            for node, demand in self.group.in_sweep(sweep)
+            for node, demand in self.lowering.in_sweep(sweep)
             if operation(node).kind == "reduce"
         ]
         for sites in self.steps():
@@ -162,7 +163,7 @@ class _Rows:
         self.writer.write(ir.Assign(accumulator.name, ir.Binop(op.reducer, accumulator, term), source=node.source))
 
     def combine(self, node: Node, accumulator: ir.Var) -> Lanes:
-        """Every thread of a row ends up with the same total."""
+        """The total of a row's accumulators, which every thread of the row gets."""
         op, tile, writer, wide = operation(node), self.tile, self.writer, self.tile.by_column
         own = accumulator if wide else _pairwise(op.reducer, [ir.Lane(accumulator, k) for k in range(LANES)])
         if tile.along == 1:
@@ -191,19 +192,19 @@ class _Rows:
         total = gathered(mul(self.across, 1 if wide else tile.along), left, 1)
         return Lanes(writer.let(f"{result_of(node)}_total", total), wide)
 
-    def _shared(self, dtype: str) -> str:
+    def _shared(self, dtype: DType) -> str:
         count = self.tile.threads * (LANES if self.tile.by_column else 1)
         wanted = dtype, count, "workgroup"
-        for buffer in self.group.buffers.values():
+        for buffer in self.lowering.buffers.values():
             if (buffer.dtype, buffer.count, buffer.access) == wanted:
                 return buffer.name
-        name = unused_name("totals", _taken(self.group))
-        self.group.buffers[name] = ir.Buffer(name, dtype, count, "workgroup", True)
+        name = unused_name("totals", _taken(self.lowering))
+        self.lowering.buffers[name] = ir.Buffer(name, dtype, count, "workgroup", True)
         return name
 
     def publish(self, node: Node, total: Lanes) -> None:
         name, finish, row = result_of(node), operation(node).finish, axis("row", self.tile.rows)
         value = self.points.named(node, over_lanes(finish, {operand_name(0): total}) if finish else total)
         self.site.per_row[name, row] = value
-        if name in self.group.buffers:
+        if name in self.lowering.buffers:
             self.points.store(name, row, value, self.site, self.is_leader)

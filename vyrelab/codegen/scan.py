@@ -2,30 +2,31 @@
 
 from __future__ import annotations
 
-from vyrelab.codegen.build import Lanes, below, unused_name
+from vyrelab.codegen.build import Lanes, below
 from vyrelab.codegen.footprint import operation, result_of
-from vyrelab.codegen.points import Group, Points, Site, Span, adjacent
+from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent
 from vyrelab.codegen.reduction import neutral
-from vyrelab.codegen.tiles import SCAN_CHUNK, ceil_div
-from vyrelab.ir import program as ir
-from vyrelab.ir.index import Index, axis
+from vyrelab.codegen.tiles import SCAN_CHUNK
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.index import Index, axis, ceil_div
 from vyrelab.ir.types import LANES
+from vyrelab.wording import unused_name
 
 
-def lower_scan(group: Group) -> list[tuple[int, ir.Body]]:
-    node = next(node for node in group.nodes if operation(node).kind == "scan")
-    lengths, by_column = group.footprint.scan_lengths, group.footprint.by_column
+def lower_scan(lowering: Lowering) -> list[tuple[int, ir.Body]]:
+    node = next(node for node in lowering.nodes if operation(node).kind == "scan")
+    lengths, by_column = lowering.footprint.scan_lengths, lowering.footprint.by_column
     op, name = operation(node), result_of(node)
-    rows, top, threads = op.row_count, len(lengths) - 1, group.footprint.threads
-    totals = unused_name(f"{name}_totals", {*group.buffers, *group.demands})
+    rows, top, threads = op.row_count, len(lengths) - 1, lowering.footprint.threads
+    totals = unused_name(f"{name}_totals", {*lowering.buffers, *lowering.demands})
     if top:
-        group.buffers[totals] = ir.Buffer(totals, op.dtype, rows * sum(lengths[1:]), "scratch", True)
+        lowering.buffers[totals] = ir.Buffer(totals, op.dtype, rows * sum(lengths[1:]), "scratch", True)
 
     def slot(level: int, row: Index, k: Index) -> Index:
         return (k * rows + row if by_column else row * lengths[level] + k) + rows * sum(lengths[1:level])
 
     def dispatch(level: int, keeps_each: bool) -> tuple[int, ir.Body]:
-        points, length = Points(group), lengths[level]
+        points, length = Points(lowering), lengths[level]
         writer, chunks = points.writer, ceil_div(length, SCAN_CHUNK)
         position = writer.let("thread", ir.InvocationId(0))
         writer.write(ir.If(ir.Unop("not", below(position, rows * chunks)), (ir.Return(),)))
@@ -46,7 +47,7 @@ def lower_scan(group: Group) -> list[tuple[int, ir.Body]]:
             for site in sites:
                 points.compute(1, site)
         values = [
-            points.fetch(totals, here, s) if level else points.body(node, group.demands[name][0], s) for s in sites
+            points.fetch(totals, here, s) if level else points.body(node, lowering.demands[name][0], s) for s in sites
         ]
         for site, value in zip(sites, values, strict=True):
             vector, lanes = Lanes(writer.let("terms", value.vector), True), list[ir.Expr]()

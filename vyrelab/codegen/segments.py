@@ -5,17 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 from collections import ChainMap, Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from vyrelab.codegen.build import add, mul, unused_name
+from vyrelab.codegen.build import add, mul
 from vyrelab.errors import UnsupportedError
-from vyrelab.ir import program as ir
-from vyrelab.ir.evaluate import PURE, fold
-from vyrelab.ir.types import LANES, is_vector, scalar_of
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.evaluate import PURE, on_host
+from vyrelab.ir.index import ceil_div
+from vyrelab.ir.types import BOOL, LANES, U32, DType
 from vyrelab.ir.typing_rules import type_of
-from vyrelab.ir.walk import Element, buffers_named, children, holds, map_children, rewrite_body, walk
+from vyrelab.ir.walk import Element, buffers_named, holds, map_children, rewrite_body, walk
+from vyrelab.wording import unused_name
 
 _REPEATABLE = (*PURE, ir.Var, ir.InvocationId, ir.WorkgroupId, ir.LocalId)
 _RETURNED = "returned"  # a slot's name; variables have "#" in theirs
@@ -23,15 +25,20 @@ _RETURNED = "returned"  # a slot's name; variables have "#" in theirs
 
 @dataclass
 class Segment:
+    """The statements between two grid barriers, and the counters of host loops that they use."""
+
     body: ir.Body
     parameters: tuple[str, ...] = ()
 
 
-@dataclass
+@dataclass(frozen=True)
 class HostLoop:
-    parameter: str
-    steps: Callable[[Mapping[str, int]], range]
-    body: list[Segment | HostLoop]
+    """A loop round a grid barrier, which the host runs. Its bounds may use the counters of the loops round it."""
+
+    counter: str
+    start: ir.Expr
+    stop: ir.Expr
+    body: tuple[Any, ...]  # segments, or the launches made of them, and loops
 
 
 def has_grid_barrier(root: Element | Iterable[Element]) -> bool:
@@ -48,7 +55,7 @@ class _Cutter:
         self.section, self.buffers = section, buffers
         self.invocations = math.prod(section.extent)
         self.invocation = _linear(ir.InvocationId, section.extent)
-        self.types: dict[str, str] = {}
+        self.types: dict[str, DType] = {}
         self.serials = itertools.count()
         body = self.with_unique_names(section.body, ChainMap())
         self.assigned = {element.name for element in walk(body) if isinstance(element, ir.Assign)}
@@ -98,7 +105,8 @@ class _Cutter:
             if not is_cut:
                 pieces.append(segment := Segment(tuple(each for each in run if not self.recomputes(each))))
                 self.segments.append(segment)
-                self.in_loops += [segment] * in_loop
+                if in_loop:
+                    self.in_loops.append(segment)
                 continue
             for statement in run:
                 if isinstance(statement, ir.Loop):
@@ -124,22 +132,18 @@ class _Cutter:
         )
 
     def host_loop(self, loop: ir.Loop) -> HostLoop:
-        def on_host(expr: ir.Expr, known: Mapping[str, int]) -> ir.Expr:
+        def spelt_out(expr: ir.Expr) -> ir.Expr:
             if isinstance(expr, ir.Var) and expr.name in self.recomputed:
-                return on_host(self.recomputed[expr.name].value, known)
-            if isinstance(expr, ir.Var) and expr.name in known:
-                return ir.u32(known[expr.name])
-            return fold(expr, [on_host(child, known) for child in children(expr)])
+                return spelt_out(self.recomputed[expr.name].value)
+            return map_children(expr, spelt_out)
 
-        def steps(known: Mapping[str, int]) -> range:
-            start, stop = on_host(loop.start, known), on_host(loop.stop, known)
-            if not (isinstance(start, ir.Lit) and isinstance(stop, ir.Lit)):
-                raise self.misplaced(loop, "in a loop whose bounds the host does not know")
-            return range(start.value, stop.value)
+        start, stop = on_host(spelt_out(loop.start), {}), on_host(spelt_out(loop.stop), {})
+        if not all(isinstance(on_host(bound, dict.fromkeys(self.parameters, 0)), ir.Lit) for bound in (start, stop)):
+            raise self.misplaced(loop, "in a loop whose bounds the host does not know")
 
         self.parameters.append(parameter := f"step#{next(self.serials)}")
         declared = ir.Let(loop.var, ir.Cast(self.types[loop.var], ir.Var(parameter)), source=loop.source)
-        return HostLoop(parameter, steps, self.cut_body((declared, *loop.body), in_loop=True))
+        return HostLoop(parameter, start, stop, tuple(self.cut_body((declared, *loop.body), in_loop=True)))
 
     def misplaced(self, statement: ir.Stmt, where: str) -> UnsupportedError:
         return UnsupportedError(
@@ -149,13 +153,13 @@ class _Cutter:
         )
 
     def move_shared_arrays_to_scratch(self, workgroup_size: ir.Extent) -> None:
-        """Workgroup and private memory end with their dispatch."""
+        """Put in scratch the workgroup and private arrays that must outlive a dispatch."""
         uses = Counter(
             name
             for segment in self.segments + self.in_loops
             for name in {name for element in walk(segment.body) for name in buffers_named(element).values()}
         )
-        grid = tuple(-(-extent // size) for extent, size in zip(self.section.extent, workgroup_size, strict=True))
+        grid = tuple(ceil_div(extent, size) for extent, size in zip(self.section.extent, workgroup_size, strict=True))
         owners = {"workgroup": (math.prod(grid), _linear(ir.WorkgroupId, grid))}
         owners["private"] = self.invocations, self.invocation
         moved = {name: self.buffers[name] for name, n in uses.items() if n > 1 and not self.buffers[name].in_storage}
@@ -176,13 +180,13 @@ class _Cutter:
     def carry_variables(self) -> None:
         free = [self.free_variables(segment.body) for segment in self.segments]
         kept = [name for name in self.types if name not in self.recomputed and any(name in names for names in free)]
-        self.slots = {name: LANES * is_vector(self.types[name]) or 1 for name in kept}
+        self.slots = {name: LANES if self.types[name].is_vector else 1 for name in kept}
         if any(holds(segment.body, ir.Return) for segment in self.segments):
-            self.slots[_RETURNED], self.types[_RETURNED] = 1, "bool"
+            self.slots[_RETURNED], self.types[_RETURNED] = 1, BOOL
         self.saved = unused_name("saved", self.buffers)
         if self.slots:
             count = sum(self.slots.values()) * self.invocations
-            self.buffers[self.saved] = ir.Buffer(self.saved, "u32", count, "scratch")
+            self.buffers[self.saved] = ir.Buffer(self.saved, U32, count, "scratch")
         for segment, names in zip(self.segments, free, strict=True):
             opening: list[ir.Stmt] = (
                 [ir.If(self.restored(_RETURNED), (ir.Return(),))] if _RETURNED in self.slots else []
@@ -205,16 +209,16 @@ class _Cutter:
         return [add(self.invocation, (first + lane) * self.invocations) for lane in range(self.slots[name])]
 
     def restored(self, name: str) -> ir.Expr:
-        dtype = scalar_of(self.types[name])
-        convert = ir.Cast if dtype == "bool" else ir.Bitcast
+        dtype = self.types[name].scalar
+        convert = ir.Cast if dtype == BOOL else ir.Bitcast
         lanes = tuple(convert(dtype, ir.Load(self.saved, at, in_range=True)) for at in self.addresses(name))
         return ir.Pack(lanes) if len(lanes) > 1 else lanes[0]
 
     def save(self, name: str, value: ir.Expr) -> Iterator[ir.Stmt]:
-        convert = ir.Cast if scalar_of(self.types[name]) == "bool" else ir.Bitcast
+        convert = ir.Cast if self.types[name].scalar == BOOL else ir.Bitcast
         for lane, at in enumerate(self.addresses(name)):
-            part = ir.Lane(value, lane) if is_vector(self.types[name]) else value
-            yield ir.Store(self.saved, at, convert("u32", part), in_range=True)
+            part = ir.Lane(value, lane) if self.types[name].is_vector else value
+            yield ir.Store(self.saved, at, convert(U32, part), in_range=True)
 
     def saving(self, body: ir.Body) -> ir.Body:
         """`body`, writing each change to a carried variable through to scratch."""
@@ -224,7 +228,7 @@ class _Cutter:
                 case ir.Let(name) | ir.Assign(name) if name in self.slots:
                     result += [statement, *self.save(name, ir.Var(name))]
                 case ir.Return():
-                    result += [*self.save(_RETURNED, ir.Lit("bool", True)), statement]
+                    result += [*self.save(_RETURNED, ir.Lit(BOOL, True)), statement]
                 case ir.If(_, then, otherwise):
                     result.append(replace(statement, then=self.saving(then), otherwise=self.saving(otherwise)))
                 case ir.Loop() | ir.Block() | ir.Region():
@@ -235,7 +239,7 @@ class _Cutter:
 
 
 def _opened(body: ir.Body) -> Iterator[ir.Stmt]:
-    """With unique names, a scope round a barrier means nothing."""
+    """`body` without the scopes round its grid barriers, which mean nothing once names are unique."""
     for statement in body:
         if isinstance(statement, ir.Block | ir.Region) and has_grid_barrier(statement):
             yield from _opened(statement.body)

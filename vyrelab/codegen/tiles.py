@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
+from vyrelab.ir.index import ceil_div
 from vyrelab.ir.types import LANES
 
 THREADS = 256  # the most that WebGPU guarantees, and enough to saturate memory with four lanes each
@@ -14,16 +15,20 @@ SPLIT_STEPS = 16
 ENOUGH_WORKGROUPS = 512
 MOST_SPLITS = 4096
 MATMUL_EDGE, MATMUL_DEPTH = 64, 16
+LEAST_TILED_EDGE = 16  # below it most of a tile would be padding
+DEEPEST_TILED = 1 << 16  # a thread adds its products up serially
 SCAN_CHUNK = 16  # a thread's loads then all fall in one cache line
 LARGE = 1 << 22  # elements: enough to keep any GPU full with two vectors a thread
 
 
-def ceil_div(a: int, b: int) -> int:
-    return -(-a // b)
-
-
 def _power_of_two(at_least: int, at_most: int) -> int:
     return min(1 << (max(at_least, 1) - 1).bit_length(), at_most)
+
+
+def tiles_pay(results: int, height: int, width: int, depth: int) -> bool:
+    """Whether a product is better tiled than reduced row by row, which can share few long rows out."""
+    fills_device = depth <= 4096 or results >= 1 << 16
+    return min(height, width) >= LEAST_TILED_EDGE and 1 < depth <= DEEPEST_TILED and fills_device
 
 
 def map_steps(size: int, length: int) -> int:
@@ -36,8 +41,9 @@ def map_steps(size: int, length: int) -> int:
 
 @dataclass(frozen=True)
 class Tile:
-    """`along` threads share a row, each taking `steps` steps along it; `splits` workgroups share a long one.
+    """The layout of a reduction's threads.
 
+    `along` threads share a row, each taking `steps` steps along it; `splits` workgroups share a long one.
     Neighbouring threads, and a thread's four lanes, follow memory: along the row, or `by_column` across rows.
     """
 

@@ -10,38 +10,43 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyrelab.codegen import library
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.evaluate import fold
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.types import LANES, is_vector, scalar_of, shaped_like
+from vyrelab.ir.program import Program
+from vyrelab.ir.types import BOOL, LANES, DType
 from vyrelab.ir.typing_rules import result_type
 from vyrelab.ir.walk import children, holds, kind_of, walk
 
 
 class Emitted(NamedTuple):
+    """An expression's WGSL, and what the emitter knows of it."""
+
     text: str
-    dtype: str
+    dtype: DType
     constant: ir.Expr | None = None  # the literal, or the Pack of one, that it folds to
+    loose: bool = False  # an operator's text, which needs brackets inside another
+    hidden: bool = False  # from the driver's optimiser
 
-
-def wgsl_type(dtype: str) -> str:
-    if not is_vector(dtype):
-        return dtype
-    return "vec4<bool>" if dtype == "boolx4" else f"vec4{dtype[0]}"
-
-
-def bare(text: str) -> str:
-    """Without its outer brackets. Only an operator's text starts with one, and that one closes last."""
-    return text[1:-1] if text.startswith("(") else text
+    @property
+    def tight(self) -> str:
+        """The text as an operand."""
+        return f"({self.text})" if self.loose else self.text
 
 
 class Expressions:
-    def __init__(self, program: ir.Program) -> None:
-        self.program = program
-        self.scope: ChainMap[str, tuple[str, str]] = ChainMap()  # IR variable -> identifier and type
-        self.identifiers: dict[str, None] = {}
+    """The writer of one program's expressions. It notes the ids and the functions that they use.
+
+    Unless `named`, identifiers are only numbered, so that equal kernels have equal text.
+    """
+
+    def __init__(self, program: Program, named: bool) -> None:
+        self.program, self.named = program, named
+        self.scope: ChainMap[str, Emitted] = ChainMap()  # by IR variable
+        self.ids: set[str] = set()
         self.called: set[str] = set()
         self.generated: dict[str, str] = {}
+        self._identifiers: set[str] = set()
         self._counts: dict[str, int] = {}
         self._accessors: dict[tuple[str, str], str] = {}
         self.buffer_names = {buffer.name: self.identifier(buffer.name) for buffer in program.buffers}
@@ -50,131 +55,137 @@ class Expressions:
         self._narrow = {each.buffer for each in accesses if isinstance(each, ir.Atomic) or not each.wide}
 
     def identifier(self, name: str) -> str:
-        """Ending in "_" or "_2" keeps any name clear of WGSL's hundreds of reserved words, and of our own."""
-        stem = re.sub(r"[^A-Za-z0-9]+", "_", name.partition("#")[0])[:48].strip("_")
+        """A new identifier. Ending in "_" or "_2" keeps it clear of WGSL's hundreds of reserved words, and of ours."""
+        stem = re.sub(r"[^A-Za-z0-9]+", "_", name.partition("#")[0])[:48].strip("_") if self.named else "n"
         stem = stem if stem[:1].isalpha() else f"v{stem}"
         result = stem if re.search(r"_\d+$", stem) else stem + "_"
-        while result in self.identifiers:
+        while result in self._identifiers:
             self._counts[stem] = self._counts.get(stem, 0) + 1
             result = f"{stem}_{self._counts[stem]}"
-        self.identifiers[result] = None
+        self._identifiers.add(result)
         return result
 
-    def text(self, expr: ir.Expr) -> str:
-        return bare(self.expression(expr).text)
+    def builtin(self, name: str) -> str:
+        """The name of an id, which the function being written must now be given."""
+        self.ids.add(name)
+        return name
 
     def expression(self, expr: ir.Expr) -> Emitted:
         if isinstance(expr, ir.Var):
-            return Emitted(*self.scope[expr.name])
+            return self.scope[expr.name]
         operands = [self.expression(child) for child in children(expr)]
-        dtype = result_type(expr, [operand.dtype for operand in operands], self.program._buffers)
+        dtype = result_type(expr, [operand.dtype for operand in operands], self.program.declared)
         # WGSL rejects a constant expression that overflows, so none reaches it.
         constants = [operand.constant for operand in operands if operand.constant]
         if len(constants) == len(operands):
             if isinstance(folded := fold(expr, constants), ir.Lit):
-                return Emitted(self._literal(folded), dtype, folded)
+                return self._literal(folded)
             if isinstance(expr, ir.Pack):
-                return Emitted(self._text(expr, operands, dtype), dtype, ir.Pack(tuple(constants)))
+                return self._computed(expr, operands, dtype)._replace(constant=ir.Pack(tuple(constants)))
             if isinstance(expr, ir.Lane):
                 return self.expression(_lane(constants[0], expr.lane))
-            if constants and is_vector(dtype) and not isinstance(expr, ir.Load):
+            if constants and dtype.is_vector and not isinstance(expr, ir.Load):
                 lanes = (fold(expr, [_lane(constant, k) for constant in constants]) for k in range(LANES))
                 return self.expression(ir.Pack(tuple(lanes)))
-        return Emitted(self._text(expr, operands, dtype), dtype)
+        return self._computed(expr, operands, dtype)
 
-    def _text(self, expr: ir.Expr, operands: list[Emitted], dtype: str) -> str:
-        arguments = [bare(operand.text) for operand in operands]
+    def _computed(self, expr: ir.Expr, operands: list[Emitted], dtype: DType) -> Emitted:
         match expr:
             case ir.Binop() | ir.Unop():
                 return self._operator(expr, operands, dtype)
             case ir.Load():
-                return self._load(expr, arguments[0], dtype)
+                return self._load(expr, operands[0], dtype)
             case ir.Atomic():
-                return f"{self._atomic_function(expr)}({', '.join(arguments)})"
+                return _applied(self._atomic_function(expr), operands, dtype)
             case ir.InvocationId(axis) | ir.WorkgroupId(axis) | ir.LocalId(axis):
-                return f"{kind_of(type(expr))}.{'xyz'[axis]}"
+                return Emitted(f"{self.builtin(kind_of(type(expr)))}.{'xyz'[axis]}", dtype)
             case ir.SubgroupLocalId() | ir.SubgroupSize():
-                return kind_of(type(expr))
-            case ir.Select() if any(each.constant and each.dtype.startswith("f32") for each in operands):
-                branches = (
-                    self.hidden(each)._replace(constant=None) if each.constant else each for each in operands[1:]
-                )
-                return self._text(expr, [operands[0], *branches], dtype)
-            case ir.Select() if holds(expr, ir.Atomic):  # `select` would evaluate its operands in another order
-                name, value = f"choose_{operands[0].dtype}_{dtype}", wgsl_type(dtype)
-                parameters = f"c: {wgsl_type(operands[0].dtype)}, t: {value}, f: {value}"
-                self.generated[name] = f"fn {name}({parameters}) -> {value} {{ return select(f, t, c); }}"
-                return f"{name}({', '.join(arguments)})"
+                return Emitted(self.builtin(kind_of(type(expr))), dtype)
             case ir.Select():
-                return f"select({', '.join(reversed(arguments))})"
+                return self._select(expr, operands[0], operands[1:], dtype)
             case ir.Cast() | ir.Bitcast() if dtype == operands[0].dtype:
-                return operands[0].text
-            case ir.Cast(target) if scalar_of(operands[0].dtype) == "f32":
-                return self._call(f"{target}_from_f32", operands, dtype)
+                return operands[0]
+            case ir.Cast(target) if (special := f"{target}_from_{operands[0].dtype.scalar}") in library.functions():
+                return self._call(special, operands, dtype)
             case ir.Cast():
-                return self.hidden(Emitted(f"{wgsl_type(dtype)}({arguments[0]})", dtype)).text
+                return self.hidden(_applied(dtype.wgsl, operands, dtype))
             case ir.Pack():
-                return f"{wgsl_type(dtype)}({', '.join(arguments)})"
+                return _applied(dtype.wgsl, operands, dtype)._replace(hidden=all(each.hidden for each in operands))
             case ir.Bitcast():
-                return f"bitcast<{wgsl_type(dtype)}>({arguments[0]})"
+                return _applied(f"bitcast<{dtype.wgsl}>", operands, dtype)
             case ir.Fma():
-                return f"fma({', '.join(arguments)})"
+                return _applied("fma", operands, dtype)
             case ir.Lane(_, lane):
-                text = operands[0].text + "." + "xyzw"[lane]
-                return f"({text})" if text.startswith("(") else text
+                return Emitted(f"{operands[0].tight}.{'xyzw'[lane]}", dtype)
             case ir.SubgroupBallot():
-                return f"subgroupBallot({arguments[0]}).x"
+                return Emitted(f"subgroupBallot({operands[0].text}).x", dtype)
             case ir.SubgroupShuffle():
-                return f"subgroupShuffle({arguments[0]}, {operands[1].text} % subgroup_size)"
+                lane_text = f"{operands[1].tight} % {self.builtin('subgroup_size')}"
+                return Emitted(f"subgroupShuffle({operands[0].text}, {lane_text})", dtype)
             case ir.SubgroupAdd():
-                return f"subgroupAdd({arguments[0]})"
+                return _applied("subgroupAdd", operands, dtype)
         raise AssertionError(f"{expr} cannot run")
 
     def hidden(self, value: Emitted) -> Emitted:
-        """NVIDIA's compiler turns 0 * x and 0 / x into 0 wherever it can see the 0, which loses a NaN.
+        """`value`, where the driver's optimiser cannot see that it might be zero.
 
-        So it is shown no float that could become one: no constant in a variable or a branch, and no cast.
+        NVIDIA's compiler turns 0 * x and 0 / x into 0 wherever it can see the 0, which loses a NaN. So it is shown no
+        float that could become one: no constant in a variable or a branch, and no cast.
         """
-        if scalar_of(value.dtype) != "f32" or "from_bits(" in value.text[:16]:
+        if not value.dtype.is_float or value.hidden:
             return value
-        return Emitted(self._call("pin_f32", [value], value.dtype), value.dtype)
+        return self._call(f"pin_{value.dtype.scalar}", [value], value.dtype)
 
-    def _literal(self, literal: ir.Lit) -> str:
-        value = literal.value
-        if literal.dtype == "bool":
-            return str(bool(value)).lower()
-        if literal.dtype != "f32":
-            return f"i32({value})" if value < 0 else f"{value}{literal.dtype[0]}"
+    def _literal(self, literal: ir.Lit) -> Emitted:
+        value, dtype = literal.value, literal.dtype
+        if dtype == BOOL:
+            return Emitted(str(bool(value)).lower(), dtype, literal)
+        if not dtype.is_float:
+            return Emitted(f"{dtype.wgsl}({value})" if value < 0 else f"{value}{dtype.suffix}", dtype, literal)
+        number = dtype.numpy.type(value)
         if not math.isfinite(value) or (value == 0 and math.copysign(1, value) < 0):
             self.called.add("from_bits")
-            return f"from_bits({np.float32(value).view(np.uint32):#x}u)"
-        return f"({np.float32(value)!s}f)" if value < 0 else f"{np.float32(value)!s}f"
+            return Emitted(f"from_bits({number.view(np.uint32):#x}u)", dtype, literal, hidden=True)
+        return Emitted(f"{number!s}{dtype.suffix}", dtype, literal, loose=value < 0)
 
-    def _operator(self, expr: ir.Binop | ir.Unop, operands: list[Emitted], dtype: str) -> str:
-        op, scalar = expr.op, scalar_of(operands[0].dtype)
+    def _select(self, select: ir.Select, cond: Emitted, branches: list[Emitted], dtype: DType) -> Emitted:
+        yes, no = (self.hidden(each) if each.constant else each for each in branches)
+        if not holds(select, ir.Atomic):
+            return _applied("select", [no, yes, cond], dtype)
+        name = f"choose_{cond.dtype}_{dtype}"  # `select` would evaluate its operands in another order
+        parameters = f"c: {cond.dtype.wgsl}, t: {dtype.wgsl}, f: {dtype.wgsl}"
+        self.generated[name] = f"fn {name}({parameters}) -> {dtype.wgsl} {{ return select(f, t, c); }}"
+        return _applied(name, [cond, yes, no], dtype)
+
+    def _operator(self, expr: ir.Binop | ir.Unop, operands: list[Emitted], dtype: DType) -> Emitted:
+        op, scalar = expr.op, operands[0].dtype.scalar
         last = _shared_literal(operands[-1])
         if op in ("mul", "div"):
             operands = [self.hidden(each) if _shared_literal(each) == 0 else each for each in operands]
-        if scalar == "f32" and op in ("sub", "div") and not any(each.constant for each in operands):
-            operands[1] = Emitted(self._call("apart_f32", operands[1:], dtype), dtype)  # x - x is not always 0
+        if scalar.is_float and op in ("sub", "div") and not any(each.constant for each in operands):
+            operands[1] = self._call(f"apart_{scalar}", operands[1:], dtype)  # x - x is not always 0
         # Division by such a constant is already exact.
-        exact = bool(last) and (scalar == "u32" or (op == "div" and scalar == "f32" and _is_power_of_two(last)))
+        exact = bool(last) and (scalar.is_unsigned or (op == "div" and scalar.is_float and _is_power_of_two(last)))
         if f"{op}_{scalar}" in library.functions() and not (exact and op in ("div", "rem")):
             return self._call(f"{op}_{scalar}", operands, dtype)
-        template = OPERATORS["ne" if (op, scalar) == ("xor", "bool") else op].wgsl
-        return template.format(*(each.text if template[0] == "(" else bare(each.text) for each in operands))
+        spelling = OPERATORS["ne" if (op, scalar) == ("xor", BOOL) else op].wgsl
+        if spelling.isidentifier():
+            return _applied(spelling, operands, dtype)
+        *left, right = (each.tight for each in operands)
+        return Emitted(f"{left[0]} {spelling} {right}" if left else spelling + right, dtype, loose=True)
 
-    def _call(self, name: str, operands: list[Emitted], dtype: str) -> str:
+    def _call(self, name: str, operands: list[Emitted], dtype: DType) -> Emitted:
+        """A function of the library, lane by lane for vectors."""
         self.called.add(name)
-        if is_vector(dtype):
+        if dtype.is_vector:
             parameters = dict(zip("ab", operands, strict=False))
-            declared = ", ".join(f"{letter}: {wgsl_type(each.dtype)}" for letter, each in parameters.items())
+            declared = ", ".join(f"{letter}: {each.dtype.wgsl}" for letter, each in parameters.items())
             lanes = ", ".join(f"{name}({', '.join(f'{letter}.{lane}' for letter in parameters)})" for lane in "xyzw")
-            name, result = name + "x4", wgsl_type(dtype)
-            self.generated[name] = f"fn {name}({declared}) -> {result} {{\n    return {result}({lanes});\n}}"
-        return f"{name}({', '.join(bare(operand.text) for operand in operands)})"
+            name += "x4"
+            self.generated[name] = f"fn {name}({declared}) -> {dtype.wgsl} {{\n    return {dtype.wgsl}({lanes});\n}}"
+        return _applied(name, operands, dtype)
 
-    # Memory. A buffer is an array of vectors if every access to it is wide, and a bool is stored as a u32.
+    # Memory. A buffer is an array of vectors if every access to it is wide, and holds its type's `storage`.
 
     def is_register(self, buffer: ir.Buffer) -> bool:
         return buffer.access == "private" and buffer.count == 1
@@ -182,51 +193,44 @@ class Expressions:
     def length(self, buffer: ir.Buffer) -> int:
         return buffer.count if buffer.name in self._narrow else buffer.count // LANES
 
+    def held_type(self, buffer: ir.Buffer) -> DType:
+        return buffer.dtype.storage if buffer.name in self._narrow else buffer.dtype.storage.vector
+
     def element_type(self, buffer: ir.Buffer) -> str:
-        stored = "u32" if buffer.dtype == "bool" else buffer.dtype
-        if self._is_atomic(buffer):
-            return f"atomic<{stored}>"
-        return stored if buffer.name in self._narrow else wgsl_type(stored + "x4")
+        held = self.held_type(buffer).wgsl
+        return f"atomic<{held}>" if self._is_atomic(buffer) else held
 
     def write(self, buffer: ir.Buffer, index: str, value: str) -> str:
         place = self._place(buffer, index)
         return f"atomicStore(&{place}, {value});" if self._is_atomic(buffer) else f"{place} = {value};"
 
     def store(self, store: ir.Store) -> str:
-        buffer, index = self.program._buffers[store.buffer], self.text(store.index)
-        value, dtype, _ = self.expression(store.value)
-        stored = wgsl_type(shaped_like("u32", dtype) if buffer.dtype == "bool" else dtype)
-        value = f"{stored}({bare(value)})" if buffer.dtype == "bool" else bare(value)
+        buffer, index = self.program.declared[store.buffer], self.expression(store.index).text
+        value = self.expression(store.value)
+        value = _converted(value, value.dtype.storage)
         by_lane = store.wide and buffer.name in self._narrow
         if store.in_range and not by_lane:
-            return self.write(buffer, index, value)
+            return self.write(buffer, index, value.text)
         writes = [self.write(buffer, f"4u * i + {k}u", f"value[{k}]") for k in range(LANES)]
         body = " ".join(writes) if by_lane else self.write(buffer, "i", "value")
-        definition = f"(i: u32, value: {stored}) {{\n    if i < {_end(buffer, store.wide)}u {{ {body} }}\n}}"
-        return f"{self._accessor('store' + '4' * store.wide, buffer, definition)}({index}, {value});"
+        definition = f"(i: u32, value: {value.dtype.wgsl}) {{\n    if i < {_end(buffer, store.wide)}u {{ {body} }}\n}}"
+        return f"{self._accessor('store4' if store.wide else 'store', buffer, definition)}({index}, {value.text});"
 
-    def _load(self, load: ir.Load, index: str, dtype: str) -> str:
-        buffer = self.program._buffers[load.buffer]
-        stored = wgsl_type(shaped_like("u32", dtype) if buffer.dtype == "bool" else dtype)
+    def _load(self, load: ir.Load, index: Emitted, dtype: DType) -> Emitted:
+        buffer, stored = self.program.declared[load.buffer], dtype.storage
         by_lane = load.wide and buffer.name in self._narrow
         if load.in_range and not by_lane:
-            text = self._read(buffer, index)
-        else:
-            lanes = ", ".join(self._read(buffer, f"4u * i + {k}u") for k in range(LANES))
-            read = f"{stored}({lanes})" if by_lane else self._read(buffer, "i")
-            body = f"if i < {_end(buffer, load.wide)}u {{ return {read}; }}\n    return {stored}();"
-            name = self._accessor("load" + "4" * load.wide, buffer, f"(i: u32) -> {stored} {{\n    {body}\n}}")
-            text = f"{name}({index})"
-        return f"{wgsl_type(dtype)}({text})" if buffer.dtype == "bool" else text
+            return _converted(Emitted(self._read(buffer, index.text), stored), dtype)
+        lanes = ", ".join(self._read(buffer, f"4u * i + {k}u") for k in range(LANES))
+        read = f"{stored.wgsl}({lanes})" if by_lane else self._read(buffer, "i")
+        body = f"if i < {_end(buffer, load.wide)}u {{ return {read}; }}\n    return {stored.wgsl}();"
+        name = self._accessor("load4" if load.wide else "load", buffer, f"(i: u32) -> {stored.wgsl} {{\n    {body}\n}}")
+        return _converted(_applied(name, [index], stored), dtype)
 
     def _atomic_function(self, atomic: ir.Atomic) -> str:
-        buffer = self.program._buffers[atomic.buffer]
-        place, dtype, op = self._place(buffer, "i"), buffer.dtype, atomic.op
-        if not self._is_atomic(buffer):  # private memory has no one to race with
-            special = {"exchange": "value", "compare_exchange": "select(old, value, old == expected)"}
-            new = special.get(op) or OPERATORS[op].wgsl.format("old", "value")
-            body = f"let old = {place};\n    {place} = {new};\n    return old;"
-        elif op == "compare_exchange":  # WGSL's may fail for no reason
+        buffer = self.program.declared[atomic.buffer]
+        place, dtype, op = self._place(buffer, "i"), buffer.dtype.wgsl, atomic.op
+        if op == "compare_exchange":  # WGSL's may fail for no reason
             attempt = f"atomicCompareExchangeWeak(&{place}, expected, value)"
             body = (
                 f"var seen = {attempt};\n"
@@ -235,7 +239,7 @@ class Expressions:
             )
         else:
             body = f"return atomic{op.title()}(&{place}, value);"
-        parameters = f"i: u32, value: {dtype}" + f", expected: {dtype}" * (atomic.expected is not None)
+        parameters = f"i: u32, value: {dtype}" + (f", expected: {dtype}" if atomic.expected else "")
         guard = f"if i >= {buffer.count}u {{ return {dtype}(); }}"
         return self._accessor(f"atomic_{op}", buffer, f"({parameters}) -> {dtype} {{\n    {guard}\n    {body}\n}}")
 
@@ -247,7 +251,7 @@ class Expressions:
         return self._accessors[action, buffer.name]
 
     def _is_atomic(self, buffer: ir.Buffer) -> bool:
-        return buffer.name in self._atomic and buffer.access != "private"
+        return buffer.name in self._atomic
 
     def _place(self, buffer: ir.Buffer, index: str) -> str:
         return self.buffer_names[buffer.name] + ("" if self.is_register(buffer) else f"[{index}]")
@@ -255,6 +259,14 @@ class Expressions:
     def _read(self, buffer: ir.Buffer, index: str) -> str:
         place = self._place(buffer, index)
         return f"atomicLoad(&{place})" if self._is_atomic(buffer) else place
+
+
+def _applied(function: str, operands: list[Emitted], dtype: DType) -> Emitted:
+    return Emitted(f"{function}({', '.join(operand.text for operand in operands)})", dtype)
+
+
+def _converted(value: Emitted, dtype: DType) -> Emitted:
+    return value if value.dtype == dtype else _applied(dtype.wgsl, [value], dtype)
 
 
 def _end(buffer: ir.Buffer, wide: bool) -> int:

@@ -6,20 +6,22 @@ from typing import Any
 import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
-from vyrelab.frontend.kernel import Counts, KernelFunction, as_program, launch_grid
-from vyrelab.frontend.kernel_vocabulary import as_shape, required_type
+from vyrelab.frontend.kernel.decorator import Counts, KernelFunction, as_program, launch_grid
+from vyrelab.frontend.kernel.vocabulary import as_shape, required_type
 from vyrelab.frontend.source import caller_source
-from vyrelab.ir.check import check_graph
 from vyrelab.ir.check_dataflow import check_value
-from vyrelab.ir.graph import Kernel, Lifetime, Node, ProgramGraph, Value
-from vyrelab.ir.program import Program
-from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.ir.dataflow import Lifetime, Node, Value
+from vyrelab.ir.graph import ProgramGraph, check_graph
+from vyrelab.ir.program import Kernel, Program
+from vyrelab.ir.types import DTYPES, DType
 
 Size = int | Sequence[int | None] | None
 
 
 class GraphBuilder:
-    """Declare values, then add nodes in the order that they run. Running a cell again needs a new builder.
+    """A program graph made by hand: declare values, then add nodes in the order that they run.
+
+    Running a cell again needs a new builder.
 
     >>> import vyrelab as vl
     >>> from vyrelab import lang as k
@@ -86,9 +88,9 @@ class GraphBuilder:
         reads, writes = self._bound(inputs), self._bound(outputs)
         if isinstance(program, KernelFunction):
             sizes = {buffer: value.shape for buffer, value in (writes | reads).items() if value.count is not None}
-            for parameter in program._parameters:
-                if parameter.name not in writes | reads:
-                    cause = f"Parameter {parameter.name} of kernel {program.name} is bound to no value."
+            for parameter in program.parameter_shapes:
+                if parameter not in writes | reads:
+                    cause = f"Parameter {parameter} of kernel {program.name} is bound to no value."
                     raise InputError(cause, "Add it to the inputs or the outputs.")
             program = program.program(**sizes)
         program = as_program(program)
@@ -105,7 +107,7 @@ class GraphBuilder:
         graph = ProgramGraph(tuple(self._values.values()), tuple(self._nodes.values()), self._name)
         check_graph(graph)
         for name in self._awaited:
-            if name not in graph._producers:
+            if name not in graph.flow.producers:
                 raise InputError(
                     f"No node produces {name!r}.", "Add it to a node's outputs, or declare it as an input."
                 )
@@ -154,7 +156,7 @@ def _text(name: str) -> str:
     return name
 
 
-def _type_named(dtype: Any) -> str:
+def _type_named(dtype: Any) -> DType:
     if isinstance(dtype, str):
-        return dtype if dtype in NUMPY_TYPES else required_type(np.sctypeDict.get(dtype, dtype))
+        return DTYPES.get(dtype) or required_type(np.sctypeDict.get(dtype, dtype))
     return required_type(dtype)

@@ -10,7 +10,7 @@ from types import CodeType, FrameType
 import numpy as np
 
 from vyrelab.errors import PACKAGE_DIRECTORY
-from vyrelab.ir.program import Source
+from vyrelab.ir.syntax import Source
 
 _LIBRARIES = (PACKAGE_DIRECTORY, os.path.dirname(np.__file__) + os.sep)
 _WORKLOADS = PACKAGE_DIRECTORY + "workloads.py"  # shipped examples of users' code

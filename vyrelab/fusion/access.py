@@ -13,19 +13,19 @@ from enum import IntEnum
 from functools import lru_cache
 from typing import NamedTuple
 
-from vyrelab.ir import program as ir
-from vyrelab.ir.index import Index, axis
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.index import Index, axis, ceil_div
 from vyrelab.ir.operators import INTEGER
-from vyrelab.ir.types import LANES
+from vyrelab.ir.types import LANES, U32, DType
 from vyrelab.ir.typing_rules import type_of
 from vyrelab.ir.walk import children, holds, walk
 
 WORD = 2**32
-IDS = "xyz"
+AXES = "xyz"
 
 
-class Access(NamedTuple):
-    """`index`, modulo 2**32, in terms of the invocation ids "x", "y" and "z" and of unknowns.
+class Touch(NamedTuple):
+    """A use of an element: `index`, modulo 2**32, in terms of the invocation ids and of unknowns.
 
     Only invocations below `bounds` make the access. If it is `certain`, all of them do.
     """
@@ -47,36 +47,36 @@ class Sharing(IntEnum):
 
 def accesses_of(
     section: ir.Section, workgroup_size: ir.Extent, buffers: Mapping[str, ir.Buffer]
-) -> dict[str, tuple[Access, ...]]:
+) -> dict[str, tuple[Touch, ...]]:
     analysis = _Analysis(section, workgroup_size, buffers)
     analysis.block(section.body, section.extent, True)
     return {name: tuple(dict.fromkeys(found)) for name, found in analysis.found.items()}
 
 
 @lru_cache(maxsize=1 << 12)
-def sharing(accesses: tuple[Access, ...], workgroup_size: ir.Extent) -> Sharing:
+def sharing(accesses: tuple[Touch, ...], workgroup_size: ir.Extent) -> Sharing:
     bounds = [max(1, *(access.bounds[k] for access in accesses)) for k in range(3)]
-    ids = {name: axis(name, bound) for name, bound in zip(IDS, bounds, strict=True)}
+    ids = {name: axis(name, bound) for name, bound in zip(AXES, bounds, strict=True)}
     indices = [access.index.substitute(**ids) for access in accesses]
-    if _has_one_owner(indices, {name for name, bound in zip(IDS, bounds, strict=True) if bound > 1}):
+    if _has_one_owner(indices, {name for name, bound in zip(AXES, bounds, strict=True) if bound > 1}):
         plain = all(access.kind in ("load", "store") for access in accesses)
-        alike = len(set(indices)) == 1 and set(indices[0].axes) <= set(IDS)
+        alike = len(set(indices)) == 1 and set(indices[0].axes) <= set(AXES)
         return Sharing.ELEMENT if plain and alike else Sharing.INVOCATION
-    counts = {f"w{name}": -(-bound // size) for name, bound, size in zip(IDS, bounds, workgroup_size, strict=True)}
+    counts = {f"w{name}": ceil_div(bound, size) for name, bound, size in zip(AXES, bounds, workgroup_size, strict=True)}
     split = {
         name: axis(f"w{name}", counts[f"w{name}"]) * size + axis(f"l{name}", min(size, bound))
-        for name, size, bound in zip(IDS, workgroup_size, bounds, strict=True)
+        for name, size, bound in zip(AXES, workgroup_size, bounds, strict=True)
     }
     owners = {name for name, count in counts.items() if count > 1}
     within = _has_one_owner([index.substitute(**split) for index in indices], owners)
     return Sharing.WORKGROUP if within else Sharing.GRID
 
 
-def overwrites(accesses: Sequence[Access], count: int) -> bool:
+def overwrites(accesses: Sequence[Touch], count: int) -> bool:
     """Whether every element is written and none is read, so that the buffer need not be zeroed first."""
 
-    def covers(access: Access) -> bool:
-        plain = all(term.inner is None and term.name in IDS for _, term in access.index.terms)
+    def covers(access: Touch) -> bool:
+        plain = all(term.inner is None and term.name in AXES for _, term in access.index.terms)
         dense = math.prod(access.index.axes.values()) == access.index.high - access.index.low + 1
         spans = access.index.low <= 0 and count <= access.index.high + 1
         return access.certain and plain and dense and spans and _has_one_owner([access.index], set(access.index.axes))
@@ -105,8 +105,8 @@ class _Analysis:
         self.extent, self.workgroup_size, self.buffers = section.extent, workgroup_size, buffers
         self.mutable = {element.name for element in walk(section) if isinstance(element, ir.Assign)}
         self.values: ChainMap[str, Index | None] = ChainMap()
-        self.types: ChainMap[str, str] = ChainMap()
-        self.found: dict[str, list[Access]] = {}
+        self.types: ChainMap[str, DType] = ChainMap()
+        self.found: dict[str, list[Touch]] = {}
         self.serials = itertools.count()
 
     def unknown(self, extent: int = WORD) -> Index:
@@ -144,14 +144,14 @@ class _Analysis:
         self.values, self.types = self.values.parents, self.types.parents
 
     def record(self, statement: ir.Stmt, bounds: tuple[int, ...], certain: bool) -> None:
-        ids = {name: axis(name, max(1, bound)) for name, bound in zip(IDS, bounds, strict=True)}
+        ids = {name: axis(name, max(1, bound)) for name, bound in zip(AXES, bounds, strict=True)}
         for element in (statement, *walk([child for child in children(statement) if isinstance(child, ir.Expr)])):
             if isinstance(element, ir.Load | ir.Store | ir.Atomic):
                 index, kind = self.index(element.index).substitute(**ids), type(element).__name__.lower()
                 if getattr(element, "wide", False):
                     index, kind = index * LANES + self.unknown(LANES), "wide " + kind
                 self.found.setdefault(element.buffer, []).append(
-                    Access(index, bounds, kind, certain and min(bounds) > 0)
+                    Touch(index, bounds, kind, certain and min(bounds) > 0)
                 )
 
     def narrow(self, cond: ir.Expr, outcome: bool, bounds: tuple[int, ...]) -> tuple[tuple[int, ...], bool]:
@@ -162,7 +162,7 @@ class _Analysis:
                 exact = False
             else:
                 bounds = tuple(
-                    min(bound, test[1]) if name == test[0] else bound for name, bound in zip(IDS, bounds, strict=True)
+                    min(bound, test[1]) if name == test[0] else bound for name, bound in zip(AXES, bounds, strict=True)
                 )
         return bounds, exact
 
@@ -175,7 +175,7 @@ class _Analysis:
                 yield from itertools.chain(self.tests(left, outcome), self.tests(right, outcome))
             case ir.Binop("lt" | "le" | "gt" | "ge" as op, left, right):
                 low, high = map(self.index, (left, right) if (op[0] == "l") == outcome else (right, left))
-                is_id = len(low.terms) == 1 and low.terms[0][0] == 1 and low.terms[0][1].name in IDS
+                is_id = len(low.terms) == 1 and low.terms[0][0] == 1 and low.terms[0][1].name in AXES
                 if is_id and _fits(low) and _fits(high) and not high.terms:
                     yield low.terms[0][1].name, high.constant - low.constant + ((op[1] == "e") == outcome)
                 else:
@@ -185,17 +185,17 @@ class _Analysis:
 
     def index(self, expr: ir.Expr) -> Index:
         match expr:
-            case ir.Lit("u32" | "i32", value):
+            case ir.Lit(dtype, value) if dtype in INTEGER:
                 return Index((), value)
             case ir.Var(name):
                 return self.values[name] or self.unknown()
             case ir.InvocationId(k):
-                return axis(IDS[k], self.extent[k])
+                return axis(AXES[k], self.extent[k])
             case ir.WorkgroupId(k):
-                return axis(IDS[k], self.extent[k]) // self.workgroup_size[k]
+                return axis(AXES[k], self.extent[k]) // self.workgroup_size[k]
             case ir.LocalId(k):
-                return axis(IDS[k], self.extent[k]) % self.workgroup_size[k]
-            case ir.Cast("u32" | "i32", value) | ir.Bitcast("u32" | "i32", value):
+                return axis(AXES[k], self.extent[k]) % self.workgroup_size[k]
+            case ir.Cast(dtype, value) | ir.Bitcast(dtype, value) if dtype in INTEGER:
                 if type_of(value, self.types, self.buffers) in INTEGER:
                     return self.index(value)
             case ir.Binop(op, left, right):
@@ -205,7 +205,7 @@ class _Analysis:
                 return result if result.depth < 8 and result.high - result.low < WORD else self.unknown()
         return self.unknown()
 
-    def arithmetic(self, op: str, a: Index, b: Index, dtype: str) -> Index:
+    def arithmetic(self, op: str, a: Index, b: Index, dtype: DType) -> Index:
         if op in ("add", "sub"):
             return a + b if op == "add" else a - b
         if op in ("mul", "and", "xor") and not a.terms:
@@ -222,7 +222,7 @@ class _Analysis:
             return a // block * block + self.unknown(block)
         if op in ("div", "floor_div", "shr") and _fits(a) and 0 < n < (32 if op == "shr" else 2**31):
             return a // (1 << n if op == "shr" else n)
-        if op in ("rem", "mod") and 0 < n < 2**31 and (_fits(a) or dtype == "u32"):
+        if op in ("rem", "mod") and 0 < n < 2**31 and (_fits(a) or dtype == U32):
             return a % n if _fits(a) else self.unknown(n)
         return self.unknown()
 

@@ -3,40 +3,56 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from statistics import median
 from typing import Any
 
 import numpy as np
 
-from vyrelab.frontend.trace import trace
-from vyrelab.fusion.cost import Roofline
-from vyrelab.fusion.measurement import total_samples
-from vyrelab.fusion.plan import Plan, plan_fusion
-from vyrelab.runtime import devices
-from vyrelab.runtime.arrays import placed
+from vyrelab.frontend.numpy.trace import trace_call
+from vyrelab.fusion.groups import Group
+from vyrelab.fusion.runner import Runner, unfused
+from vyrelab.ir.types import F32
+from vyrelab.runtime.backend import Backend
+from vyrelab.runtime.devices import Device
+from vyrelab.runtime.opening import backend_of
+from vyrelab.runtime.timing import sampled
+
+_STEPS = 64
 
 
-def _timed(fn: Callable[[Any], Any], count: int, device: devices.Device, rules: str = "extended") -> tuple[Plan, float]:
-    """On varied data: a GPU moves zeros faster than real numbers."""
+def _timed(fn: Callable[[Any], Any], count: int, backend: Backend, fused: bool = True) -> tuple[Group, float]:
+    """A function's first group, and the time of all. The data varies, as a GPU moves zeros faster than real numbers."""
     seed = np.random.default_rng(0).random(min(count, 4096), np.float32)
-    fill = plan_fusion(trace(lambda x: np.tile(x, count // seed.size), seed))
-    (array,) = fill.run(placed(seed, device), device=device).values()
-    plan = plan_fusion(trace(fn, array), rules)
-    return plan, median(
-        total_samples(plan, device, {plan.graph.inputs[0].name: array}, 9 if device.kind == "gpu" else 3)
+    (array,) = (
+        unfused(trace_call(lambda x: np.tile(x, count // seed.size), [seed], {})).start(backend, {"x": seed}).values()
     )
+    graph = trace_call(fn, [array], {})
+    positions = range(len(graph.nodes))
+    groups = [Group(graph, positions)] if fused else [Group(graph, [position]) for position in positions]
+    run = partial(Runner(graph, groups).start, backend, {graph.inputs[0].name: array})
+    return groups[0], median(each.total_ms for each in sampled(backend, run, 3 if backend.on_cpu else 9, by_name=False))
 
 
-def _past_the_cache(device: devices.Device) -> int:
-    return min(1 << (26 if device.kind == "gpu" else 22), device.limits.binding_bytes // 4) // 4096 * 4096
+def _past_the_cache(backend: Backend) -> int:
+    return min(1 << (22 if backend.on_cpu else 26), backend.device.limits.binding_bytes // F32.size) // 4096 * 4096
 
 
 @cache
-def copy_rate(device: devices.Device) -> float:
-    """In GB/s, counting the bytes read and those written."""
-    plan, ms = _timed(np.copy, _past_the_cache(device), device)
-    return plan.bytes / ms / 1e6
+def copy_rate(device: Device) -> float:
+    """The GB/s of a plain copy, counting the bytes read and those written."""
+    backend = backend_of(device)
+    group, ms = _timed(np.copy, _past_the_cache(backend), backend)
+    return group.bytes / ms / 1e6
+
+
+@cache
+def measured_rates(device: Device) -> tuple[float, float, float]:
+    """GB/s, thousands of millions of instructions a second, and the milliseconds of a dispatch."""
+    backend = backend_of(device)
+    busy, busy_ms = _timed(_arithmetic, _past_the_cache(backend) // 4, backend)
+    _, steps_ms = _timed(_many_steps, 4, backend, fused=False)
+    return copy_rate(device), busy.work / busy_ms / 1e6, steps_ms / _STEPS
 
 
 def _arithmetic(x: Any) -> Any:
@@ -46,17 +62,6 @@ def _arithmetic(x: Any) -> Any:
 
 
 def _many_steps(x: Any) -> Any:
-    for _ in range(64):
+    for _ in range(_STEPS):
         x = x + 1
     return x
-
-
-def calibrate(which: devices.DeviceLike) -> Roofline:
-    return _calibrated(devices.device(which))
-
-
-@cache
-def _calibrated(device: devices.Device) -> Roofline:
-    busy, busy_ms = _timed(_arithmetic, _past_the_cache(device) // 4, device)
-    tiny, tiny_ms = _timed(_many_steps, 4, device, "none")
-    return Roofline(copy_rate(device), busy.groups[0].work / busy_ms / 1e6, tiny_ms / tiny.dispatch_count)

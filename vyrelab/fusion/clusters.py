@@ -8,7 +8,7 @@ from vyrelab.ir.graph import ProgramGraph
 
 
 class Clusters:
-    """Parts are named by one of their nodes. A topological rank (Pearce and Kelly, 2006) keeps searches local."""
+    """The parts, each named by one of its nodes. A topological rank (Pearce and Kelly, 2006) keeps searches local."""
 
     def __init__(self, graph: ProgramGraph) -> None:
         count = len(graph.nodes)
@@ -29,7 +29,7 @@ class Clusters:
         return next((part for part in self._ahead(a, b) if b in self._after[part]), None)
 
     def merge(self, a: int, b: int) -> int:
-        """Nothing may lie between them."""
+        """Join two parts with nothing between them, and give the name of the whole."""
         rank = self._rank
         a, b = sorted((a, b), key=rank.__getitem__)
         merged_rank = rank[a] if self._before[b] <= {a} else self._make_room(a, b)

@@ -136,3 +136,8 @@ class Rejection:
     @property
     def category(self) -> Category:
         return CODES[self.code].category if self.code in CODES else "policy"
+
+
+def as_reason(facts: str) -> str:
+    """Facts as a sentence, in which names keep their case."""
+    return (facts[0].upper() + facts[1:] if facts.startswith(("the ", "it ", "its ", "one ")) else facts) + "."

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from numbers import Real
 
 from vyrelab.errors import InputError
+from vyrelab.fusion.calibration import measured_rates
 from vyrelab.fusion.groups import Group
+from vyrelab.runtime import devices
 from vyrelab.runtime.devices import DeviceLike
 
 # Any function will do: it reads `group.bytes`, `.work`, `.dispatch_count` or `.nodes`, and returns milliseconds.
@@ -37,18 +39,20 @@ class Roofline:
             raise InputError(f"{self} has a rate that is not positive.", "Use positive rates, or Roofline.calibrate().")
 
     def __call__(self, group: Group) -> float:
-        busy = max(group.bytes / self.gb_per_s, group.work / self.giga_ops_per_s) / 1e6
-        return busy + group.dispatch_count * self.dispatch_ms
+        return self._ms(group.bytes, group.work, group.dispatch_count)
+
+    def _ms(self, nbytes: int, work: int, dispatch_count: int) -> float:
+        return max(nbytes / self.gb_per_s, work / self.giga_ops_per_s) / 1e6 + dispatch_count * self.dispatch_ms
 
     @staticmethod
     def calibrate(device: DeviceLike = None) -> Roofline:
         """Measure the three rates on a device. It takes about a second, once."""
-        from vyrelab.fusion.calibration import calibrate
-
-        return calibrate(device)
+        return Roofline(*measured_rates(devices.device(device)))
 
 
 def checked(cost: CostModel) -> CostModel:
+    """`cost`, raising if it gives anything but a number."""
+
     def milliseconds(group: Group) -> float:
         value = cost(group)
         if not isinstance(value, Real) or math.isnan(value):

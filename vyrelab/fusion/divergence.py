@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from vyrelab.frontend.kernel import KernelFunction, as_program
-from vyrelab.ir import program as ir
-from vyrelab.ir.paths import Path, blocks_of, element_at, expressions_of, statements
+from vyrelab.forms import Shown
+from vyrelab.frontend.kernel.decorator import KernelFunction, as_program
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.paths import Location, blocks_of, element_at, expressions_of, statements
+from vyrelab.ir.program import Program
 from vyrelab.ir.text import Line, kind_text, name_text, program_lines
 from vyrelab.ir.uniformity import Fact, StatementFacts, Uniformity, analyze_uniformity, gate_on
 from vyrelab.ir.walk import holds, kind_of, walk
-from vyrelab.render import shown_as
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +26,7 @@ _SHOWN_FINDINGS = 10
 _SHOWN_LINES = 200
 
 
-def has_divergent_invocation_gated_store(program: ir.Program | KernelFunction) -> bool:
+def has_divergent_invocation_gated_store(program: Program | KernelFunction) -> bool:
     """vyre's first test: is there a store, or an assigned atomic, under an `if` whose own condition names an id?
 
     >>> import vyrelab as vl
@@ -45,7 +46,7 @@ def has_divergent_invocation_gated_store(program: ir.Program | KernelFunction) -
     )
 
 
-def has_launch_geometry_dependent_write(program: ir.Program | KernelFunction) -> bool:
+def has_launch_geometry_dependent_write(program: Program | KernelFunction) -> bool:
     """vyre's second test: in one pass that follows ids through variables, does one reach a write or gate it?
 
     >>> import vyrelab as vl
@@ -68,7 +69,7 @@ def _vyre_examines(statement: ir.Stmt) -> bool:
     return isinstance(statement, ir.Store | ir.AsyncStore) or _assigns_atomic(statement)
 
 
-def _vyre_writes(body: ir.Body, path: Path, taint: set[str], gated: bool) -> Iterator[Path]:
+def _vyre_writes(body: ir.Body, path: Location, taint: set[str], gated: bool) -> Iterator[Location]:
     """The writes that vyre calls dependent. `taint` is updated in place."""
     for position, statement in enumerate(body):
         parts = walk(expressions_of(statement))
@@ -124,7 +125,7 @@ class Finding:
 
 
 @dataclass(frozen=True, repr=False)
-class DivergenceReport:
+class DivergenceReport(Shown):
     """vyre's two verdicts beside ours. `false_alarms` are the writes that vyre flags and we prove uniform."""
 
     name: str
@@ -184,10 +185,8 @@ class DivergenceReport:
         writes = f"{count} dependent write{'s' * (count != 1)}"
         return f"<DivergenceReport {name_text(self.name)}: {writes}, {missed} missed by vyre>"
 
-    _repr_mimebundle_ = shown_as("divergence_report")
 
-
-def divergence_report(program: ir.Program | KernelFunction) -> DivergenceReport:
+def divergence_report(program: Program | KernelFunction) -> DivergenceReport:
     """Which writes depend on the invocation, by what route, and which of them vyre's tests miss.
 
     >>> import vyrelab as vl
@@ -244,11 +243,11 @@ def divergence_report(program: ir.Program | KernelFunction) -> DivergenceReport:
 
 
 def _why_blind(
-    program: ir.Program,
-    write: Path,
+    program: Program,
+    write: Location,
     trail: list[Fact],
-    facts: Mapping[Path, StatementFacts],
-    marks: Mapping[Path, Mark],
+    facts: Mapping[Location, StatementFacts],
+    marks: Mapping[Location, Mark],
 ) -> str:
     """The first step of the trail that vyre does not take."""
     if not _vyre_examines(statement := element_at(program, write)):

@@ -11,20 +11,22 @@ from typing import Any
 from vyrelab.codegen.lower import lower_alone
 from vyrelab.codegen.tiles import THREADS
 from vyrelab.errors import InputTypeError
+from vyrelab.forms import Shown
 from vyrelab.fusion import codes
 from vyrelab.fusion.codes import Rejection
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ArrayOp
-from vyrelab.ir.graph import Node, ProgramGraph
+from vyrelab.ir.dataflow import Node
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.walk import holds
-from vyrelab.render import shown_as
+from vyrelab.wording import first_few
 
 Member = int | str
 
 
 @dataclass(frozen=True)
-class PairDecision:
-    """`code` is None when the pair is legal."""
+class PairDecision(Shown):
+    """What vyre's rules say of one producer, consumer and value. `code` is None when the pair is legal."""
 
     producer: str
     consumer: str
@@ -40,8 +42,6 @@ class PairDecision:
     def __repr__(self) -> str:
         return f"<{self.producer} -> {self.consumer} through {self.value}: {self.code or 'legal'}>"
 
-    _repr_mimebundle_ = shown_as("pair_decision")
-
 
 def analyze_fusion_pair(graph: ProgramGraph, producer: Member, consumer: Member, value: Member) -> PairDecision:
     """Whether vyre's rules let two nodes fuse over a value. Members are positions or names.
@@ -56,9 +56,9 @@ def analyze_fusion_pair(graph: ProgramGraph, producer: Member, consumer: Member,
     require_graph(graph)
     given = producer, consumer, value
     tables: tuple[Any, ...] = (
-        (graph.nodes, graph._node_ids),
-        (graph.nodes, graph._node_ids),
-        (graph.values, graph._value_ids),
+        (graph.nodes, graph.flow.node_ids),
+        (graph.nodes, graph.flow.node_ids),
+        (graph.values, graph.flow.value_ids),
     )
     found = [position_of(member, *table) for member, table in zip(given, tables, strict=True)]
     a, b, name = (str(m) if k is None else table[0][k].name for m, k, table in zip(given, found, tables, strict=True))
@@ -66,7 +66,9 @@ def analyze_fusion_pair(graph: ProgramGraph, producer: Member, consumer: Member,
     if None in found:
         rejection = Rejection(codes.UNKNOWN_MEMBER, f"The graph has no member {given[found.index(None)]!r}.")
     else:
-        rejection = pair_rejection(graph, graph.nodes[graph._node_ids[a]], graph.nodes[graph._node_ids[b]], name)
+        rejection = pair_rejection(
+            graph, graph.nodes[graph.flow.node_ids[a]], graph.nodes[graph.flow.node_ids[b]], name
+        )
     if rejection is None:
         return PairDecision(a, b, name, None, "None of vyre's rules objects.", "")
     return PairDecision(a, b, name, rejection.code, rejection.reason, rejection.fix)
@@ -105,10 +107,10 @@ def pair_rejection(graph: ProgramGraph, producer: Node, consumer: Node, value: s
 
 
 def must_be_stored(graph: ProgramGraph, value: str) -> Rejection | None:
-    if (lifetime := graph._values[value].lifetime) != "invocation":
+    if (lifetime := graph.flow.named[value].lifetime) != "invocation":
         return Rejection(codes.LIFECYCLE_BOUNDARY, f"{value} has the lifetime {lifetime!r}.")
-    if len(consumers := graph._consumers[value]) > 1:
-        names = ", ".join(graph.nodes[position].name for position in consumers[:6]) + ", ..." * (len(consumers) > 6)
+    if len(consumers := graph.flow.consumers[value]) > 1:
+        names = first_few([graph.nodes[position].name for position in consumers[:7]], 6)
         return Rejection(codes.MULTIPLE_CONSUMERS, f"{value} has {len(consumers)} consumers: {names}.")
     return None
 

@@ -9,19 +9,21 @@ from functools import cached_property
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
-from vyrelab.codegen.build import below, unused_name
+from vyrelab.codegen.build import below
 from vyrelab.codegen.launches import covering_grid, sections_of
 from vyrelab.codegen.lower import lower_alone
 from vyrelab.codegen.segments import has_grid_barrier
-from vyrelab.fusion.access import Access, Sharing, accesses_of, overwrites, sharing
-from vyrelab.ir import program as ir
-from vyrelab.ir.graph import Kernel, Node
+from vyrelab.fusion.access import Sharing, Touch, accesses_of, overwrites, sharing
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import axis
+from vyrelab.ir.program import Kernel, Program
 from vyrelab.ir.walk import buffers_named, holds, rewrite_body, walk
+from vyrelab.wording import unused_name
 
 
 class Hazard(NamedTuple):
-    """`consumer` touches `value` after `producer` wrote it, with no grid barrier yet between them."""
+    """A use of `value` by `consumer` after `producer` wrote it, with no grid barrier yet between them."""
 
     producer: str
     consumer: str
@@ -58,13 +60,13 @@ class _Part:
         return holds(self.body, ir.Require)
 
     @cached_property
-    def accesses(self) -> dict[str, tuple[Access, ...]] | None:
+    def accesses(self) -> dict[str, tuple[Touch, ...]] | None:
         section, program = self.body[0], self.kernel.program
         if len(self.body) > 1 or self.has_grid_barrier or holds(section, ir.UNRUNNABLE):
             return None
         assert isinstance(section, ir.Section)
-        found: dict[str, tuple[Access, ...]] = {}
-        for buffer, accesses in accesses_of(section, program.workgroup_size, program._buffers).items():
+        found: dict[str, tuple[Touch, ...]] = {}
+        for buffer, accesses in accesses_of(section, program.workgroup_size, program.declared).items():
             if buffer in self.values:
                 found[self.values[buffer]] = found.get(self.values[buffer], ()) + accesses
         return found
@@ -75,7 +77,7 @@ class _Part:
         return sum(math.prod(section.extent) * _work(section.body) for section in sections)
 
     def buffer_of(self, value: str) -> ir.Buffer:
-        return next(self.kernel.program._buffers[name] for name, bound in self.values.items() if bound == value)
+        return next(self.kernel.program.declared[name] for name, bound in self.values.items() if bound == value)
 
 
 def _work(body: ir.Body) -> int:
@@ -97,13 +99,13 @@ _PARTS: WeakKeyDictionary[Node, tuple[_Part, dict[str, _Part]]] = WeakKeyDiction
 def _parts_of(node: Node) -> tuple[_Part, dict[str, _Part]]:
     """The node's program; and for each input that it updates in place, a program that copies it to the output."""
     if node not in _PARTS:
-        kernel = lower_alone(node.op, node.source, scalar=True) if node.op else Kernel(node.program, node.grid)
+        kernel = lower_alone(node.op, node.source, scalar=True) if node.op else node.kernel
         copies = {}
         for name in node.inputs.keys() & node.outputs.keys():
-            buffer, i = kernel.program._buffers[name], ir.InvocationId(0)
+            buffer, i = kernel.program.declared[name], ir.InvocationId(0)
             buffers = replace(buffer, name="old", access="read"), replace(buffer, name="new", access="write")
             body = (ir.Section("copy", (buffer.count, 1, 1), (ir.Store("new", i, ir.Load("old", i)),)),)
-            copy = Kernel(ir.Program("copy", (64, 1, 1), buffers, body), covering_grid(body, (64, 1, 1)))
+            copy = Kernel(Program("copy", (64, 1, 1), buffers, body), covering_grid(body, (64, 1, 1)))
             values = {"old": node.inputs[name], "new": node.outputs[name]}
             copies[name] = _Part(f"{node.name}_start", copy, values, frozenset({node.outputs[name]}))
         part = _Part(node.name, kernel, {**node.inputs, **node.outputs}, frozenset(node.outputs.values()))
@@ -118,10 +120,7 @@ def pinned_size(node: Node) -> ir.Extent | None:
 
 @dataclass
 class Merge:
-    """`nodes` as one program, whose buffers are named after the values. Only `stored` values must reach memory.
-
-    Without `ordered` the barriers are left out, which is wrong on purpose: a witness runs that program.
-    """
+    """`nodes` as one program, whose buffers are named after the values. Only `stored` values must reach memory."""
 
     nodes: Sequence[Node]
     stored: Container[str]
@@ -216,7 +215,7 @@ class Merge:
 
     @property
     def bindings(self) -> int:
-        """Of the dispatch that needs most."""
+        """The storage buffers of the dispatch that binds most."""
         return max(
             len({value for part in phase for value in part.values.values() if value in self._in_memory})
             + sum(buffer.in_storage for part in phase for buffer in self._own_buffers[part])
@@ -240,16 +239,16 @@ class Merge:
         return any(part.has_grid_barrier for part in self._own_buffers)
 
     @property
-    def elements_moved(self) -> int:
-        total = sum(2 * self._in_memory[new].count for _, new in self.copies)
+    def bytes(self) -> int:
+        total = sum(2 * self._in_memory[new].nbytes for _, new in self.copies)
         for phase in self._phases:
             values = {value for part in phase for value in part.values.values() if value in self._in_memory}
-            total += sum(self._in_memory[value].count for value in values)
+            total += sum(self._in_memory[value].nbytes for value in values)
         return total
 
     @property
     def work(self) -> int:
-        """Invocations that are launched for another part's sake still cost their test."""
+        """Roughly, instructions. Invocations that are launched for another part's sake still cost their test."""
         grids = (
             covering_grid(tuple(s for part in phase for s in part.body), self.workgroup_size) for phase in self._phases
         )
@@ -275,7 +274,7 @@ class Merge:
                 continue
             names = {**step.values, **{buffer.name: declare(buffer, buffer.name) for buffer in self._own_buffers[step]}}
             body += self._renamed(step, names, registers)
-        program = ir.Program(name, self.workgroup_size, tuple(buffers.values()), tuple(body))
+        program = Program(name, self.workgroup_size, tuple(buffers.values()), tuple(body))
         return Kernel(program, covering_grid(program.body, self.workgroup_size))
 
     def _renamed(self, part: _Part, names: Mapping[str, str], registers: Mapping[str, str]) -> ir.Body:
@@ -296,15 +295,16 @@ class Merge:
             # The value is evaluated even where the store is out of range, as it may hold an atomic.
             held = ir.Var(unused_name("value", {each.name for each in walk(element) if isinstance(each, ir.Var)}))
             stores = [ir.Store(registers[element.buffer], ir.u32(0), held, in_range=True)]
-            stores += [replace(element, value=held, in_range=True)] * (element.buffer in self._in_memory)
+            if element.buffer in self._in_memory:
+                stores.append(replace(element, value=held, in_range=True))
             inside = below(element.index, part.buffer_of(element.buffer).count)
             return ir.Block((ir.Let(held.name, element.value), ir.If(inside, tuple(stores))), source=element.source)
 
         return rewrite_body(part.body, change)
 
 
-def _described(value: str, accesses: Sequence[Access]) -> str:
-    def place(access: Access) -> str:
+def _described(value: str, accesses: Sequence[Touch]) -> str:
+    def place(access: Touch) -> str:
         known = all(len(name) == 1 for name in access.index.axes)
         index = access.index.substitute(**{name: axis(f"id.{name}", n) for name, n in access.index.axes.items()})
         return f"{value}[{index}]" if known else f"{value}[an index known only at run time]"

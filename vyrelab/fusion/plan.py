@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import heapq
-import threading
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -14,58 +11,34 @@ import numpy as np
 from vyrelab.codegen.tiles import THREAD_CHOICES, THREADS
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError, warn
 from vyrelab.files import PathLike, replacing
+from vyrelab.forms import Shown, form_of
 from vyrelab.fusion import measurement
-from vyrelab.fusion.codes import Category, Rejection
+from vyrelab.fusion.arguments import bind_arguments
 from vyrelab.fusion.cost import CostModel, Roofline, checked
-from vyrelab.fusion.execution import Arguments, Execution, bind_arguments
-from vyrelab.fusion.explanation import Explanation, explain, how_it_fuses
+from vyrelab.fusion.explanation import Explanation, explain
+from vyrelab.fusion.grouping import Decision, Grouping
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import Member, position_of, require_graph
-from vyrelab.fusion.planner import Options, Pair, choose_groups
-from vyrelab.fusion.rules import RULE_SETS, Rule
+from vyrelab.fusion.planner import Pair, PlanOptions
+from vyrelab.fusion.rules import Rules, rule_set_of
+from vyrelab.fusion.runner import Results, Runner
 from vyrelab.fusion.snapshot import Snapshot, take_snapshot
 from vyrelab.fusion.verification import Verification, verify
 from vyrelab.fusion.witness import Witness, find_witness
-from vyrelab.ir.graph import Edge, ProgramGraph, Ref
+from vyrelab.ir.dataflow import Edge
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
-from vyrelab.ir.program import Source
-from vyrelab.render import shown_as
-from vyrelab.render.wording import counted, dispatches
-from vyrelab.runtime.arrays import DeviceArray, LoopBudgetError
-from vyrelab.runtime.devices import Device, DeviceLike, device_for, fall_back
+from vyrelab.ir.trees import Ref
+from vyrelab.runtime.devices import Device, DeviceLike
 from vyrelab.runtime.profile import Profile
+from vyrelab.runtime.schedule import Schedule
+from vyrelab.wording import counted, dispatches, first_few
 
 if TYPE_CHECKING:
+    import graphviz
     import pandas as pd
 
-Rules = str | Rule | Iterable[str | Rule]
 Pairs = Iterable[tuple[Member, Member]]
-
-
-@dataclass(frozen=True)
-class Decision:
-    """What became of one dataflow edge. `source` is the consumer's line."""
-
-    producer: str
-    consumer: str
-    value: str
-    fused: bool
-    code: str | None
-    category: Category | None
-    reason: str
-    fix: str
-    source: Source | None
-
-    def __repr__(self) -> str:
-        return f"<{self.producer} -> {self.consumer}: {self.code or 'fused'}>"
-
-    _repr_mimebundle_ = shown_as("decision")
-
-
-class Results(dict[str, Any]):
-    """Arrays by output name, and the `device` that they were computed on."""
-
-    device: Device
 
 
 def plan_fusion(
@@ -102,29 +75,33 @@ def plan_fusion(
         )
     if workgroup_size not in THREAD_CHOICES:
         raise InputError(f"workgroup_size cannot be {workgroup_size!r}.", f"Use one of {THREAD_CHOICES}.")
-    options = Options(
+    rule_set = rule_set_of(rules)
+    options = PlanOptions(
         rules if isinstance(rules, str) else "custom",
-        _resolved_rules(rules),
+        rule_set.rules,
+        rule_set.method if partition is None else "partition",
         cost or Roofline(),
         limits or Limits(),
         int(workgroup_size),
         _pairs(graph, forbid, "forbid"),
         _pairs(graph, force, "force"),
-        None if partition is None else _parts(graph, partition),
+        () if partition is None else _parts(graph, partition),
     )
     if strangers := set(options.force).difference(edge[:2] for edge in graph.edges):
         a, b = (graph.nodes[position].name for position in min(strangers))
         raise InputError(f"Cannot force {a} -> {b}: no value flows that way.", "Force a pair from plan.to_frame().")
-    plan = Plan(graph, options)
-    for edge, rejection in plan._refusals.items():
+    grouping = Grouping(graph, options)
+    for edge, rejection in grouping.refusals.items():
         if edge[:2] in options.force:
             a, b = graph.nodes[edge.producer].name, graph.nodes[edge.consumer].name
             warn(f"{a} -> {b} stays apart, though forced. {rejection.code} ({rejection.category}): {rejection.reason}")
-    return plan
+    return Plan(grouping)
 
 
-class Plan:
-    """Made by `plan_fusion`. Methods that run take the inputs in the graph's order, or as one dict by name.
+class Plan(Shown):
+    """The groups of a graph, and a decision for every edge, as `plan_fusion` makes them.
+
+    Methods that run take the inputs in the graph's order, or as one dict by name.
 
     >>> import numpy as np, vyrelab as vl
     >>> x = np.arange(4, dtype=np.float32)
@@ -135,18 +112,17 @@ class Plan:
     (True, True)
     """
 
-    def __init__(self, graph: ProgramGraph, options: Options) -> None:
-        self.graph, self._options = graph, options
-        groups, self._refusals = choose_groups(graph, options)
-        self.groups, self.stages = _scheduled(graph, groups)
-        self._group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
+    def __init__(self, grouping: Grouping) -> None:
+        self._grouping, self._options, self._runner = grouping, grouping.options, grouping.runner
+        self.graph, self.groups, self.stages = grouping.graph, grouping.groups, grouping.stages
         self.last_profile: Profile | None = None  # the plan's view shows its times
-        self._state: dict[str, DeviceArray] = {}
-        self._state_lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan, (self._grouping,)
 
     @property
     def rules(self) -> str:
-        return self._options.rules_name if self._options.partition is None else "partition"
+        return "partition" if self._options.method == "partition" else self._options.rules_name
 
     @property
     def limits(self) -> Limits:
@@ -162,32 +138,37 @@ class Plan:
 
     @property
     def dispatch_count(self) -> int:
-        return sum(group.dispatch_count for group in self.groups)
+        return self._grouping.dispatch_count
 
     @property
     def bytes(self) -> int:
         """The estimated memory traffic of a run."""
-        return sum(group.bytes for group in self.groups)
+        return self._grouping.bytes
 
     @property
     def predicted_ms(self) -> float:
-        return sum(map(checked(self._options.cost), self.groups))
+        return self._grouping.predicted_ms
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
-        return tuple(map(self._decision, self.graph.edges))
+        return tuple(map(self._grouping.decision, self.graph.edges))
+
+    @property
+    def schedule(self) -> Schedule:
+        """What a GPU runs: numbered buffers, and the dispatches, clears and copies on them."""
+        return self._runner.schedule
 
     @property
     def state(self) -> dict[str, Any]:
         """The retained values as the last run left them, downloaded."""
-        return {name: np.asarray(array) for name, array in self._state.items()}
+        return {name: np.asarray(array) for name, array in self._runner.state.items()}
 
     def reset(self) -> None:
         """Forget the retained state, so that the next run starts from zeros."""
-        self._state = {}
+        self._runner.state = {}
 
     def group_of(self, node: Member) -> Group:
-        return self.groups[self._group_ids[node_position(self.graph, node)]]
+        return self.groups[self._grouping.group_ids[node_position(self.graph, node)]]
 
     def to_frame(self) -> pd.DataFrame:
         """A row per dataflow edge."""
@@ -222,121 +203,71 @@ class Plan:
 
     def explain(self, producer: Member, consumer: Member) -> Explanation:
         """Why an edge is fused or not: the facts, the source lines, the fix and the price."""
-        return explain(self, self._edge(producer, consumer))
+        return explain(self._grouping, self._edge(producer, consumer))
 
     def flip(self, producer: Member, consumer: Member) -> Plan:
         """The plan in which this edge is forbidden if it is fused here, and forced if not."""
-        return self._flipped(self._edge(producer, consumer))
+        return Plan(self._grouping.flipped(self._edge(producer, consumer)))
 
     def snapshot(self) -> Snapshot | None:
         """The plan in RunMat's form, or None if it has no groups."""
-        return take_snapshot(self) if self.groups else None
+        return take_snapshot(self._grouping) if self.groups else None
+
+    def to_graphviz(self) -> graphviz.Digraph:
+        """The fusion graph with every node, as an object of the graphviz package."""
+        return form_of(self, "graphviz")
 
     def to_dot(self) -> str:
         """The fusion graph, in Graphviz's language."""
-        from vyrelab.render.exports import plan_dot
-
-        return plan_dot(self)
+        return self.to_graphviz().source
 
     def to_svg(self) -> str:
         """The fusion graph, drawn. This needs no system Graphviz."""
-        from vyrelab.render.exports import plan_svg
-
-        return plan_svg(self)
+        return form_of(self, "svg")
 
     def save_report(self, path: PathLike, profile: Profile | None = None) -> None:
         """Write one self-contained HTML page: the graph, the decisions, the WGSL and, if given, a profile."""
-        from vyrelab.render.exports import plan_report
-
         with replacing(path) as file:
-            file.write(plan_report(self, profile).encode())
+            file.write(form_of(self, "report", profile).encode())
 
     def run(self, *arrays: Any, device: DeviceLike = None) -> Results:
         """The outputs by name. If any input is a device array, so are they, and the call does not wait."""
-        arguments = bind_arguments(self.graph, arrays)
-        if not any(value.lifetime == "retained" for value in self.graph.values):
-            return self._as_returned(self._run(arguments, device)[0])
-        for name, array in arguments.items():  # the reference would otherwise keep the caller's own array as state
-            if self.graph._values[name].lifetime == "retained" and isinstance(array, np.ndarray):
-                arguments[name] = array.copy()
-        with self._state_lock:
-            results, retained = self._run(arguments, device)
-            origins: dict[str, str] = {}  # of a chain of successors, the last replaces the first
-            for name in self.graph._producers:
-                if predecessor := self.graph._values[name].succeeds:
-                    origins[name] = origins.get(predecessor, predecessor)
-                    retained[origins[name]] = retained[name]
-            self._state = retained
-        return results
-
-    def _as_returned(self, results: Results) -> Results:
-        """A function that returned a dict keeps its keys, even one that an input has taken as its name."""
-        returned = self.graph.result
+        results = self._runner.call(bind_arguments(self.graph, arrays), device)
+        returned = self.graph.result  # a dict keeps its keys, even one that an input has taken as its name
         if isinstance(returned, dict) and all(isinstance(item, Ref) for item in returned.values()):
-            arrays = {key: results[item.name] for key, item in returned.items()}
+            renamed = {key: results[item.name] for key, item in returned.items()}
             for item in set(returned.values()):
                 del results[item.name]
-            results.update(arrays)
+            results.update(renamed)
         return results
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        """A copy is planned again, and starts with no retained state and nothing on a device."""
-        return Plan, (self.graph, self._options)
 
     def verify(self, *arrays: Any, device: DeviceLike = None, rtol: float = 1e-4, atol: float = 1e-5) -> Verification:
         """Compare the plan's results with the unfused reference's, and look for races. It is true if all is well."""
-        return verify(self, *self._prepared(arrays, device), rtol, atol)
+        return verify(self._grouping, *self._runner.prepared(arrays, device), rtol, atol)
 
     def profile(self, *arrays: Any, device: DeviceLike = None, samples: int | None = None) -> Profile:
         """Time each kernel, after warming the device up. By default, as many samples as fit in half a second."""
-        self.last_profile = measurement.profile(self, *self._prepared(arrays, device), samples)
+        self.last_profile = measurement.profile(self._grouping, *self._runner.prepared(arrays, device), samples)
         return self.last_profile
 
     def price(self, *arrays: Any, device: DeviceLike = None, most: int = 32) -> pd.DataFrame:
         """Measure the plan with each decision flipped, best first. Of more than `most` flips, the likeliest are run."""
-        return measurement.price(self, *self._prepared(arrays, device), measurement.at_least_one(most, "most"))
+        return measurement.price(
+            self._grouping, *self._runner.prepared(arrays, device), measurement.at_least_one(most, "most")
+        )
 
     def tune(self, *arrays: Any, device: DeviceLike = None, rounds: int = 4) -> Plan:
         """The fastest plan found by flipping one decision a round. Its `forbid` and `force` say what changed."""
-        return measurement.tune(self, *self._prepared(arrays, device), measurement.at_least_one(rounds, "rounds"))
+        best = measurement.tune(
+            self._grouping, *self._runner.prepared(arrays, device), measurement.at_least_one(rounds, "rounds")
+        )
+        return self if best is self._grouping else Plan(best)
 
     def witness(self, producer: Member, consumer: Member, /, *arrays: Any) -> Witness:
         """Run the pair in one dispatch, on the interpreter and in adverse orders, and find the first wrong element."""
-        return find_witness(self, self._edge(producer, consumer), self._prepared(arrays, "reference")[1])
-
-    @cached_property
-    def _execution(self) -> Execution:
-        return Execution(self.graph, self.groups)
-
-    def _prepared(self, arrays: Sequence[Any], which: DeviceLike) -> tuple[Device, Arguments]:
-        arguments = bind_arguments(self.graph, arrays)
-        return self._device(arguments, which), self._with_state(arguments)
-
-    def _with_state(self, arguments: Arguments) -> Arguments:
-        return {**{k: v for k, v in self._state.items() if k not in self.graph._producers}, **arguments}
-
-    def _device(self, arguments: Arguments, which: DeviceLike) -> Device:
-        """Unless told otherwise, work goes to where its arrays are."""
-        held = next((array.device for array in arguments.values() if isinstance(array, DeviceArray)), None)
-        if which is None and held is not None and not self._execution.too_large(held.limits):
-            return held
-        return device_for(which, self._execution.too_large)
-
-    def _run(
-        self, arguments: Arguments, which: DeviceLike, device: Device | None = None
-    ) -> tuple[Results, dict[str, Any]]:
-        device = device or self._device(arguments, which)
-        values = self._execution.run(device, self._with_state(arguments) if self._state else arguments)
-        results = Results({value.name: values.pop(value.name) for value in self.graph.outputs})
-        results.device = device
-        if not any(isinstance(array, DeviceArray) for array in arguments.values()):
-            try:
-                for fault in {fault for array in values.values() for fault in array._faults}:
-                    fault.check()
-                results.update({name: np.asarray(array) for name, array in results.items()})
-            except LoopBudgetError as error:
-                return self._run(arguments, which, fall_back(which, device, error.cause.rstrip(".")))
-        return results, values
+        return find_witness(
+            self._grouping, self._edge(producer, consumer), self._runner.prepared(arrays, "reference")[1]
+        )
 
     def _edge(self, producer: Member, consumer: Member) -> Edge:
         a, b = node_position(self.graph, producer), node_position(self.graph, consumer)
@@ -349,79 +280,27 @@ class Plan:
             f"{nodes[a].name} feeds {', '.join(list(feeds)[:8]) or 'no node'}. plan.to_frame() lists every edge.",
         )
 
-    def _flipped(self, edge: Edge) -> Plan:
-        pair, options = edge[:2], self._options
-        forbid, force = (tuple(each for each in pairs if each != pair) for pairs in (options.forbid, options.force))
-        if edge in self._refusals:
-            return Plan(self.graph, replace(options, forbid=forbid, force=(*force, pair)))
-        if options.partition is not None:  # a part is cut just before the consumer
-            cuts = [part.index(pair[1]) if set(pair) <= set(part) else 0 for part in options.partition]
-            halves = (half for part, k in zip(options.partition, cuts, strict=True) for half in (part[:k], part[k:]))
-            options = replace(options, partition=tuple(filter(None, halves)))
-        return Plan(self.graph, replace(options, forbid=(*forbid, pair), force=force))
-
-    def _decision(self, edge: Edge) -> Decision:
-        producer, consumer = self.graph.nodes[edge.producer], self.graph.nodes[edge.consumer]
-        names = producer.name, consumer.name, self.graph.values[edge.value].name
-        refusal: Rejection | None = self._refusals.get(edge)
-        if refusal is None:
-            reason = how_it_fuses(self.groups[self._group_ids[edge.consumer]], *names)
-            return Decision(*names, True, None, None, reason, "", consumer.source)
-        return Decision(*names, False, refusal.code, refusal.category, refusal.reason, refusal.fix, consumer.source)
-
     def _named(self, pairs: Iterable[Pair]) -> tuple[tuple[str, str], ...]:
         return tuple((self.graph.nodes[a].name, self.graph.nodes[b].name) for a, b in pairs)
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.graph.nodes), 'node')} in {counted(len(self.groups), 'group')}"
-        refused = f"{counted(len(self._refusals), 'edge')} refused"
+        refused = f"{counted(len(self._grouping.refusals), 'edge')} refused"
         return (
             f"<Plan of {self.graph.name}, rules={self.rules!r}: {sizes}, {dispatches(self.dispatch_count)}, {refused}>"
         )
 
-    _repr_mimebundle_ = shown_as("plan")
 
-
-def _scheduled(graph: ProgramGraph, groups: Sequence[Group]) -> tuple[tuple[Group, ...], tuple[tuple[int, ...], ...]]:
-    """The groups in an order that can run, and their positions by stage: a stage needs only earlier stages."""
-    first_of = {node: group.positions[0] for group in groups for node in group.positions}
-    by_first = {group.positions[0]: group for group in groups}
-    followers: dict[int, list[int]] = {first: [] for first in by_first}
-    waiting, depth = dict.fromkeys(by_first, 0), dict.fromkeys(by_first, 0)
-    for a, b in {(first_of[edge.producer], first_of[edge.consumer]) for edge in graph.edges}:
-        if a != b:
-            followers[a].append(b)
-            waiting[b] += 1
-    ready, ordered = sorted(first for first in by_first if not waiting[first]), list[Group]()
-    stages: dict[int, list[int]] = {}
-    while ready:
-        first = heapq.heappop(ready)
-        stages.setdefault(depth[first], []).append(len(ordered))
-        ordered.append(by_first[first])
-        for follower in followers[first]:
-            depth[follower] = max(depth[follower], depth[first] + 1)
-            waiting[follower] -= 1
-            if not waiting[follower]:
-                heapq.heappush(ready, follower)
-    assert len(ordered) == len(groups), "the planner left a cycle"
-    return tuple(ordered), tuple(tuple(stages[k]) for k in sorted(stages))
+def runner_of(plan: Plan) -> Runner:
+    """What runs a plan, for a caller that has checked its arguments already."""
+    return plan._runner
 
 
 def node_position(graph: ProgramGraph, node: Member) -> int:
-    if (position := position_of(node, graph.nodes, graph._node_ids)) is None:
-        names = ", ".join(each.name for each in graph.nodes[:12]) + ", ..." * (len(graph.nodes) > 12)
+    if (position := position_of(node, graph.nodes, graph.flow.node_ids)) is None:
+        names = first_few([each.name for each in graph.nodes[:13]], 12)
         raise UnknownNameError(f"The graph has no node {node!r}.", f"Use a position, or one of: {names}.")
     return position
-
-
-def _resolved_rules(rules: Rules) -> tuple[Rule, ...]:
-    resolved: list[Rule] = []
-    for rule in rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]:
-        if not callable(rule) and not (isinstance(rule, str) and rule in RULE_SETS):
-            fix = 'Use "extended", "vyre", "none", or a list of those and of functions that take a candidate.'
-            raise InputError(f"There is no rule or rule set {rule!r}.", fix)
-        resolved += RULE_SETS[rule] if isinstance(rule, str) else [rule]
-    return tuple(resolved)
 
 
 def _pairs(graph: ProgramGraph, pairs: Pairs, option: str) -> tuple[Pair, ...]:
@@ -448,5 +327,6 @@ def _parts(graph: ProgramGraph, partition: Iterable[Iterable[Member]]) -> tuple[
         if repeated := positions & seen:
             raise InputError(f"{graph.nodes[min(repeated)].name} is in two parts.", "Put each node in at most one.")
         seen |= positions
-        parts += [tuple(sorted(positions))] * bool(positions)
+        if positions:
+            parts.append(tuple(sorted(positions)))
     return tuple(parts)

@@ -13,8 +13,9 @@ from vyrelab.fusion.cost import CostModel, checked
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import pair_rejection
 from vyrelab.fusion.recomputation import recompute
-from vyrelab.fusion.rules import RULE_SETS, Candidate, Rule, unbuildable
-from vyrelab.ir.graph import Edge, ProgramGraph
+from vyrelab.fusion.rules import Candidate, Method, Rule, obstacle_of, unbuildable, vyre_pair
+from vyrelab.ir.dataflow import Edge
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
 
 Pair = tuple[int, int]
@@ -22,20 +23,21 @@ OPEN_SIBLINGS = 4  # how many earlier readers of a value a new one is tried agai
 
 
 @dataclass(frozen=True)
-class Options:
+class PlanOptions:
     """Everything that a plan was made with. `rules_name` is "custom" for a list."""
 
     rules_name: str
     rules: tuple[Rule, ...]
+    method: Method
     cost: CostModel
     limits: Limits
     workgroup_size: int
     forbid: tuple[Pair, ...] = ()
     force: tuple[Pair, ...] = ()
-    partition: tuple[tuple[int, ...], ...] | None = None
+    partition: tuple[tuple[int, ...], ...] = ()
 
 
-def choose_groups(graph: ProgramGraph, options: Options) -> tuple[list[Group], dict[Edge, Rejection]]:
+def choose_groups(graph: ProgramGraph, options: PlanOptions) -> tuple[list[Group], dict[Edge, Rejection]]:
     """The groups, and why each edge between two of them was refused."""
     for forced_first in (False, True):  # forcing last changes least, but can come too late
         planner = _Planner(graph, options)
@@ -43,7 +45,7 @@ def choose_groups(graph: ProgramGraph, options: Options) -> tuple[list[Group], d
         groups = {part: planner.group(part) for part in planner.clusters.members}
         apart = [edge for edge in graph.edges if planner.owner[edge.producer] != planner.owner[edge.consumer]]
         refusals = {edge: planner.refusals[edge] for edge in apart}
-        if options.partition is None and options.rules not in (RULE_SETS["vyre"], RULE_SETS["none"]):
+        if options.method == "greedy":
             for edge in recompute(graph, groups, planner.owner, planner.cost, planner.allows_recomputing):
                 del refusals[edge]
         if not any(edge[:2] in options.force for edge in refusals):
@@ -52,7 +54,7 @@ def choose_groups(graph: ProgramGraph, options: Options) -> tuple[list[Group], d
 
 
 class _Planner:
-    def __init__(self, graph: ProgramGraph, options: Options) -> None:
+    def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
         self.graph, self.options, self.cost = graph, options, checked(options.cost)
         self.refusals: dict[Edge, Rejection] = {}
         self.forced: tuple[Pair, ...] = ()  # the pairs for which policy is being overruled
@@ -70,39 +72,44 @@ class _Planner:
             self.groups[part] = Group(self.graph, self.clusters.members[part], self.options.workgroup_size)
         return self.groups[part]
 
+    def merge(self, a: int, b: int) -> int:
+        for part in (a, b):
+            self.groups.pop(part, None)
+        return self.clusters.merge(a, b)
+
     def run(self, forced_first: bool) -> None:
         options, edges = self.options, self.graph.edges
         # Consumers first, so that a value meets all of its readers at once, and the nearest of them first.
         backwards = sorted(edges, key=lambda edge: (-edge.producer, edge.consumer))
         forced = [edge for edge in backwards if edge[:2] in options.force]
-        if options.partition is not None:
+        if options.method == "partition":
             self.adopt(options.partition)
-        elif options.rules == RULE_SETS["vyre"] and not forced_first:
+        elif options.method == "in order" and not forced_first:
             self.accept_in_order()
         else:
-            self.force(forced * forced_first)
+            self.force(forced if forced_first else [])
             if self.has_stencils():  # or the sweep would cut one of them in the middle
                 self.settle([edge for edge in backwards if self.is_read_once(edge)])
             self.settle(backwards)
-            while options.rules != RULE_SETS["none"] and self.join_siblings():
+            while options.method != "edges only" and self.join_siblings():
                 self.settle(backwards)
-        if self.force(forced) and options.partition is None:
+        if self.force(forced) and options.method != "partition":
             self.settle(backwards)
 
     def is_read_once(self, edge: Edge) -> bool:
-        """Fusing such an edge computes nothing twice."""
+        """Whether fusing the edge computes nothing twice."""
         name, consumer = self.graph.values[edge.value].name, self.graph.nodes[edge.consumer]
         places = sum(consumer.inputs.get(o.buffer or "") == name for o in consumer.op.operands) if consumer.op else 1
-        return places == 1 and len(self.graph._consumers[name]) == 1
+        return places == 1 and len(self.graph.flow.consumers[name]) == 1
 
     def has_stencils(self) -> bool:
         """Whether any computed value is read through an offset view."""
         ops = ((node, node.op) for node in self.graph.nodes if node.op)
         offset = (node.inputs[o.buffer] for node, op in ops for o in op.operands if o.buffer and o.index.constant)
-        return any(name in self.graph._producers for name in offset)
+        return any(name in self.graph.flow.producers for name in offset)
 
     def force(self, edges: Sequence[Edge]) -> bool:
-        """Returns whether anything merged."""
+        """Merge over these edges against policy, and say whether any did."""
         if edges:
             self.forced, self.judged = self.options.force, {}
         count = len(self.clusters.members)
@@ -110,17 +117,22 @@ class _Planner:
         return len(self.clusters.members) < count
 
     def settle(self, edges: Sequence[Edge], rules: Sequence[Rule] | None = None) -> None:
-        """A merge can remove the reason for an earlier refusal, so go round until nothing changes."""
-        while sum(self.attempt(edge, self.options.rules if rules is None else rules) for edge in edges):
-            pass
+        """Try the edges until none merges, as a merge can remove the reason for an earlier refusal."""
+        changed = True
+        while changed:
+            changed = False
+            for edge in edges:
+                changed |= self.attempt(edge, self.options.rules if rules is None else rules)
 
     def join_siblings(self) -> bool:
         changed = False
-        for value, consumers in self.graph._consumers.items():
+        for value, consumers in self.graph.flow.consumers.items():
             readers: list[int] = []
             for consumer in consumers:
                 for reader in readers[: -OPEN_SIBLINGS - 1 : -1]:
-                    changed |= self.attempt(Edge(reader, consumer, self.graph._value_ids[value]), self.options.rules)
+                    changed |= self.attempt(
+                        Edge(reader, consumer, self.graph.flow.value_ids[value]), self.options.rules
+                    )
                     if self.owner[reader] == self.owner[consumer]:
                         break
                 else:
@@ -136,8 +148,7 @@ class _Planner:
             candidate = self.candidate(edge, *sides)
             rejection = self.judge(candidate, rules, forced=self.joins(self.forced, a, b) is not None)
             if rejection is None:
-                del self.groups[a], self.groups[b]
-                self.groups[self.clusters.merge(a, b)] = candidate.merged
+                self.groups[self.merge(a, b)] = candidate.merged
                 return True
         self.refusals[edge] = rejection
         if rejection.code != codes.DEPENDENCY_CYCLE:  # that one depends on a third group too
@@ -146,24 +157,19 @@ class _Planner:
 
     def candidate(self, edge: Edge, first: Group, second: Group) -> Candidate:
         graph, value = self.graph, self.graph.values[edge.value]
-        siblings = graph._producers.get(value.name) != edge.producer
+        siblings = graph.flow.producers.get(value.name) != edge.producer
         if self.proposal is None or self.proposal[:2] != (first, second):
             self.proposal = first, second, first._joined_by(second)
         producer, consumer = graph.nodes[edge.producer], graph.nodes[edge.consumer]
         return Candidate(graph, producer, consumer, value, siblings, *self.proposal, self.options.limits, self.cost)
 
     def judge(self, candidate: Candidate, rules: Iterable[Rule], forced: bool) -> Rejection | None:
-        """A limit is reported ahead of a policy, so that what is called policy can really be forced."""
+        """The first objection. A limit goes ahead of a policy, so that what is called policy can really be forced."""
         for rule in rules:
-            rejection = rule(candidate)
-            if rejection is not None and not isinstance(rejection, Rejection):
-                raise InputTypeError(
-                    f"The rule {getattr(rule, '__name__', rule)} returned {rejection!r}.",
-                    "Return None to allow the merge, or vl.Rejection(code, reason) to refuse it.",
-                )
+            rejection = _asked(rule, candidate)
             if rejection is None or (forced and rejection.category == "policy"):
                 continue
-            moot = rejection.code in (codes.FUSION_OFF, codes.LONG_KERNEL, *codes.VYRE) or candidate.merged._obstacle
+            moot = rejection.code in (codes.FUSION_OFF, codes.LONG_KERNEL, *codes.VYRE) or obstacle_of(candidate.merged)
             if rejection.category != "policy" or moot:
                 return rejection
             return unbuildable(candidate.merged, candidate.limits) or rejection
@@ -196,18 +202,24 @@ class _Planner:
         return Rejection(codes.DEPENDENCY_CYCLE, f"The kernel of {name} must run between the two.")
 
     def accept_in_order(self) -> None:
-        """As vyre does. It knows no limits, so a group that passes one is grown again, with them."""
+        """Accept the legal edges in order, as vyre does. It knows no limits, so a group past one is grown again."""
         graph, accepted = self.graph, []
+        further = [rule for rule in self.options.rules if rule is not vyre_pair]
         for edge in graph.edges:
             a, b = self.owner[edge.producer], self.owner[edge.consumer]
             nodes = graph.nodes[edge.producer], graph.nodes[edge.consumer]
             rejection = pair_rejection(graph, *nodes, graph.values[edge.value].name)
-            if rejection := rejection or (None if a == b else self.forbidden(a, b) or self.cycle(a, b)):
+            if a != b:
+                rejection = rejection or self.forbidden(a, b) or self.cycle(a, b)
+                if further and not rejection:
+                    candidate = self.candidate(edge, self.group(a), self.group(b))
+                    rejection = next(filter(None, (_asked(rule, candidate) for rule in further)), None)
+            if rejection:
                 self.refusals[edge] = rejection
                 continue
             accepted.append(edge)
             if a != b:
-                self.clusters.merge(a, b)
+                self.merge(a, b)
         members, limits = self.clusters.members, self.options.limits
         too_large = {part for part in members if len(members[part]) > 1 and unbuildable(self.group(part), limits)}
         if too_large:
@@ -216,10 +228,10 @@ class _Planner:
             for edge, part in zip(accepted, parts, strict=True):
                 if part not in too_large and self.owner[edge.producer] != self.owner[edge.consumer]:
                     self.clusters.merge(self.owner[edge.producer], self.owner[edge.consumer])
-            self.settle(accepted[::-1], rules=())
+            self.settle(accepted[::-1], further)
 
     def adopt(self, partition: Sequence[Sequence[int]]) -> None:
-        """The nodes of a part come in order, so a valid partition never meets a cycle on the way."""
+        """Take the user's parts. Their nodes come in order, so a valid partition never meets a cycle on the way."""
         self.refusals = dict.fromkeys(self.graph.edges, Rejection(codes.PARTITIONED))
         for first, *others in partition:
             rejection = None
@@ -234,3 +246,13 @@ class _Planner:
                 names = ", ".join(self.graph.nodes[node].name for node in (first, *others[:7]))
                 cause = f"The part with {names} cannot be one kernel. {rejection.code}: {rejection.reason}"
                 raise InputError(cause, rejection.fix)
+
+
+def _asked(rule: Rule, candidate: Candidate) -> Rejection | None:
+    rejection = rule(candidate)
+    if rejection is not None and not isinstance(rejection, Rejection):
+        raise InputTypeError(
+            f"The rule {getattr(rule, '__name__', rule)} returned {rejection!r}.",
+            "Return None to allow the merge, or vl.Rejection(code, reason) to refuse it.",
+        )
+    return rejection

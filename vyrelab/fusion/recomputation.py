@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
+from vyrelab.fusion.array_group import ArrayGroup
 from vyrelab.fusion.cost import CostModel
 from vyrelab.fusion.groups import Group
-from vyrelab.ir.graph import Edge, ProgramGraph
+from vyrelab.ir.dataflow import Edge
+from vyrelab.ir.graph import ProgramGraph
 
 LARGEST_CONE = 16
 
@@ -31,9 +33,12 @@ def recompute(
     for producer, edges in reversed(crossing.items()):
         home, value, op = owner[producer], graph.values[edges[0].value], graph.nodes[producer].op
         readers = {owner[edge.consumer]: edge for edge in edges}
-        is_shared_temporary = value.lifetime == "invocation" and len(graph._consumers[value.name]) > len(edges)
+        is_shared_temporary = value.lifetime == "invocation" and len(graph.flow.consumers[value.name]) > len(edges)
         if not (
-            is_shared_temporary and op and op.kind == "map" and all(groups[k]._footprint for k in (home, *readers))
+            is_shared_temporary
+            and op
+            and op.kind == "map"
+            and all(isinstance(groups[k]._inner, ArrayGroup) for k in (home, *readers))
         ):
             continue
         if value.name in relied_on:
@@ -43,19 +48,19 @@ def recompute(
             feeds = {name for position in cone for name in graph.nodes[position].inputs.values()}
             inner = groups[home]._members - cone
             newly_stored = (
-                name for name in feeds if graph._producers.get(name) in inner and name not in groups[home].outputs
+                name for name in feeds if graph.flow.producers.get(name) in inner and name not in groups[home].outputs
             )
-            if sum(graph._values[name].nbytes for name in newly_stored) >= value.nbytes:
+            if sum(graph.flow.named[name].nbytes for name in newly_stored) >= value.nbytes:
                 continue
             changed = {k: groups[k]._recomputing(cone) for k in readers}
             needed = {
                 name
                 for group in changed.values()
                 for name in group.inputs
-                if graph._producers.get(name) in groups[home]._members
+                if graph.flow.producers.get(name) in groups[home]._members
             }
             changed[home] = groups[home]._storing(needed.union(groups[home].outputs) - {value.name}, cone)
-            if all(group._footprint for group in changed.values()):
+            if all(isinstance(group._inner, ArrayGroup) for group in changed.values()):
                 gain = sum(cost(groups[k]) - cost(group) for k, group in changed.items())
                 judged = [(edge, owner[edge.consumer]) for edge in edges] + [(edges[0], home)]
                 if gain > saving and all(allows(edge, groups[k], changed[k]) for edge, k in judged):
@@ -72,8 +77,9 @@ def _cone(graph: ProgramGraph, root: int, group: Group) -> frozenset[int]:
     cone, least = [root], graph.nodes[root].op
     for position in cone:
         for name in graph.nodes[position].inputs.values():
-            source = graph._producers.get(name)
+            source = graph.flow.producers.get(name)
             if source in group._members and source not in cone and len(cone) < LARGEST_CONE:
                 op = graph.nodes[source].op
-                cone += [source] * bool(op and least and op.kind == "map" and op.size >= least.size)
+                if op and least and op.kind == "map" and op.size >= least.size:
+                    cone.append(source)
     return frozenset(cone)

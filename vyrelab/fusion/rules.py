@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
+from vyrelab.codegen.footprint import Obstacle, operation, result_of
+from vyrelab.errors import InputError
 from vyrelab.fusion import codes
 from vyrelab.fusion.access import Sharing
-from vyrelab.fusion.codes import Rejection
+from vyrelab.fusion.array_group import ArrayGroup
+from vyrelab.fusion.codes import Rejection, as_reason
 from vyrelab.fusion.cost import CostModel
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import must_be_stored, pair_rejection
-from vyrelab.fusion.merge import pinned_size
-from vyrelab.ir.graph import Node, ProgramGraph, Value
+from vyrelab.fusion.merged_group import MergedGroup
+from vyrelab.ir.dataflow import Node, Value
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
 
-LONG_KERNEL = 256  # operations and loads; compile time grows faster than that, and the saving does not
+MOST_OPERATIONS = 256  # operations and loads; compile time grows faster than that, and the saving does not
 LONG_MERGE = 32  # programs
-MOST_PROGRAMS = 256
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Candidate:
 
 
 Rule = Callable[[Candidate], Rejection | None]
+Rules = str | Rule | Iterable[str | Rule]
+Method = Literal["greedy", "in order", "edges only", "partition"]
 
 
 def vyre_pair(candidate: Candidate) -> Rejection | None:
@@ -59,72 +65,78 @@ def fusion_off(_: Candidate) -> Rejection | None:
 
 
 def fits_one_dispatch(candidate: Candidate) -> Rejection | None:
-    """The merger would keep such a pair correct, with a grid barrier; but that saves nothing."""
-    merged = candidate.merged
-    if merged._is_traced:
-        if (obstacle := merged._obstacle) is None or obstacle.kind == "size":
-            return None
-        op = candidate.producer.op
-        unfinished = (
-            op
-            and op.kind != "map"
-            and not candidate.siblings
-            and obstacle.value
-            in (
-                candidate.value.name,
-                *candidate.consumer.outputs.values(),
-            )
-        )
-        if obstacle.kind in ("gathered", "other_row"):
-            return Rejection(codes.NEEDS_GRID_SYNC, _sentence(obstacle.facts))
-        if unfinished:
-            reason = f"{candidate.consumer.name} needs elements of {candidate.value.name} that other threads finish"
-            return Rejection(codes.NEEDS_GRID_SYNC, f"{reason}: {obstacle.facts}.")
+    """Refuse a merge that needs a grid barrier. The merger would keep it correct, but that saves nothing."""
+    if not isinstance(merged := candidate.merged._inner, MergedGroup):
         return None
+    if merged.obstacle:
+        return _waits_for_other_threads(candidate, merged.obstacle)
     for group in (candidate.first, candidate.second):
         if group.dispatch_count > 1:
             return Rejection(codes.SYNCHRONIZATION_BOUNDARY, f"{group.name} already holds a grid barrier.")
-    for hazard in merged._merge.hazards:
-        if hazard.sharing == Sharing.GRID:
-            return Rejection(codes.NEEDS_GRID_SYNC, _sentence(hazard.facts))
+    crossing = (hazard for hazard in merged.merge.hazards if hazard.sharing == Sharing.GRID)
+    return next((Rejection(codes.NEEDS_GRID_SYNC, as_reason(hazard.facts)) for hazard in crossing), None)
+
+
+def _waits_for_other_threads(candidate: Candidate, obstacle: Obstacle) -> Rejection | None:
+    if obstacle.kind in ("gathered", "other_row"):
+        return Rejection(codes.NEEDS_GRID_SYNC, as_reason(obstacle.facts))
+    consumer, value = candidate.consumer, candidate.value.name
+    follows_reduction = not candidate.siblings and operation(candidate.producer).kind != "map"
+    if follows_reduction and obstacle.kind != "size" and obstacle.value in (value, result_of(consumer)):
+        reason = f"{consumer.name} needs elements of {value} that other threads finish"
+        return Rejection(codes.NEEDS_GRID_SYNC, f"{reason}: {obstacle.facts}.")
     return None
 
 
+def obstacle_of(group: Group) -> Obstacle | None:
+    """Why a group of traced nodes cannot be lowered together, if it cannot."""
+    return group._inner.obstacle if isinstance(group._inner, MergedGroup) else None
+
+
 def one_domain(candidate: Candidate) -> Rejection | None:
-    if (obstacle := candidate.merged._obstacle) is None:
+    """Refuse operations that no one loop serves."""
+    if (obstacle := obstacle_of(candidate.merged)) is None:
         return None
     if obstacle.kind == "domain" and obstacle.value == candidate.value.name and not candidate.siblings:
         cause = must_be_stored(candidate.graph, obstacle.value)  # were it not stored, it would fuse
         if cause:
             return Rejection(cause.code, f"{cause.reason} So {obstacle.facts}.")
     return Rejection(
-        codes.LONG_KERNEL if obstacle.kind == "size" else codes.DIFFERENT_DOMAINS, _sentence(obstacle.facts)
+        codes.LONG_KERNEL if obstacle.kind == "size" else codes.DIFFERENT_DOMAINS, as_reason(obstacle.facts)
     )
 
 
 def short_parts(candidate: Candidate) -> Rejection | None:
     """What `short_kernel` would say, where that is plain without analysing the merge."""
-    first, second = candidate.first._footprint, candidate.second._footprint
-    if first and second and (length := first.instances + second.instances) > LONG_KERNEL:
+    first, second = candidate.first._inner, candidate.second._inner
+    if (
+        isinstance(first, ArrayGroup)
+        and isinstance(second, ArrayGroup)
+        and (length := first.footprint.instances + second.footprint.instances) > MOST_OPERATIONS
+    ):
         return Rejection(
-            codes.LONG_KERNEL, f"The kernel would hold {length} operations, and the rule stops at {LONG_KERNEL}."
+            codes.LONG_KERNEL, f"The kernel would hold {length} operations, and the rule stops at {MOST_OPERATIONS}."
         )
     return None
 
 
 def short_kernel(candidate: Candidate) -> Rejection | None:
-    footprint = candidate.merged._footprint
-    length, most = (
-        (footprint.instances + footprint.loads, LONG_KERNEL) if footprint else (len(candidate.merged), LONG_MERGE)
-    )
+    """Refuse a kernel so long that compiling it would cost more than fusing saves."""
+    if isinstance(merged := candidate.merged._inner, ArrayGroup):
+        length, unit, most = (
+            merged.footprint.instances + merged.footprint.loads,
+            "operations and loads",
+            MOST_OPERATIONS,
+        )
+    else:
+        length, unit, most = len(merged.nodes), "programs", LONG_MERGE
     if length > most:
-        unit = "operations and loads" if footprint else "programs"
         return Rejection(codes.LONG_KERNEL, f"The kernel would hold {length} {unit}, and the rule stops at {most}.")
     return None
 
 
 def profitable(candidate: Candidate) -> Rejection | None:
-    """A tie fuses, as it may let a later merge save something. Siblings must gain."""
+    """Refuse what the cost model finds slower. A tie fuses, as a later merge may gain by it, but siblings must gain."""
     first, second, merged = candidate.first, candidate.second, candidate.merged
     apart, together = candidate.cost(first) + candidate.cost(second), candidate.cost(merged)
     if together < apart or (together <= apart * 1.001 and not candidate.siblings):
@@ -136,35 +148,41 @@ def profitable(candidate: Candidate) -> Rejection | None:
     )
 
 
-RULE_SETS: dict[str, tuple[Rule, ...]] = {
-    "extended": (short_parts, fits_one_dispatch, one_domain, short_kernel, profitable),
-    "vyre": (vyre_pair,),
-    "none": (fusion_off,),
+class RuleSet(NamedTuple):
+    """Rules, and the method by which the planner tries merges under them."""
+
+    rules: tuple[Rule, ...]
+    method: Method
+
+
+RULE_SETS = {
+    "extended": RuleSet((short_parts, fits_one_dispatch, one_domain, short_kernel, profitable), "greedy"),
+    "vyre": RuleSet((vyre_pair,), "in order"),
+    "none": RuleSet((fusion_off,), "edges only"),
 }
+
+
+def rule_set_of(rules: Rules) -> RuleSet:
+    """All the rules that are named or given. Their method is that of the named sets, and greedy unless those agree."""
+    found: list[Rule] = []
+    methods: set[Method] = set()
+    for rule in rules if isinstance(rules, Iterable) and not isinstance(rules, str) else [rules]:
+        if callable(rule):
+            found.append(rule)
+        elif isinstance(rule, str) and rule in RULE_SETS:
+            found += RULE_SETS[rule].rules
+            methods.add(RULE_SETS[rule].method)
+        else:
+            fix = 'Use "extended", "vyre", "none", or a list of those and of functions that take a candidate.'
+            raise InputError(f"There is no rule or rule set {rule!r}.", fix)
+    return RuleSet(tuple(found), methods.pop() if len(methods) == 1 else "greedy")
 
 
 def unbuildable(group: Group, limits: Limits) -> Rejection | None:
     """The checks that no rule set, and no `force`, can switch off."""
-    obstacle, footprint = group._obstacle, group._footprint
-    if (obstacle and obstacle.kind == "size") or (not footprint and len(group) > MOST_PROGRAMS):
-        facts = (
-            obstacle.facts if obstacle and obstacle.kind == "size" else f"it would hold over {MOST_PROGRAMS} programs"
-        )
-        return Rejection(codes.KERNEL_TOO_LARGE, _sentence(facts))
-    if not footprint:
-        sizes = {size: node.name for node in group.nodes if (size := pinned_size(node))}
-        if len(sizes) > 1:
-            needs = " and ".join(f"{name} on {size}" for size, name in sizes.items())
-            return Rejection(codes.WORKGROUP_MISMATCH, f"Both depend on their workgroup size: {needs}.")
-        if (shared := group._merge.workgroup_bytes) > limits.workgroup_bytes:
-            reason = f"It would need {shared:,} bytes of workgroup memory, and the limit is {limits.workgroup_bytes:,}."
-            return Rejection(codes.WORKGROUP_MEMORY, reason)
-    if (bindings := (footprint or group._merge).bindings) > limits.storage_buffers:
+    if rejection := group._inner.unbuildable(limits):
+        return rejection
+    if (bindings := group._inner.bindings) > limits.storage_buffers:
         reason = f"It would bind {bindings} storage buffers, and the limit is {limits.storage_buffers}."
         return Rejection(codes.TOO_MANY_BUFFERS, reason)
     return None
-
-
-def _sentence(facts: str) -> str:
-    """Names keep their case."""
-    return (facts[0].upper() + facts[1:] if facts.startswith(("the ", "it ", "its ", "one ")) else facts) + "."

@@ -5,24 +5,22 @@ from __future__ import annotations
 import copy
 import itertools
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xxhash
 
 from vyrelab.errors import VyrelabError
+from vyrelab.forms import Shown
 from vyrelab.fusion.cost import checked
+from vyrelab.fusion.grouping import Grouping
 from vyrelab.fusion.groups import Group
-from vyrelab.render import shown_as
-
-if TYPE_CHECKING:
-    from vyrelab.fusion.plan import Plan
 
 Rows = list[dict[str, Any]]
 
 
 @dataclass(frozen=True, repr=False)
-class Snapshot:
-    """Four lists of plain dicts. A group whose program cannot run has no WGSL, and so no `sourceHash`.
+class Snapshot(Shown):
+    """A plan as four lists of plain dicts. A group whose program cannot run has no WGSL, and so no `sourceHash`.
 
     >>> import numpy as np, vyrelab as vl
     >>> vl.plan_fusion(vl.trace(lambda x: np.exp(-x), np.ones(3, np.float32))).snapshot().nodes[0]["label"]
@@ -40,14 +38,13 @@ class Snapshot:
     def __repr__(self) -> str:
         return f"<Snapshot: {', '.join(f'{len(rows)} {name}' for name, rows in vars(self).items())}>"
 
-    _repr_mimebundle_ = shown_as("snapshot")
 
-
-def take_snapshot(plan: Plan) -> Snapshot:
-    ids = [f"group-{k}" for k in range(len(plan.groups))]
-    limits = f"storage_buffers<={plan.limits.storage_buffers} workgroup_bytes<={plan.limits.workgroup_bytes}"
-    snapshot, cost = Snapshot([], [], [], []), checked(plan._options.cost)
-    for name, group in zip(ids, plan.groups, strict=True):
+def take_snapshot(grouping: Grouping) -> Snapshot:
+    ids = [f"group-{k}" for k in range(len(grouping.groups))]
+    allowed = grouping.options.limits
+    limits = f"storage_buffers<={allowed.storage_buffers} workgroup_bytes<={allowed.workgroup_bytes}"
+    snapshot, cost = Snapshot([], [], [], []), checked(grouping.options.cost)
+    for name, group in zip(ids, grouping.groups, strict=True):
         kind, span = group.kind, f"span=[{group.positions[0]}..{group.positions[-1]}]"
         label, size = f"{kind} {span} nodes={len(group)}", list(group.program.workgroup_size)
         costs = f"bytes={group.bytes} dispatches={group.dispatch_count} predicted_ms={cost(group):.3g}"
@@ -56,24 +53,24 @@ def take_snapshot(plan: Plan) -> Snapshot:
         reason = f"kernel={kind} {span}"
         snapshot.decisions.append({"nodeId": name, "fused": True, "reason": reason, "thresholds": f"{limits} {costs}"})
     snapshot.edges.extend({"from": a, "to": b, "reason": "program-order"} for a, b in itertools.pairwise(ids))
-    producers = plan.graph._producers
+    producers = grouping.graph.flow.producers
     flows = {
-        (plan._group_ids[producers[value]], k)
-        for k, g in enumerate(plan.groups)
+        (grouping.group_ids[producers[value]], k)
+        for k, g in enumerate(grouping.groups)
         for value in g.inputs
         if value in producers
     }
     snapshot.edges.extend({"from": ids[a], "to": ids[b], "reason": "dataflow"} for a, b in sorted(flows))
-    for edge, rejection in plan._refusals.items():
-        pair = f"{plan.graph.nodes[edge.producer].name} -> {plan.graph.nodes[edge.consumer].name}"
-        reason, name = f"{rejection.code}: {pair}: {rejection.reason}", ids[plan._group_ids[edge.consumer]]
+    for edge, rejection in grouping.refusals.items():
+        pair = f"{grouping.graph.nodes[edge.producer].name} -> {grouping.graph.nodes[edge.consumer].name}"
+        reason, name = f"{rejection.code}: {pair}: {rejection.reason}", ids[grouping.group_ids[edge.consumer]]
         snapshot.decisions.append({"nodeId": name, "fused": False, "reason": reason, "thresholds": limits})
     return snapshot
 
 
 def _shape(group: Group) -> list[int]:
     results = [value for node in group.nodes for value in node.outputs.values()]
-    shape = group._graph._values[results[-1]].shape if results else None
+    shape = group.graph.flow.named[results[-1]].shape if results else None
     return [] if shape is None else [extent or 0 for extent in shape] or [1, 1]
 
 

@@ -7,20 +7,25 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike
 
-from vyrelab.fusion.execution import Arguments, unfused
-from vyrelab.ir.program import SUBGROUP
+from vyrelab.forms import Shown
+from vyrelab.fusion.arguments import Arguments
+from vyrelab.fusion.grouping import Grouping
+from vyrelab.fusion.merged_group import MergedGroup
+from vyrelab.fusion.runner import Runner, known_shape, unfused
+from vyrelab.ir.dataflow import Value
+from vyrelab.ir.syntax import SUBGROUP
 from vyrelab.ir.walk import holds
-from vyrelab.render import shown_as
+from vyrelab.runtime.backend import Backend
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.interpreter import SUBGROUP_SIZE
 from vyrelab.runtime.races import Race
+from vyrelab.runtime.reference import Reference
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from vyrelab.fusion.plan import Plan
 
 MOST_INTERPRETED = 1 << 24  # invocations; the interpreter does a few million a second
 
@@ -38,8 +43,8 @@ class Comparison(NamedTuple):
 
 
 @dataclass(frozen=True, repr=False)
-class Verification:
-    """True if every output agrees and the interpreter met no race.
+class Verification(Shown):
+    """The outcome of `Plan.verify`: true if every output agrees and the interpreter met no race.
 
     Integers must be equal. Floats may differ by `rtol` of the value and by `atol`, which grows with the median
     size of an output above 1: a sum that cancels to nearly zero keeps the rounding of its terms.
@@ -71,35 +76,33 @@ class Verification:
         ]
         return "\n  ".join([*lines, *map(str, self.races)])
 
-    _repr_mimebundle_ = shown_as("verification")
 
+def verify(grouping: Grouping, backend: Backend, arguments: Arguments, rtol: float, atol: float) -> Verification:
+    """Compare the groups' results on `backend` with those of the nodes, one at a time, on the reference.
 
-def verify(plan: Plan, device: Device, arguments: Arguments, rtol: float, atol: float) -> Verification:
-    """A race seldom shows on hardware, so merged programs also go through the interpreter, whatever the device."""
-    execution, on_host = plan._execution, device.kind == "reference"
-    merged = [group for group in plan.groups if not group._footprint]
-    subgroup_size = SUBGROUP_SIZE
-    if not on_host and any(holds(group.program.body, SUBGROUP) for group in merged):
-        subgroup_size = device._gpu.subgroup_size or SUBGROUP_SIZE
-    start = execution.host_memory(arguments)
-    expected, actual = dict(start), dict(start)
-    races = unfused(plan.graph).run_on_host(expected, subgroup_size=subgroup_size)
+    A race seldom shows on hardware, so merged programs also go through the interpreter, whatever the device.
+    """
+    graph, merged = grouping.graph, [group for group in grouping.groups if isinstance(group._inner, MergedGroup)]
+    uses_subgroups = any(holds(group.program.body, SUBGROUP) for group in merged)
+    races: list[Race] = []
+    judge = Reference((uses_subgroups and backend.subgroup_size) or SUBGROUP_SIZE, races.append)
+    expected = unfused(graph).start(judge, arguments)
     invocations = sum(math.prod(group.grid) * math.prod(group.program.workgroup_size) for group in merged)
-    if on_host or 0 < invocations <= MOST_INTERPRETED:
-        races = execution.run_on_host(actual, on_host, subgroup_size)
-    if not on_host:
-        actual = {name: np.asarray(array) for name, array in execution.run(device, arguments).items()}
-    produced = [
-        v for v in plan.graph.values if v.lifetime in ("output", "retained") and v.name in plan.graph._producers
-    ]
-    outputs = (compared(v.name, v.shape, expected[v.name], actual[v.name], rtol, atol) for v in produced)
-    return Verification(device, tuple(outputs), tuple(races))
+    if backend.evaluates_arrays:  # it would not run the kernels at all
+        races.clear()
+        actual = Runner(graph, grouping.groups).start(judge, arguments, lowered=True)
+    else:
+        if 0 < invocations <= MOST_INTERPRETED:
+            races.clear()
+            Runner(graph, grouping.groups).start(judge, arguments)
+        actual = grouping.runner.start(backend, arguments)
+    produced = [value for value in graph.values if value.name in expected and value.name in graph.flow.producers]
+    outputs = (compared(value, expected[value.name], actual[value.name], rtol, atol) for value in produced)
+    return Verification(backend.device, tuple(outputs), tuple(races))
 
 
-def compared(
-    name: str, shape: Any, expected: NDArray[Any], actual: NDArray[Any], rtol: float, atol: float
-) -> Comparison:
-    expected, actual = expected.reshape(-1), actual.reshape(-1)
+def compared(value: Value, right: ArrayLike, found: ArrayLike, rtol: float, atol: float) -> Comparison:
+    name, shape, expected, actual = value.name, known_shape(value), np.ravel(right), np.ravel(found)
     with np.errstate(all="ignore"):
         if expected.dtype.kind == "f":
             sizes = np.abs(expected[:: max(1, expected.size >> 16)])

@@ -4,24 +4,27 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import LimitError, OutOfRangeError
+from vyrelab.forms import Shown
 from vyrelab.fusion import codes
-from vyrelab.fusion.execution import Arguments, interpret_group, run_group
+from vyrelab.fusion.arguments import Arguments
+from vyrelab.fusion.grouping import Grouping
 from vyrelab.fusion.groups import Group
+from vyrelab.fusion.merged_group import MergedGroup
+from vyrelab.fusion.runner import starting_content
+from vyrelab.fusion.scheduling import schedule_of
 from vyrelab.fusion.verification import MOST_INTERPRETED, compared
-from vyrelab.ir.graph import Edge
+from vyrelab.ir.dataflow import Edge
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.program import Program
-from vyrelab.render import shown_as
 from vyrelab.runtime.races import Race
-
-if TYPE_CHECKING:
-    from vyrelab.fusion.plan import Plan
+from vyrelab.runtime.reference import Reference
 
 BATCHES = 64  # past this many workgroups, neighbours run together
 
@@ -38,9 +41,10 @@ _ORDERS: dict[str, Callable[[int], list[NDArray[Any]]]] = {
 
 
 @dataclass(frozen=True, repr=False)
-class Witness:
-    """`program` is the pair in one dispatch. If `found`, then under `order`, `value[index]` came out wrong.
+class Witness(Shown):
+    """What happened when a pair ran in one dispatch, as `program`.
 
+    If `found`, then under `order`, `value[index]` came out wrong.
     `race` is a conflict that the interpreter saw, which it can do even where these inputs hide the harm.
     """
 
@@ -69,23 +73,20 @@ class Witness:
             head += f"found no wrong element in {len(_ORDERS)} orders of the workgroups"
         return head + (f"\n  {self.race}" if self.race else "")
 
-    _repr_mimebundle_ = shown_as("witness")
 
-
-def find_witness(plan: Plan, edge: Edge, arguments: Arguments) -> Witness:
-    graph, refusal = plan.graph, plan._refusals.get(edge)
+def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witness:
+    graph, refusal = grouping.graph, grouping.refusals.get(edge)
     code = refusal.code if refusal else None
     pair = Group(graph, edge[:2])
-    if (code == codes.NEEDS_GRID_SYNC or not pair._footprint) and pair._merge.phase_count > 1:
-        pair = Group(graph, edge[:2], ordered=False)
+    merged = MergedGroup(pair.nodes, pair.outputs)
+    if (code == codes.NEEDS_GRID_SYNC or isinstance(pair._inner, MergedGroup)) and merged.merge.phase_count > 1:
+        pair._inner = replace(merged, ordered=False)
     if math.prod(pair.grid) * math.prod(pair.program.workgroup_size) > MOST_INTERPRETED:
         raise LimitError(
             f"A witness runs on the interpreter, which takes at most {MOST_INTERPRETED:,} invocations.",
             "Plan the same function for smaller arrays: a race does not need large ones.",
         )
-    right = plan._execution.host_memory(arguments)
-    for position in range(edge.consumer + 1):
-        run_group(Group(graph, [position]), right)
+    right = _values_before(graph, edge.consumer + 1, [*pair.inputs, *pair.outputs], arguments)
     start = {name: right[name] for name in pair.inputs}
     waiting = set(graph.nodes[edge.producer].outputs.values())
     for node in graph.nodes[edge.producer + 1 : edge.consumer]:  # what lies between the two has not run yet
@@ -94,15 +95,25 @@ def find_witness(plan: Plan, edge: Edge, arguments: Arguments) -> Witness:
     start |= {name: np.zeros_like(right[name]) for name in waiting.intersection(start)}
 
     about = graph.nodes[edge.producer].name, graph.nodes[edge.consumer].name, code, pair.program
+    schedule, races = schedule_of(pair.inputs, [pair], pair.outputs, whole_arrays=False), list[Race]()
     race = None
     for description, order in _ORDERS.items():
-        memory = dict(start)
-        try:
-            race = next(iter(interpret_group(pair, memory, order)), race)
+        races.clear()
+        try:  # a witness reads better with zeros than with poison
+            run = Reference(on_race=races.append, order=order, poison=0).run(schedule, list(start.values()))
         except OutOfRangeError:
             return Witness(*about, race, description, "an index", (), "in range", "out of range", 1)
-        for name in pair.outputs:
-            found = compared(name, graph._values[name].shape, right[name], memory[name], 1e-4, 1e-5)
+        race = next(iter(races), race)
+        for name, result in zip(pair.outputs, run.kept, strict=True):
+            found = compared(graph.flow.named[name], right[name], result, 1e-4, 1e-5)
             if found.wrong:
                 return Witness(*about, race, description, name, found.index, found.expected, found.actual, found.wrong)
     return Witness(*about, race)
+
+
+def _values_before(graph: ProgramGraph, end: int, wanted: list[str], arguments: Arguments) -> dict[str, NDArray[Any]]:
+    """These values, flat, once the nodes before `end` have run one at a time."""
+    given = {value.name: arguments.get(value.name, starting_content(value)) for value in graph.flow.unproduced}
+    schedule = schedule_of(given, [Group(graph, [position]) for position in range(end)], wanted, whole_arrays=True)
+    run = Reference(on_race=lambda _: None).run(schedule, [np.ravel(array) for array in given.values()])
+    return dict(zip(wanted, run.kept, strict=True))

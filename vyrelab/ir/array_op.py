@@ -7,12 +7,15 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
-from vyrelab.ir.index import Index, axis, row_major_strides, strided
+from vyrelab.ir.index import Index, axis, row_major_strides, strided, total
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.program import Binop, Expr, Unop, Var
+from vyrelab.ir.syntax import Binop, Expr, Unop, Var
+from vyrelab.ir.types import DType, Typed
 from vyrelab.ir.walk import children, walk
 
 POSITION = "i"
+RESULT = "out"  # the buffer that an operation writes
+PRODUCT = Binop("mul", Var("a0"), Var("a1"))
 
 
 def operand_name(position: int) -> str:
@@ -20,7 +23,7 @@ def operand_name(position: int) -> str:
 
 
 @dataclass(frozen=True)
-class Operand:
+class Operand(Typed):
     """Element `index` of the node's input `buffer`, which has `count` elements; with no buffer, the index itself.
 
     `index` depends on the axis "i", the row-major position in the domain. A gather also has axes named after earlier
@@ -28,7 +31,7 @@ class Operand:
     """
 
     buffer: str | None
-    dtype: str
+    dtype: DType
     count: int
     index: Index
 
@@ -43,18 +46,17 @@ class Operand:
 
 
 @dataclass(frozen=True)
-class ArrayOp:
+class ArrayOp(Typed):
     """`body`, in terms of the operands "a0", "a1"..., at every point of the domain `shape`.
 
     A "map" gives those values. A "reduce" combines them along `axes` with the operator `reducer`, then applies
-    `finish` to the result, "a0"; a "scan" keeps each running result. A "matmul" is a reduction of a0 * a1 over the
-    last axis of (batch..., rows, columns, depth), in which a0 ignores the column and a1 the row.
+    `finish` to the result, "a0"; a "scan" keeps each running result.
     """
 
     name: str
-    kind: Literal["map", "reduce", "scan", "matmul"]
+    kind: Literal["map", "reduce", "scan"]
     shape: tuple[int, ...]
-    dtype: str
+    dtype: DType
     operands: tuple[Operand, ...]
     body: Expr
     axes: tuple[int, ...] = ()
@@ -84,6 +86,21 @@ class ArrayOp:
         return _layout(self.shape, self.axes)
 
     @cached_property
+    def is_product(self) -> bool:
+        """Whether it sums a0 * a1 over the last axis of (..., rows, columns, depth), as a matrix product does.
+
+        That is, a0 ignores the column and a1 the row.
+        """
+        form = self.kind, self.reducer, self.body, self.finish, self.axes, len(self.operands)
+        if form != ("reduce", "add", PRODUCT, None, (len(self.shape) - 1,), 2) or len(self.shape) < 3 or not self.size:
+            return False
+        extents = math.prod(self.shape[:-3]), *self.shape[-3:]
+        axes = map(axis, ("batch", "row", "column", "k"), extents)
+        position = total(each * stride for each, stride in zip(axes, row_major_strides(extents), strict=True))
+        left, right = (set(operand.index.substitute(i=position).axes) for operand in self.operands)
+        return left <= {"batch", "row", "k"} and right <= {"batch", "column", "k"}
+
+    @cached_property
     def work(self) -> int:
         """Roughly, the instructions for one point."""
         steps = (OPERATORS[e.op].work if isinstance(e, Binop | Unop) else 1 for e in walk(self.body) if children(e))
@@ -105,3 +122,7 @@ def _layout(shape: tuple[int, ...], axes: tuple[int, ...]) -> Index:
         return strided(axis(name, math.prod(extents)), extents, tuple(strides[k] for k in chosen))
 
     return along("row", [k for k in range(len(shape)) if k not in axes]) + along("k", list(axes))
+
+
+def out_of_range(extent: int) -> str:
+    return f"An index is out of range for an axis of size {extent}."

@@ -2,62 +2,64 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError, VyrelabError
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import POSITION, ArrayOp, Operand, operand_name
-from vyrelab.ir.check_types import check_literal, check_program, check_size, is_extent, sentence
+from vyrelab.ir.check_types import check_literal, check_nesting, check_program, is_extent, sentence
+from vyrelab.ir.dataflow import Dataflow, Node, Value
 from vyrelab.ir.effects import written_buffers
 from vyrelab.ir.evaluate import PURE
-from vyrelab.ir.graph import MAX_ELEMENTS, MAX_NODES, Node, ProgramGraph, Ref, Value
 from vyrelab.ir.index import CLAMP, DIGIT, Index, Term
+from vyrelab.ir.limits import MAX_ELEMENTS, MAX_GRAPH_NODES
 from vyrelab.ir.operators import BINARY, INTEGER, REDUCERS
 from vyrelab.ir.text import name_text
-from vyrelab.ir.trees import leaves
-from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.ir.types import DTYPES, DType
 from vyrelab.ir.typing_rules import TypeMismatch, expect, expect_one_of, type_of
 from vyrelab.ir.walk import walk
 
-MAX_VALUES = 5 * MAX_NODES
+MAX_VALUES = 5 * MAX_GRAPH_NODES
 MAX_AXES = 64  # as in NumPy
 MAX_INVOCATIONS = 1 << 40
 _LIFETIMES = ("constant", "invocation", "output", "retained")
 _SAMPLED_POINTS = 1 << 12
 
 
-def check_graph(graph: ProgramGraph) -> None:
-    """Raise unless the nodes can run in their order, each on values that fit it. No lazy program is built."""
-    check_member_counts(len(graph.nodes), len(graph.values))
-    for what, members in (("values", graph.values), ("nodes", graph.nodes)):
+def check_dataflow(flow: Dataflow, results: Iterable[str]) -> None:
+    """Raise unless the nodes can run in their order, each on values that fit it, and `results` are values."""
+    check_member_counts(len(flow.nodes), len(flow.values))
+    for what, members in (("values", flow.values), ("nodes", flow.nodes)):
         for name, count in Counter(member.name for member in members).items():
             if count > 1:
                 raise InputError(f"{count} {what} are named {name!r}.", "Give each its own name.")
-    for position, value in enumerate(graph.values):
+    for position, value in enumerate(flow.values):
         with naming("values", position, value):
             check_value(value)
     checked: dict[int, set[str]] = {}  # by identity: many nodes often share one program
-    for position, node in enumerate(graph.nodes):
+    for position, node in enumerate(flow.nodes):
         with naming("nodes", position, node):
-            _check_flow(graph, position, node)
+            _check_flow(flow, position, node)
             if node.op:
-                _check_op(graph, node, node.op)
+                _check_op(flow, node, node.op)
+            if node.op and not node.written:
                 continue
             if id(node.program) not in checked:
                 check_program(node.program)
                 checked[id(node.program)] = written_buffers(node.program.body)
             check_grid(node.grid, node.program.workgroup_size)
-            _check_bindings(graph, node, checked[id(node.program)])
-    _check_successions(graph)
-    for name in (*(leaf.name for leaf in leaves(graph.result) if isinstance(leaf, Ref)), *graph.writes.values()):
-        _value_named(graph, name)
+            if not node.op:
+                _check_bindings(flow, node, checked[id(node.program)])
+    _check_successions(flow)
+    for name in results:
+        _value_named(flow, name)
 
 
 def check_member_counts(nodes: int, values: int) -> None:
-    for what, count, limit in (("nodes", nodes, MAX_NODES), ("values", values, MAX_VALUES)):
+    for what, count, limit in (("nodes", nodes, MAX_GRAPH_NODES), ("values", values, MAX_VALUES)):
         if count > limit:
             raise LimitError(f"The graph has {count:,} {what}, and the limit is {limit:,}.", "Split it into several.")
 
@@ -72,19 +74,19 @@ def naming(members: str, position: int, member: Node | Value) -> Iterator[None]:
             raise InputTypeError(sentence(mismatch.args[0]), mismatch.args[1]) from None
     except VyrelabError as error:
         source = getattr(member, "source", None)
-        place = f"\n  in {members}[{position}], {name_text(member.name)}" + f", from {source}" * bool(source)
+        place = f"\n  in {members}[{position}], {name_text(member.name)}" + (f", from {source}" if source else "")
         raise type(error)(error.cause + place, error.fix) from None
 
 
 def check_value(value: Value) -> None:
-    expect_one_of(value.dtype, NUMPY_TYPES, "a value's type")
+    expect_one_of(value.dtype, DTYPES, "a value's type")
     if value.lifetime not in _LIFETIMES:
         raise InputError(f"A lifetime cannot be {value.lifetime!r}.", f"Use one of: {', '.join(_LIFETIMES)}.")
     _check_shape([extent for extent in value.shape or () if extent is not None])
     if value.data is not None:
         if value.lifetime != "constant":
             raise InputError(f"A value that is {value.lifetime} holds data.", "Make it a constant, or drop the data.")
-        if (value.data.dtype, value.data.size) != (NUMPY_TYPES[value.dtype], value.count):
+        if (value.data.dtype, value.data.size) != (value.dtype.numpy, value.count):
             cause = f"The data of {value} is {value.data.dtype} of shape {value.data.shape}."
             raise InputError(cause, "Give data of the value's own type and shape.")
 
@@ -107,28 +109,28 @@ def _check_shape(shape: list[int] | tuple[int, ...]) -> None:
         raise LimitError(f"The shape {tuple(shape)} has over {MAX_ELEMENTS:,} elements.", "Work on it in parts.")
 
 
-def _value_named(graph: ProgramGraph, name: str) -> Value:
-    if name not in graph._values:
+def _value_named(flow: Dataflow, name: str) -> Value:
+    if name not in flow.named:
         raise UnknownNameError(f"The graph has no value {name!r}.", "Declare it among the values.")
-    return graph._values[name]
+    return flow.named[name]
 
 
-def _check_flow(graph: ProgramGraph, position: int, node: Node) -> None:
+def _check_flow(flow: Dataflow, position: int, node: Node) -> None:
     for name, count in Counter(node.outputs.values()).items():
-        if _value_named(graph, name).lifetime == "constant":
+        if _value_named(flow, name).lifetime == "constant":
             raise InputError(f"The constant {name!r} is written.", "Write another value, or change its lifetime.")
-        if count > 1 or graph._producers[name] != position:
-            cause = f"The value {name!r} is produced again by {graph.nodes[graph._producers[name]].name!r}."
+        if count > 1 or flow.producers[name] != position:
+            cause = f"The value {name!r} is produced again by {flow.nodes[flow.producers[name]].name!r}."
             raise InputError(cause, "Give each output its own value. A read_write buffer updates one into the next.")
     for name in node.inputs.values():
-        _value_named(graph, name)
-        if (producer := graph._producers.get(name, -1)) >= position:
-            cause = f"The value {name!r} is read before {graph.nodes[producer].name!r} has produced it."
+        _value_named(flow, name)
+        if (producer := flow.producers.get(name, -1)) >= position:
+            cause = f"The value {name!r} is read before {flow.nodes[producer].name!r} has produced it."
             raise InputError(cause, "Put each node after those that it reads from, and give its outputs new values.")
 
 
-def _check_bindings(graph: ProgramGraph, node: Node, written: set[str]) -> None:
-    buffers = node.program._buffers
+def _check_bindings(flow: Dataflow, node: Node, written: set[str]) -> None:
+    buffers = node.program.declared
     for side, refused, bindings in (("an input", "write", node.inputs), ("an output", "read", node.outputs)):
         for name, value in bindings.items():
             if name not in buffers or buffers[name].access not in ir.BOUND:
@@ -136,7 +138,7 @@ def _check_bindings(graph: ProgramGraph, node: Node, written: set[str]) -> None:
                 raise UnknownNameError(f"The program has no buffer {name!r} to bind.", f"Bind these: {bindable}.")
             if buffers[name].access == refused:
                 raise InputError(f"The {refused} buffer {name!r} is {side}.", "Move it, or declare it as read_write.")
-            _check_fit(graph._values[value], f"buffer {name!r}", buffers[name].dtype, buffers[name].count)
+            _check_fit(flow.named[value], f"buffer {name!r}", buffers[name].dtype, buffers[name].count)
     for name, buffer in buffers.items():
         if buffer.access in ir.BOUND and name not in node.outputs:
             if name in written or buffer.access == "write":
@@ -145,25 +147,25 @@ def _check_bindings(graph: ProgramGraph, node: Node, written: set[str]) -> None:
                 raise InputError(f"The buffer {name!r} is bound to no value.", "Add it to the inputs.")
 
 
-def _check_fit(value: Value, what: str, dtype: str, count: int) -> None:
+def _check_fit(value: Value, what: str, dtype: DType, count: int) -> None:
     if value.dtype != dtype or value.count not in (None, count):
         error = InputError if value.dtype == dtype else InputTypeError
         raise error(f"The {what} is {dtype}[{count}], but is bound to {value}.", "Make the types and sizes agree.")
 
 
-def _check_successions(graph: ProgramGraph) -> None:
+def _check_successions(flow: Dataflow) -> None:
     successors: dict[str, str] = {}
-    for position, value in enumerate(graph.values):
+    for position, value in enumerate(flow.values):
         if value.succeeds is None:
             continue
         with naming("values", position, value):
-            before = _value_named(graph, value.succeeds)
+            before = _value_named(flow, value.succeeds)
             claim = f"{value.name!r} succeeds {before.name!r}"
             if {value.lifetime, before.lifetime} != {"retained"}:
                 raise InputError(f"{claim}, but they are not both retained.", "Make both of them retained.")
             if (value.dtype, value.shape) != (before.dtype, before.shape):
                 raise InputTypeError(f"{value} cannot succeed {before}.", "Give them the same type and shape.")
-            if graph._producers.get(value.name) not in graph._consumers[before.name]:
+            if flow.producers.get(value.name) not in flow.consumers[before.name]:
                 raise InputError(
                     f"{claim}, but no node makes one from the other.", "Have its producer read the old one."
                 )
@@ -171,21 +173,18 @@ def _check_successions(graph: ProgramGraph) -> None:
                 raise InputError(f"{claim}, and so does {successors[before.name]!r}.", "Keep one successor.")
 
 
-def _check_op(graph: ProgramGraph, node: Node, op: ArrayOp) -> None:
-    expect_one_of(op.kind, frozenset({"map", "reduce", "scan", "matmul"}), "the kind of an array operation")
-    if op.kind == "matmul":  # its domain is never held in memory
-        _check_shape(op.shape[:-1])
-        _check_shape(op.shape[-1:])
-        if len(op.shape) < 3 or op.axes != (len(op.shape) - 1,) or len(op.operands) != 2:
-            raise InputError("A matmul reduces two operands over the last of three or more axes.", "Trace it again.")
-    else:
-        _check_shape(op.shape)
+def _check_op(flow: Dataflow, node: Node, op: ArrayOp) -> None:
+    expect_one_of(op.kind, frozenset({"map", "reduce", "scan"}), "the kind of an array operation")
+    _check_shape(op.shape[:-1])
+    _check_shape(op.shape[-1:])
     if len(set(op.axes) & set(range(len(op.shape)))) != len(op.axes) or (op.kind == "map" and op.axes):
         raise InputError(f"A {op.kind} of shape {op.shape} cannot have the axes {op.axes}.", "Trace it again.")
-    types: dict[str, str] = {}
+    types: dict[str, DType] = {}
     for position, operand in enumerate(op.operands):
-        _check_operand(graph, node, op, operand, types)
+        _check_operand(flow, node, op, operand, types)
         types[operand_name(position)] = operand.dtype
+    if op.size > MAX_ELEMENTS and not op.is_product:  # a product's domain is never held in memory
+        _check_shape(op.shape)
     dtype = _formula_type(op.body, types)
     if op.kind != "map":
         expect_one_of(op.reducer, REDUCERS, "a reducer")
@@ -195,21 +194,21 @@ def _check_op(graph: ProgramGraph, node: Node, op: ArrayOp) -> None:
     expect(dtype, op.dtype, f"the result of {name_text(op.name)}")
     if len(node.outputs) != 1:
         raise InputError(f"An array operation has one output, not {len(node.outputs)}.", "Trace it again.")
-    _check_fit(graph._values[next(iter(node.outputs.values()))], "result", op.dtype, op.result_count)
+    _check_fit(flow.named[next(iter(node.outputs.values()))], "result", op.dtype, op.result_count)
 
 
-def _formula_type(formula: ir.Expr, types: dict[str, str]) -> str:
-    check_size([formula], "An array operation")
+def _formula_type(formula: ir.Expr, types: dict[str, DType]) -> DType:
+    check_nesting([formula], "An array operation")
     for part in walk(formula):
         if not isinstance(part, (ir.Var, *PURE)):
             raise TypeMismatch(f"an array operation cannot hold a {type(part).__name__}", "Trace it again.")
-        if isinstance(part, ir.Lit) and part.dtype in NUMPY_TYPES:
+        if isinstance(part, ir.Lit) and part.dtype in DTYPES:
             check_literal(part)
     return type_of(formula, types, {})
 
 
-def _check_operand(graph: ProgramGraph, node: Node, op: ArrayOp, operand: Operand, earlier: dict[str, str]) -> None:
-    expect_one_of(operand.dtype, NUMPY_TYPES, "the type of an operand")
+def _check_operand(flow: Dataflow, node: Node, op: ArrayOp, operand: Operand, earlier: dict[str, DType]) -> None:
+    expect_one_of(operand.dtype, DTYPES, "the type of an operand")
     for term in _terms(operand.index):
         if (term.inner is None) == (term.name in (DIGIT, CLAMP)) or term.extent < 0 or term.divisor < 1:
             raise InputError(f"An index has the malformed term {term.name!r}.", "Trace it again.")
@@ -221,7 +220,7 @@ def _check_operand(graph: ProgramGraph, node: Node, op: ArrayOp, operand: Operan
         return
     if operand.buffer not in node.inputs:
         raise UnknownNameError(f"The operand {operand.buffer!r} is bound to no value.", "Add it to the inputs.")
-    _check_fit(graph._values[node.inputs[operand.buffer]], f"operand {operand.buffer!r}", operand.dtype, operand.count)
+    _check_fit(flow.named[node.inputs[operand.buffer]], f"operand {operand.buffer!r}", operand.dtype, operand.count)
     if op.size and operand.count and _strays(operand.index, op.size, operand.count):
         raise InputError(f"The index {operand.index} leaves an operand of {operand.count} elements.", "Trace it again.")
 

@@ -3,15 +3,18 @@
 import math
 from collections import ChainMap
 from collections.abc import Iterable
+from functools import cache
+
+import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, LimitError, VyrelabError
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.effects import target_of
-from vyrelab.ir.graph import MAX_ELEMENTS
+from vyrelab.ir.limits import MAX_ELEMENTS
 from vyrelab.ir.operators import REDUCERS
-from vyrelab.ir.paths import Path, blocks_of
+from vyrelab.ir.paths import Location, blocks_of
 from vyrelab.ir.text import name_text, place_text
-from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.ir.types import BOOL, DTYPES, U32, DType
 from vyrelab.ir.typing_rules import TypeMismatch, buffer_named, element_type, expect, expect_one_of, result_type
 from vyrelab.ir.walk import Element, buffers_named, children
 
@@ -22,23 +25,21 @@ MAX_BUFFERS = 100_000
 MAX_WORKGROUP_INVOCATIONS = 1 << 16
 
 _ACCESSES = frozenset({*ir.BOUND, "scratch", "workgroup", "private"})
-_INTEGER_RANGES = {"u32": range(2**32), "i32": range(-(2**31), 2**31)}
-_F32_OVERFLOW = 2.0**128 - 2.0**103  # the least number that rounds to infinity
 
 
-def check_program(program: ir.Program) -> None:
+def check_program(program: ir.ProgramParts) -> None:
     """Raise unless every name is in scope and every type fits. The error points at the first fault."""
     _check_declarations(program)
-    check_size(program.body, f"Program {name_text(program.name)}")
+    check_nesting(program.body, f"Program {name_text(program.name)}")
     _Checker(program).block(program.body, ("body",), {})
 
 
-def check_size(roots: Iterable[Element], what: str) -> None:
-    """Level by level, as this is what makes recursion safe for every other pass."""
+def check_nesting(roots: Iterable[Element], what: str) -> None:
+    """Raise past the limits on depth and parts. This does not recurse, and so makes it safe for others to."""
     level, parts = list(roots), 0
     for _ in range(MAX_DEPTH):
         if (parts := parts + len(level)) > MAX_PARTS:
-            raise too_large(what)
+            raise too_many_parts(what)
         if not (level := [child for element in level for child in children(element)]):
             return
     raise too_deep(what)
@@ -51,7 +52,7 @@ def too_deep(what: str) -> LimitError:
     )
 
 
-def too_large(what: str) -> LimitError:
+def too_many_parts(what: str) -> LimitError:
     return LimitError(
         f"{what} has more than {MAX_PARTS:,} statements and expressions.",
         "Use loops, or split it into several kernels.",
@@ -60,19 +61,26 @@ def too_large(what: str) -> LimitError:
 
 def check_literal(literal: ir.Lit) -> None:
     dtype, value = literal.dtype, literal.value
-    if dtype == "bool":
+    if dtype == BOOL:
         fits = isinstance(value, bool)
-    elif dtype == "f32":
+    elif dtype.is_float:
         fits = isinstance(value, int | float) and not isinstance(value, bool)
-        fits = fits and not _F32_OVERFLOW <= abs(value) < math.inf
+        fits = fits and not _overflow(dtype) <= abs(value) < math.inf
     else:
-        fits = type(value) is int and value in _INTEGER_RANGES[dtype]
+        fits = type(value) is int and dtype.bounds[0] <= value <= dtype.bounds[1]
     if not fits:
         raise TypeMismatch(f"{dtype} cannot hold {value!r}", f"Use a value that {dtype} holds, or another type.")
 
 
+@cache
+def _overflow(dtype: DType) -> int:
+    """The least number that rounds to infinity."""
+    limits = np.finfo(dtype.numpy)
+    return 2**limits.maxexp - 2 ** (limits.maxexp - limits.nmant - 2)
+
+
 def sentence(cause: str) -> str:
-    """Capitalised only if it opens with an ordinary word, as a name or a type keeps its case."""
+    """`cause` with a full stop, and with a capital unless it opens with a name or a type."""
     return (cause[0].upper() + cause[1:] if cause.startswith(("a ", "an ", "the", "only ")) else cause) + "."
 
 
@@ -80,7 +88,7 @@ def is_extent(extent: tuple[int, ...], least: int) -> bool:
     return len(extent) == 3 and all(isinstance(n, int) and n >= least for n in extent)
 
 
-def _check_declarations(program: ir.Program) -> None:
+def _check_declarations(program: ir.ProgramParts) -> None:
     where, size = f"Program {name_text(program.name)}", program.workgroup_size
     if not is_extent(size, 1):
         raise InputError(f"{where} has the workgroup size {size}.", "Give three positive integers, such as (64, 1, 1).")
@@ -94,8 +102,8 @@ def _check_declarations(program: ir.Program) -> None:
         here = f"{where}: buffers[{position}], {name_text(buffer.name)},"
         if last[buffer.name] != position:
             raise InputError(f"{here} is declared twice.", "Give each buffer its own name.")
-        if buffer.dtype not in NUMPY_TYPES:
-            raise InputTypeError(f"{here} has the type {buffer.dtype!r}.", f"Use one of: {', '.join(NUMPY_TYPES)}.")
+        if buffer.dtype not in DTYPES:
+            raise InputTypeError(f"{here} has the type {buffer.dtype!r}.", f"Use one of: {', '.join(DTYPES)}.")
         if buffer.access not in _ACCESSES:
             raise InputError(
                 f"{here} has the access {buffer.access!r}.", f"Use one of: {', '.join(sorted(_ACCESSES))}."
@@ -106,16 +114,16 @@ def _check_declarations(program: ir.Program) -> None:
 
 
 class _Checker:
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: ir.ProgramParts) -> None:
         self.program = program
-        self.buffers = program._buffers
-        self.variables: ChainMap[str, str] = ChainMap()
+        self.buffers = {buffer.name: buffer for buffer in program.buffers}
+        self.variables: ChainMap[str, DType] = ChainMap()
         self.sectioned = any(isinstance(statement, ir.Section) for statement in program.body)
 
-    def refusal(self, error: type[VyrelabError], cause: str, fix: str, path: Path) -> VyrelabError:
+    def refusal(self, error: type[VyrelabError], cause: str, fix: str, path: Location) -> VyrelabError:
         return error(sentence(cause) + place_text(self.program, path), fix)
 
-    def block(self, body: ir.Body, path: Path, declared: dict[str, str]) -> None:
+    def block(self, body: ir.Body, path: Location, declared: dict[str, DType]) -> None:
         self.variables.maps.insert(0, declared)
         for position, statement in enumerate(body):
             here = (*path, position)
@@ -126,10 +134,10 @@ class _Checker:
             except TypeMismatch as mismatch:
                 raise self.refusal(InputTypeError, mismatch.args[0], mismatch.args[1], here) from None
             for name, inner in blocks_of(statement):
-                self.block(inner, (*here, name), {statement.var: "u32"} if isinstance(statement, ir.Loop) else {})
+                self.block(inner, (*here, name), {statement.var: U32} if isinstance(statement, ir.Loop) else {})
         del self.variables.maps[0]
 
-    def placement(self, statement: ir.Stmt, path: Path) -> None:
+    def placement(self, statement: ir.Stmt, path: Location) -> None:
         top = len(path) == 2
         if isinstance(statement, ir.Section):
             if not top:
@@ -141,7 +149,7 @@ class _Checker:
         elif top and self.sectioned and not isinstance(statement, ir.Barrier):
             raise self.refusal(InputError, "only barriers may stand between sections", "Move it into a section.", path)
 
-    def statement(self, statement: ir.Stmt, types: list[str], path: Path) -> None:
+    def statement(self, statement: ir.Stmt, types: list[DType], path: Location) -> None:
         for name in buffers_named(statement).values():
             buffer_named(name, self.buffers)
         self.writable(statement, path)
@@ -154,18 +162,18 @@ class _Checker:
                 stored = element_type(self.buffers[name], types[0], wide)
                 expect(types[1], stored, f"a value stored in {name_text(name)}")
             case ir.If() | ir.Require():
-                expect(types[0], "bool", "a condition")
+                expect(types[0], BOOL, "a condition")
             case ir.Loop() | ir.AsyncLoad() | ir.AsyncStore() | ir.Trap():
                 for found in types:
-                    expect(found, "u32", "a loop's bound" if isinstance(statement, ir.Loop) else "an offset or a size")
+                    expect(found, U32, "a loop's bound" if isinstance(statement, ir.Loop) else "an offset or a size")
             case ir.Barrier(ordering):
                 expect_one_of(ordering, frozenset({"workgroup", "grid"}), "a barrier's ordering")
             case ir.AllReduce(op=op) | ir.ReduceScatter(op=op):
                 expect_one_of(op, REDUCERS | {"xor"}, "the operator of a reduction")
             case ir.Broadcast(root=number) | ir.IndirectDispatch(count_offset=number):
-                check_literal(ir.Lit("u32", number))
+                check_literal(ir.Lit(U32, number))
 
-    def operand_types(self, element: Element, path: Path) -> list[str]:
+    def operand_types(self, element: Element, path: Location) -> list[DType]:
         types = []
         for name, part in vars(element).items():
             if isinstance(part, ir.Expr):
@@ -174,7 +182,7 @@ class _Checker:
                 types += [self.expression(item, (*path, name, k)) for k, item in enumerate(part)]
         return types
 
-    def expression(self, expr: ir.Expr, path: Path) -> str:
+    def expression(self, expr: ir.Expr, path: Location) -> DType:
         if isinstance(expr, ir.Var):
             return self.variable(expr.name, path)
         operands = self.operand_types(expr, path)
@@ -188,13 +196,13 @@ class _Checker:
             self.writable(expr, path)
         return dtype
 
-    def variable(self, name: str, path: Path) -> str:
+    def variable(self, name: str, path: Location) -> DType:
         if name not in self.variables:
             cause = f"the variable {name_text(name)} is not in scope"
             raise self.refusal(InputError, cause, "Declare it with let, in this block or an outer one.", path)
         return self.variables[name]
 
-    def writable(self, element: Element, path: Path) -> None:
+    def writable(self, element: Element, path: Location) -> None:
         if (name := target_of(element)) is None:
             return
         if self.buffers[name].access == "read":

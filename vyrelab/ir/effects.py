@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.walk import Element, walk
 
 UNKNOWN = (ir.Opaque, ir.OpaqueValue, ir.Call)  # these may do anything

@@ -2,112 +2,36 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any
 
-from numpy.typing import NDArray
-
+from vyrelab.files import PathLike
+from vyrelab.forms import Shown, form_of
+from vyrelab.ir import json_files
 from vyrelab.ir.array_op import ArrayOp
-from vyrelab.ir.program import Extent, Program, Source
-from vyrelab.ir.trees import leaves
-from vyrelab.ir.types import ELEMENT_BYTES
-from vyrelab.render import shown_as
-from vyrelab.render.wording import counted
+from vyrelab.ir.check_dataflow import check_dataflow, check_member_counts
+from vyrelab.ir.dataflow import Dataflow, Edge, Node, Value
+from vyrelab.ir.json_codec import Decoder, encode, encode_tree, expect, expect_keys
+from vyrelab.ir.paths import Location
+from vyrelab.ir.program import Kernel, read_program
+from vyrelab.ir.syntax import Extent, Source
+from vyrelab.ir.text import name_text
+from vyrelab.ir.trees import Ref, leaves
+from vyrelab.wording import counted
 
 if TYPE_CHECKING:
+    import graphviz
     import pandas as pd
 
-    from vyrelab.files import PathLike
-
-Lifetime = Literal["constant", "invocation", "output", "retained"]
-MAX_NODES = 200_000
-MAX_ELEMENTS = 2**31 - 1
-
-
-@dataclass(frozen=True)
-class Value:
-    """An array. A constant with `data` was captured by a trace, and the caller does not pass it."""
-
-    name: str
-    dtype: str
-    shape: tuple[int | None, ...] | None
-    lifetime: Lifetime
-    succeeds: str | None = None
-    data: NDArray[Any] | None = field(default=None, compare=False, repr=False)
-
-    @cached_property
-    def count(self) -> int | None:
-        """The number of elements, if the shape is known."""
-        if self.shape is None or None in self.shape:
-            return None
-        return math.prod(extent or 0 for extent in self.shape)
-
-    @property
-    def nbytes(self) -> int:
-        return (self.count or 0) * ELEMENT_BYTES
-
-    def __str__(self) -> str:
-        extents = "..." if self.shape is None else ", ".join("?" if n is None else str(n) for n in self.shape)
-        return f"{self.name}: {self.dtype}[{extents}]"
-
-
-class Kernel(NamedTuple):
-    """A program and its workgroup counts."""
-
-    program: Program
-    grid: Extent
+GRAPH_FORMAT = "vyrelab.graph"
+_NODE_FIELDS = {"name": str, "grid": Extent, "inputs": Mapping[str, str], "outputs": Mapping[str, str]}
+_OPTIONAL_NODE_FIELDS = {"op": ArrayOp | None, "at": Source | None}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Node:
-    """`inputs` and `outputs` map the program's buffer names to value names.
-
-    A traced node also has its array operation, `op`, and its program is only built if someone asks for it.
-    """
-
-    name: str
-    _kernel: Kernel | Callable[[], Kernel]
-    inputs: Mapping[str, str]
-    outputs: Mapping[str, str]
-    op: ArrayOp | None = None
-    source: Source | None = None
-
-    @cached_property
-    def _built(self) -> Kernel:
-        return self._kernel if isinstance(self._kernel, Kernel) else self._kernel()
-
-    @property
-    def program(self) -> Program:
-        return self._built.program
-
-    @property
-    def grid(self) -> Extent:
-        return self._built.grid
-
-    def __repr__(self) -> str:
-        return f"<Node {self.name}: {', '.join(self.inputs.values())} -> {', '.join(self.outputs.values())}>"
-
-
-class Edge(NamedTuple):
-    """Positions in the graph's nodes and values."""
-
-    producer: int
-    consumer: int
-    value: int
-
-
-@dataclass(frozen=True)
-class Ref:
-    """Stands for the value `name` in the structure that a traced function returned."""
-
-    name: str
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ProgramGraph:
+class ProgramGraph(Shown):
     """Nodes in a valid order of execution. A position in `nodes` or `values` is that member's id.
 
     A traced graph also records what its function returned, as `result`, and in `writes` the output that replaces
@@ -130,53 +54,30 @@ class ProgramGraph:
     writes: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
+    def flow(self) -> Dataflow:
+        """The members by name, and who makes and reads each value."""
+        return Dataflow(self.values, self.nodes)
+
+    @cached_property
     def inputs(self) -> tuple[Value, ...]:
         """What a caller must pass, in order."""
-        return tuple(v for v in self._unproduced if v.lifetime in ("constant", "invocation") and v.data is None)
+        return tuple(v for v in self.flow.unproduced if v.lifetime in ("constant", "invocation") and v.data is None)
 
     @cached_property
     def outputs(self) -> tuple[Value, ...]:
         """What a run returns: for a traced graph, in the order that the function returned them."""
-        returned = [self._values[leaf.name] for leaf in leaves(self.result) if isinstance(leaf, Ref)]
+        returned = [self.flow.named[leaf.name] for leaf in leaves(self.result) if isinstance(leaf, Ref)]
         return tuple(dict.fromkeys(v for v in (*returned, *self.values) if v.lifetime == "output"))
 
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
         """Every flow of a value from one node to another, sorted."""
         found = (
-            Edge(producer, consumer, self._value_ids[name])
-            for name, producer in self._producers.items()
-            for consumer in self._consumers[name]
+            Edge(producer, consumer, self.flow.value_ids[name])
+            for name, producer in self.flow.producers.items()
+            for consumer in self.flow.consumers[name]
         )
         return tuple(sorted(found))
-
-    @cached_property
-    def _values(self) -> dict[str, Value]:
-        return {value.name: value for value in self.values}
-
-    @cached_property
-    def _value_ids(self) -> dict[str, int]:
-        return {value.name: position for position, value in enumerate(self.values)}
-
-    @cached_property
-    def _node_ids(self) -> dict[str, int]:
-        return {node.name: position for position, node in enumerate(self.nodes)}
-
-    @cached_property
-    def _producers(self) -> dict[str, int]:
-        return {name: position for position, node in enumerate(self.nodes) for name in node.outputs.values()}
-
-    @cached_property
-    def _consumers(self) -> dict[str, list[int]]:
-        found: dict[str, list[int]] = {value.name: [] for value in self.values}
-        for position, node in enumerate(self.nodes):
-            for name in dict.fromkeys(node.inputs.values()):
-                found[name].append(position)
-        return found
-
-    @cached_property
-    def _unproduced(self) -> tuple[Value, ...]:
-        return tuple(value for value in self.values if value.name not in self._producers)
 
     def to_frame(self) -> pd.DataFrame:
         """A row per node."""
@@ -194,31 +95,47 @@ class ProgramGraph:
         ]
         return pd.DataFrame(rows, columns=["node", "op", "inputs", "outputs", "source"])
 
+    def to_graphviz(self) -> graphviz.Digraph:
+        """The nodes and the values that enter and leave, as an object of the graphviz package."""
+        return form_of(self, "graphviz")
+
     def to_dict(self) -> dict[str, Any]:
         """The JSON form."""
-        from vyrelab.ir.json_form import graph_to_dict
-
-        return graph_to_dict(self)
+        data = {**json_files.heading(GRAPH_FORMAT), "values": encode(self.values)}
+        data["nodes"] = [_node_to_dict(node) for node in self.nodes]
+        if self.name != ProgramGraph.name:
+            data["name"] = self.name
+        if self.result is not None:
+            data["result"] = encode_tree(self.result)
+        if self.writes:
+            data["writes"] = dict(self.writes)
+        return data
 
     @staticmethod
     def from_dict(data: dict[str, Any]) -> ProgramGraph:
         """Read the JSON form, checking each program and the dataflow."""
-        from vyrelab.ir.json_form import graph_from_dict
-
-        return graph_from_dict(data)
+        data = json_files.content(data, GRAPH_FORMAT, ())
+        expect_keys(data, ["values", "nodes"], ["values", "nodes", "name", "result", "writes"], ())
+        values, nodes = (expect(data[key], list, (key,)) for key in ("values", "nodes"))
+        check_member_counts(len(nodes), len(values))
+        graph = ProgramGraph(
+            tuple(Decoder().decode(Value, value, ("values", k)) for k, value in enumerate(values)),
+            tuple(_read_node(node, ("nodes", k)) for k, node in enumerate(nodes)),
+            expect(data.get("name", ProgramGraph.name), str, ("name",)),
+            Decoder().tree(data.get("result"), ("result",)),
+            Decoder().decode(Mapping[str, str], data.get("writes", {}), ("writes",)),
+        )
+        check_graph(graph)
+        return graph
 
     def save(self, path: PathLike) -> None:
         """Write the JSON form. A failed save leaves an existing file as it was."""
-        from vyrelab.ir.json_form import save_json
-
-        save_json(self.to_dict(), path)
+        json_files.save(self.to_dict(), path)
 
     @staticmethod
     def load(path: PathLike) -> ProgramGraph:
         """Read a file written by `save`."""
-        from vyrelab.ir.json_form import load_json
-
-        return ProgramGraph.from_dict(load_json(path))
+        return ProgramGraph.from_dict(json_files.load(path))
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, ProgramGraph) and self.to_dict() == other.to_dict())
@@ -227,12 +144,47 @@ class ProgramGraph:
         return hash(self.values)
 
     def __str__(self) -> str:
-        from vyrelab.ir.text import graph_text
-
-        return graph_text(self)
+        given = [
+            f"{v.lifetime} {_value_text(v)}{'' if v.data is None else ' = captured'}" for v in self.flow.unproduced
+        ]
+        return "\n".join([*given, *(_node_text(self.flow, node) for node in self.nodes)])
 
     def __repr__(self) -> str:
         ends = f"{len(self.inputs)} in, {len(self.outputs)} out"
         return f"<ProgramGraph {self.name}: {counted(len(self.nodes), 'node')}, {ends}>"
 
-    _repr_mimebundle_ = shown_as("program_graph")
+
+def check_graph(graph: ProgramGraph) -> None:
+    """Raise unless the nodes can run in their order, each on values that fit it. No operation is lowered."""
+    returned = [leaf.name for leaf in leaves(graph.result) if isinstance(leaf, Ref)]
+    check_dataflow(graph.flow, [*returned, *graph.writes.values()])
+
+
+def _node_to_dict(node: Node) -> dict[str, Any]:
+    data = {"name": node.name, "program": node.program.to_dict(), "grid": encode(node.grid)}
+    data |= {"inputs": dict(node.inputs), "outputs": dict(node.outputs)}
+    if node.op:  # a file marks a product that is lowered in tiles with a kind of its own, "matmul"
+        data["op"] = encode(node.op) | {"kind": form_of(node.op, "kernel_kind")}
+    return data | {"at": encode(node.source)} if node.source else data
+
+
+def _read_node(data: Any, path: Location) -> Node:
+    annotations: dict[str, Any] = _NODE_FIELDS | _OPTIONAL_NODE_FIELDS
+    expect_keys(data, ["program", *_NODE_FIELDS], ["program", *annotations], path)
+    if isinstance(op := data.get("op"), dict) and op.get("kind") == "matmul":
+        data = data | {"op": op | {"kind": "reduce"}}
+    name, grid, *rest = (Decoder().decode(kind, data.get(key), (*path, key)) for key, kind in annotations.items())
+    return Node(name, Kernel(read_program(data["program"], (*path, "program")), grid), *rest)
+
+
+def _node_text(flow: Dataflow, node: Node) -> str:
+    made = (flow.named[name] for name in node.outputs.values())
+    left = ", ".join(_value_text(v) if v.lifetime == "invocation" else f"{v.lifetime} {_value_text(v)}" for v in made)
+    inputs = ", ".join(map(name_text, node.inputs.values()))
+    right = f"{name_text(node.op.name)}({inputs})" if node.op else f"{name_text(node.name)}({inputs}) grid{node.grid}"
+    return f"{left} = {right}" if left else right
+
+
+def _value_text(value: Value) -> str:
+    succeeds = "" if value.succeeds is None else f" succeeds {name_text(value.succeeds)}"
+    return f"{name_text(value.name)}: {value.signature}{succeeds}"

@@ -134,6 +134,10 @@ class Index:
         return " ".join(f"{'-' if k < 0 else '+'} {text}" for k, text in parts).removeprefix("+ ")
 
 
+def ceil_div(a: int, b: int) -> int:
+    return -(-a // b)
+
+
 @lru_cache(maxsize=1 << 12)
 def axis(name: str, extent: int) -> Index:
     return _single(Term(name, extent))
@@ -214,7 +218,7 @@ def _divmod(index: Index, divisor: int) -> tuple[Index, Index]:
     k, term = rest.terms[0]
     lone_digit = len(rest.terms) == 1 and k == 1 and not rest.constant and term.name == DIGIT
     if lone_digit and term.inner and (not term.wraps or term.extent % divisor == 0):
-        quotient = _digit(term.inner, term.divisor * divisor, -(-term.extent // divisor))
+        quotient = _digit(term.inner, term.divisor * divisor, ceil_div(term.extent, divisor))
         return whole + quotient, _digit(term.inner, term.divisor, divisor)
     return whole + _digit(rest, divisor, rest.high + 1), _digit(rest, 1, divisor)
 

@@ -13,11 +13,13 @@ from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_ty
 import numpy as np
 
 from vyrelab.errors import InputError, UnsupportedError, VyrelabError
-from vyrelab.ir import program as ir
-from vyrelab.ir.check_types import MAX_DEPTH, MAX_PARTS, too_deep, too_large
-from vyrelab.ir.graph import Ref
-from vyrelab.ir.paths import Path, path_text
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.check_types import MAX_DEPTH, MAX_PARTS, too_deep, too_many_parts
+from vyrelab.ir.operators import FLOAT
+from vyrelab.ir.paths import Location, path_text
 from vyrelab.ir.text import kind_text
+from vyrelab.ir.trees import Ref
+from vyrelab.ir.types import BOOL, DType
 from vyrelab.ir.walk import kind_of
 
 _BASES: tuple[Any, ...] = (ir.Expr, ir.Stmt)
@@ -27,7 +29,7 @@ _ALWAYS_WRITTEN = {"otherwise"}
 _NOT_FINITE = ("nan", "inf", "-inf")
 _NOUNS = {str: "a string", int: "an integer", bool: "true or false", list: "a list", dict: "an object"}
 _LARGEST_INTEGER = 2**63 - 1
-_ARRAY_TYPES = ("bool", *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)))
+_ARRAY_TYPES = (BOOL, *(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)))
 _ARRAY_TYPES += ("float16", "float32", "float64")
 
 
@@ -46,6 +48,8 @@ def _fields(cls: Any) -> dict[str, _Field]:
 
 
 def encode(item: Any) -> Any:
+    if isinstance(item, DType):
+        return str(item)
     if item is None or isinstance(item, str | int):
         return item
     if isinstance(item, float):
@@ -88,11 +92,11 @@ def encode_tree(tree: Any) -> Any:
     )
 
 
-def malformed(path: Path, problem: str, fix: str = "Correct it, or save the file again.") -> VyrelabError:
+def malformed(path: Location, problem: str, fix: str = "Correct it, or save the file again.") -> VyrelabError:
     return InputError(f"At {path_text(path) or 'the top level'}: {problem}.", fix)
 
 
-def expect(data: Any, kind: type, path: Path) -> Any:
+def expect(data: Any, kind: type, path: Location) -> Any:
     if not isinstance(data, list | tuple if kind is list else kind) or (kind is int and isinstance(data, bool)):
         raise malformed(path, f"expected {_NOUNS[kind]}, got {shown(data)}")
     if isinstance(data, int) and abs(data) > _LARGEST_INTEGER:
@@ -100,7 +104,7 @@ def expect(data: Any, kind: type, path: Path) -> Any:
     return data
 
 
-def expect_keys(data: Any, required: list[str], allowed: Mapping[str, Any] | list[str], path: Path) -> None:
+def expect_keys(data: Any, required: list[str], allowed: Mapping[str, Any] | list[str], path: Location) -> None:
     for key in expect(data, dict, path):
         if key not in allowed:
             raise malformed(path, f"the field {shown(key)} is unknown", f"Use only these: {', '.join(allowed)}.")
@@ -119,17 +123,17 @@ class Decoder:
     def __init__(self) -> None:
         self.parts = 0
 
-    def decode(self, annotation: Any, data: Any, path: Path, depth: int = 0) -> Any:
+    def decode(self, annotation: Any, data: Any, path: Location, depth: int = 0) -> Any:
         return _reader(annotation)(self, data, path, depth)
 
-    def enter(self, path: Path, depth: int) -> None:
+    def enter(self, path: Location, depth: int) -> None:
         self.parts += 1
         if depth > MAX_DEPTH + 1:
             raise too_deep(f"The JSON at {path_text(path)}")
         if self.parts > 2 * MAX_PARTS:  # a statement's line is an object too
-            raise too_large(f"The JSON at {path_text(path[:3])}")
+            raise too_many_parts(f"The JSON at {path_text(path[:3])}")
 
-    def record(self, cls: Any, data: Any, path: Path, depth: int) -> Any:
+    def record(self, cls: Any, data: Any, path: Location, depth: int) -> Any:
         self.enter(path, depth)
         expect(data, dict, path)
         if cls in _KINDS:
@@ -144,11 +148,11 @@ class Decoder:
         values = {}
         for key, item in data.items():
             values[known[key].name] = _reader(known[key].annotation)(self, item, (*path, key), depth + 1)
-        if cls is ir.Lit and values["dtype"] == "f32":
+        if cls is ir.Lit and values["dtype"] in FLOAT:
             values["value"] = _float(values["value"], (*path, "value"))
         return cls(**values)
 
-    def tree(self, data: Any, path: Path, depth: int = 0) -> Any:
+    def tree(self, data: Any, path: Location, depth: int = 0) -> Any:
         """The inverse of `encode_tree`."""
         self.enter(path, depth)
         if data is None or isinstance(data, str | int):
@@ -175,7 +179,7 @@ class Decoder:
         raise malformed(path, f"{shown(data)} is not part of a result")
 
 
-_Reader = Callable[[Decoder, Any, Path, int], Any]
+_Reader = Callable[[Decoder, Any, Location, int], Any]
 
 
 @cache
@@ -196,17 +200,19 @@ def _reader(annotation: Any) -> _Reader:
         }
     if annotation is Any:
         return lambda _, data, path, __: _scalar(data, path)
+    if annotation is DType:  # the checks say which names are types
+        return _reader(str)
     if annotation in _NOUNS:
         return lambda _, data, path, __: expect(data, annotation, path)
     return lambda _, data, path, __: _array(data, path)
 
 
 def _tuple_reader(readers: list[_Reader], any_length: bool) -> _Reader:
-    def read(decoder: Decoder, data: Any, path: Path, depth: int) -> tuple[Any, ...]:
+    def read(decoder: Decoder, data: Any, path: Location, depth: int) -> tuple[Any, ...]:
         if len(expect(data, list, path)) != len(readers) and not any_length:
             raise malformed(path, f"expected {len(readers)} items, got {len(data)}")
         if len(data) > MAX_PARTS:
-            raise too_large(f"The JSON at {path_text(path)}")
+            raise too_many_parts(f"The JSON at {path_text(path)}")
         items = []
         for k, item in enumerate(data):
             items.append(readers[k % len(readers)](decoder, item, (*path, k), depth))
@@ -215,25 +221,25 @@ def _tuple_reader(readers: list[_Reader], any_length: bool) -> _Reader:
     return read
 
 
-def _choice(data: Any, choices: tuple[str, ...], path: Path) -> str:
+def _choice(data: Any, choices: tuple[str, ...], path: Location) -> str:
     if expect(data, str, path) not in choices:
         raise malformed(path, f"{shown(data)} is not allowed", f"Use one of: {', '.join(choices)}.")
     return str(data)
 
 
-def _scalar(data: Any, path: Path) -> Any:
+def _scalar(data: Any, path: Location) -> Any:
     if not isinstance(data, str | int | float) or (isinstance(data, int) and abs(data) >> 128):
         raise malformed(path, f"expected a literal's value, got {shown(data)}")
     return data
 
 
-def _float(data: Any, path: Path) -> float:
+def _float(data: Any, path: Location) -> float:
     if isinstance(_scalar(data, path), bool) or (isinstance(data, str) and data not in _NOT_FINITE):
         raise malformed(path, f"expected a number, got {shown(data)}", 'Write a number, "nan", "inf" or "-inf".')
     return float(data)
 
 
-def _array(data: Any, path: Path) -> Any:
+def _array(data: Any, path: Location) -> Any:
     keys = ["dtype", "shape", "base64"]
     expect_keys(data, keys, keys, path)
     dtype = np.dtype(_choice(data["dtype"], _ARRAY_TYPES, (*path, "dtype")))
@@ -247,7 +253,7 @@ def _array(data: Any, path: Path) -> Any:
     )
 
 
-def _built(build: Callable[[], Any], path: Path) -> Any:
+def _built(build: Callable[[], Any], path: Location) -> Any:
     try:
         return build()
     except (TypeError, ValueError) as error:

@@ -5,54 +5,56 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-FLOAT = frozenset({"f32"})
-INTEGER = frozenset({"i32", "u32"})
-NUMBER = FLOAT | INTEGER
-BITS = INTEGER | {"bool"}
-ANY = NUMBER | {"bool"}
+from vyrelab.ir.types import BOOL, DTYPES, DType
+
+ANY = frozenset(DTYPES.values())
+NUMBER = ANY - {BOOL}
+FLOAT = frozenset(dtype for dtype in ANY if dtype.is_float)
+INTEGER = NUMBER - FLOAT
+BITS = INTEGER | {BOOL}
 
 
 class Operator(NamedTuple):
-    """Operands share one type, which is also the result's unless the operator is in PREDICATES.
+    """An operator on operands of one type, which is also the result's unless the operator is in PREDICATES.
 
-    A function `NAME_TYPE` in codegen/library.wgsl takes the place of `wgsl` for that type.
+    `wgsl` is a symbol or a built-in function. A function `NAME_TYPE` in codegen/library.wgsl takes its place.
     """
 
-    dtypes: frozenset[str]
+    dtypes: frozenset[DType]
     numpy: Callable[..., Any]
     wgsl: str = ""
     work: int = 1  # roughly, instructions
 
 
 def _divide(a: Any, b: Any) -> Any:
-    """As in WGSL, integers round towards zero and a / 0 is a."""
+    """Division as in WGSL: integers round towards zero, and a / 0 is a."""
     if a.dtype.kind == "f":
         return a / b
     return np.where(b == 0, a, np.floor_divide(a - np.fmod(a, b), b))
 
 
 def _integer_safe_power(a: Any, b: Any) -> Any:
-    """NumPy raises for a negative integer exponent; a kernel cannot, and truncates the true value."""
+    """A power that truncates for a negative integer exponent, where NumPy raises and a kernel cannot."""
     if a.dtype.kind != "i":
         return np.power(a, b)
     return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
 
 
 UNARY = {
-    "neg": Operator(NUMBER, np.negative, "(-{0})"),
-    "abs": Operator(NUMBER, np.abs, "abs({0})"),
-    "sign": Operator(NUMBER, np.sign, "sign({0})", 4),
-    "not": Operator(frozenset({"bool"}), np.logical_not, "(!{0})"),
-    "bit_not": Operator(INTEGER, np.invert, "(~{0})"),
-    "popcount": Operator(INTEGER, lambda a: np.bitwise_count(a.astype(np.uint32)).astype(a.dtype), "countOneBits({0})"),
-    "floor": Operator(FLOAT, np.floor, "floor({0})"),
-    "ceil": Operator(FLOAT, np.ceil, "ceil({0})"),
-    "trunc": Operator(FLOAT, np.trunc, "trunc({0})"),
-    "round": Operator(FLOAT, np.rint, "round({0})"),
-    "sqrt": Operator(FLOAT, np.sqrt, "sqrt({0})", 4),
+    "neg": Operator(NUMBER, np.negative, "-"),
+    "abs": Operator(NUMBER, np.abs, "abs"),
+    "sign": Operator(NUMBER, np.sign, "sign", 4),
+    "not": Operator(frozenset({BOOL}), np.logical_not, "!"),
+    "bit_not": Operator(INTEGER, np.invert, "~"),
+    "popcount": Operator(INTEGER, lambda a: np.bitwise_count(a.astype(np.uint32)).astype(a.dtype), "countOneBits"),
+    "floor": Operator(FLOAT, np.floor, "floor"),
+    "ceil": Operator(FLOAT, np.ceil, "ceil"),
+    "trunc": Operator(FLOAT, np.trunc, "trunc"),
+    "round": Operator(FLOAT, np.rint, "round"),
+    "sqrt": Operator(FLOAT, np.sqrt, "sqrt", 4),
     "cbrt": Operator(FLOAT, np.cbrt, work=20),
-    "exp": Operator(FLOAT, np.exp, "exp({0})", 5),
-    "exp2": Operator(FLOAT, np.exp2, "exp2({0})", 4),
+    "exp": Operator(FLOAT, np.exp, "exp", 5),
+    "exp2": Operator(FLOAT, np.exp2, "exp2", 4),
     "expm1": Operator(FLOAT, np.expm1, work=14),
     "log": Operator(FLOAT, np.log, work=16),
     "log2": Operator(FLOAT, np.log2, work=16),
@@ -79,30 +81,30 @@ UNARY = {
 }
 
 BINARY = {
-    "add": Operator(NUMBER, np.add, "({0} + {1})"),
-    "sub": Operator(NUMBER, np.subtract, "({0} - {1})"),
-    "mul": Operator(NUMBER, np.multiply, "({0} * {1})"),
-    "div": Operator(NUMBER, _divide, "({0} / {1})", 8),
-    "rem": Operator(NUMBER, np.fmod, "({0} % {1})", 16),
+    "add": Operator(NUMBER, np.add, "+"),
+    "sub": Operator(NUMBER, np.subtract, "-"),
+    "mul": Operator(NUMBER, np.multiply, "*"),
+    "div": Operator(NUMBER, _divide, "/", 8),
+    "rem": Operator(NUMBER, np.fmod, "%", 16),
     "floor_div": Operator(NUMBER, np.floor_divide, work=24),
     "mod": Operator(NUMBER, np.mod, work=20),
     "pow": Operator(NUMBER, _integer_safe_power, work=24),
-    "min": Operator(NUMBER, np.minimum, "min({0}, {1})", 4),
-    "max": Operator(NUMBER, np.maximum, "max({0}, {1})", 4),
+    "min": Operator(NUMBER, np.minimum, "min", 4),
+    "max": Operator(NUMBER, np.maximum, "max", 4),
     "atan2": Operator(FLOAT, np.arctan2, work=32),
     "hypot": Operator(FLOAT, np.hypot, work=16),
     "copysign": Operator(FLOAT, np.copysign),
-    "and": Operator(BITS, np.bitwise_and, "({0} & {1})"),
-    "or": Operator(BITS, np.bitwise_or, "({0} | {1})"),
-    "xor": Operator(BITS, np.bitwise_xor, "({0} ^ {1})"),
+    "and": Operator(BITS, np.bitwise_and, "&"),
+    "or": Operator(BITS, np.bitwise_or, "|"),
+    "xor": Operator(BITS, np.bitwise_xor, "^"),
     "shl": Operator(INTEGER, lambda a, b: np.left_shift(a, b & 31)),
     "shr": Operator(INTEGER, lambda a, b: np.right_shift(a, b & 31)),
-    "lt": Operator(NUMBER, np.less, "({0} < {1})"),
-    "le": Operator(NUMBER, np.less_equal, "({0} <= {1})"),
-    "gt": Operator(NUMBER, np.greater, "({0} > {1})"),
-    "ge": Operator(NUMBER, np.greater_equal, "({0} >= {1})"),
-    "eq": Operator(ANY, np.equal, "({0} == {1})"),
-    "ne": Operator(ANY, np.not_equal, "({0} != {1})"),
+    "lt": Operator(NUMBER, np.less, "<"),
+    "le": Operator(NUMBER, np.less_equal, "<="),
+    "gt": Operator(NUMBER, np.greater, ">"),
+    "ge": Operator(NUMBER, np.greater_equal, ">="),
+    "eq": Operator(ANY, np.equal, "=="),
+    "ne": Operator(ANY, np.not_equal, "!="),
 }
 
 OPERATORS = UNARY | BINARY
@@ -111,9 +113,9 @@ ATOMICS = frozenset({"add", "or", "and", "xor", "min", "max", "exchange", "compa
 REDUCERS = frozenset({"add", "mul", "min", "max", "and", "or"})
 
 
-def identity(reducer: str, dtype: str) -> float:
+def identity(reducer: str, dtype: DType) -> float:
     """The value that `reducer` leaves any other unchanged with."""
     if reducer in ("min", "max"):
-        low, high = {"f32": (-np.inf, np.inf), "i32": (-(2**31), 2**31 - 1), "u32": (0, 2**32 - 1)}[dtype]
+        low, high = dtype.bounds
         return high if reducer == "min" else low
     return int(reducer in ("mul", "and"))

@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from typing import Any
 
-from vyrelab.ir.program import Body, Expr, Stmt
+from vyrelab.ir.syntax import Body, Expr, Stmt
 
-Path = tuple[str | int, ...]
+Location = tuple[str | int, ...]
 _SHOWN_STEPS = 16
 
 
-def path_text(path: Path) -> str:
+def path_text(path: Location) -> str:
     """
     >>> path_text(("body", 2, "then", 0))
     'body[2].then[0]'
@@ -30,7 +30,7 @@ def expressions_of(statement: Stmt) -> list[Expr]:
     return [part for part in vars(statement).values() if isinstance(part, Expr)]
 
 
-def statements(body: Body, path: Path = ("body",)) -> Iterator[tuple[Path, Stmt]]:
+def statements(body: Body, path: Location = ("body",)) -> Iterator[tuple[Location, Stmt]]:
     """Every statement at any depth, in program order."""
     for position, statement in enumerate(body):
         yield (*path, position), statement
@@ -38,7 +38,7 @@ def statements(body: Body, path: Path = ("body",)) -> Iterator[tuple[Path, Stmt]
             yield from statements(block, (*path, position, name))
 
 
-def element_at(root: Any, path: Path) -> Any:
+def element_at(root: Any, path: Location) -> Any:
     for step in path:
         root = getattr(root, step) if isinstance(step, str) else root[step]
     return root

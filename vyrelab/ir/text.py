@@ -1,13 +1,14 @@
-"""The text form of programs and graphs. It is for reading; the JSON form is for keeping."""
+"""The text form of programs. It is for reading; the JSON form is for keeping."""
 
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyrelab.ir import program as ir
-from vyrelab.ir.graph import Node, ProgramGraph, Value
-from vyrelab.ir.paths import Path, blocks_of, element_at, path_text
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.operators import FLOAT, INTEGER
+from vyrelab.ir.paths import Location, blocks_of, element_at, path_text
+from vyrelab.ir.types import DType
 from vyrelab.ir.walk import kind_of
 
 _INFIX = {"add": "+", "sub": "-", "mul": "*", "div": "/", "floor_div": "//", "mod": "%", "shl": "<<", "shr": ">>"}
@@ -24,7 +25,7 @@ class Line(NamedTuple):
     """`path` is that of the line's statement or buffer. An "else:" has its block's path, and the heading has ()."""
 
     text: str
-    path: Path
+    path: Location
 
 
 def name_text(name: str) -> str:
@@ -90,46 +91,30 @@ def statement_text(statement: ir.Stmt) -> str:
     return _fields_text(statement)
 
 
-def program_lines(program: ir.Program) -> list[Line]:
+def program_lines(program: ir.ProgramParts) -> list[Line]:
     heading = Line(f"program {name_text(program.name)} workgroup_size{program.workgroup_size}:", ())
     declared = [
-        Line(f"  {b.access} {name_text(b.name)}: {b.dtype}[{b.count}]" + " overwritten" * b.overwritten, ("buffers", k))
+        Line(
+            f"  {b.access} {name_text(b.name)}: {b.dtype}[{b.count}]{' overwritten' if b.overwritten else ''}",
+            ("buffers", k),
+        )
         for k, b in enumerate(program.buffers)
     ]
     return [heading, *declared, *_block_lines(program.body, ("body",), "  ")]
 
 
-def place_text(program: ir.Program, path: Path) -> str:
+def place_text(program: ir.ProgramParts, path: Location) -> str:
     """For an error: where a statement or an expression is, its text, and the user's line if there is one."""
     element = element_at(program, path)
     text = statement_text(element) if isinstance(element, ir.Stmt) else expr_text(element)
     text = text if len(text) <= _QUOTED_WIDTH else text[:_QUOTED_WIDTH] + "..."
     enclosing = (getattr(element_at(program, path[:end]), "source", None) for end in range(len(path), 0, -1))
     source = next(filter(None, enclosing), None)
-    return f"\n  at {path_text(path)} of program {name_text(program.name)}: {text}" + f"\n  from {source}" * bool(
-        source
-    )
+    place = f"\n  at {path_text(path)} of program {name_text(program.name)}: {text}"
+    return f"{place}\n  from {source}" if source else place
 
 
-def graph_text(graph: ProgramGraph) -> str:
-    given = [f"{v.lifetime} {_value_text(v)}" + " = captured" * (v.data is not None) for v in graph._unproduced]
-    return "\n".join([*given, *(_node_text(graph, node) for node in graph.nodes)])
-
-
-def _node_text(graph: ProgramGraph, node: Node) -> str:
-    made = (graph._values[name] for name in node.outputs.values())
-    left = ", ".join(f"{v.lifetime} " * (v.lifetime != "invocation") + _value_text(v) for v in made)
-    inputs = ", ".join(map(name_text, node.inputs.values()))
-    right = f"{name_text(node.op.name)}({inputs})" if node.op else f"{name_text(node.name)}({inputs}) grid{node.grid}"
-    return f"{left} = {right}" if left else right
-
-
-def _value_text(value: Value) -> str:
-    succeeds = "" if value.succeeds is None else f" succeeds {name_text(value.succeeds)}"
-    return name_text(value.name) + str(value).removeprefix(value.name) + succeeds
-
-
-def _block_lines(body: ir.Body, path: Path, indent: str) -> Iterator[Line]:
+def _block_lines(body: ir.Body, path: Location, indent: str) -> Iterator[Line]:
     if not body:
         yield Line(indent + "pass", path)
     for position, statement in enumerate(body):
@@ -143,20 +128,20 @@ def _block_lines(body: ir.Body, path: Path, indent: str) -> Iterator[Line]:
             yield from _block_lines(block, (*here, name), indent + "  ")
 
 
-def _literal_text(dtype: str, value: Any) -> str:
-    if dtype == "f32" and isinstance(value, float):
-        return str(np.float32(value)) if abs(value) <= float(np.finfo(np.float32).max) else repr(value)
-    return repr(value).lower() + {"u32": "u", "i32": "i"}.get(dtype, "")
+def _literal_text(dtype: DType, value: Any) -> str:
+    if dtype in FLOAT and isinstance(value, float):
+        return str(dtype.numpy.type(value)) if abs(value) <= float(np.finfo(dtype.numpy).max) else repr(value)
+    return repr(value).lower() + (dtype.suffix if dtype in INTEGER else "")
 
 
 def _element_text(access: ir.Load | ir.Store) -> str:
-    return f"{name_text(access.buffer)}{'.x4' * access.wide}[{expr_text(access.index)}]"
+    return f"{name_text(access.buffer)}{'.x4' if access.wide else ''}[{expr_text(access.index)}]"
 
 
 def _operand_text(expr: ir.Expr, outer: str = "", leading: bool = False) -> str:
     """In brackets, except where every language agrees on the precedence."""
     if isinstance(expr, ir.Binop) and expr.op in _INFIX:
-        tighter = outer in (_COMPARISONS + _SUMS if expr.op in _PRODUCTS else _COMPARISONS * (expr.op in _SUMS))
+        tighter = (expr.op in _PRODUCTS and outer in _SUMS) or (expr.op in _PRODUCTS + _SUMS and outer in _COMPARISONS)
         chained = leading and any(expr.op in level and outer in level for level in (_SUMS, _PRODUCTS))
         bare = tighter or chained
     else:
@@ -176,4 +161,4 @@ def _fields_text(element: ir.Expr | ir.Stmt) -> str:
             for part in field if isinstance(field, tuple) else (field,):
                 show: Any = expr_text if isinstance(part, ir.Expr) else name_text if isinstance(part, str) else repr
                 parts.append(show(part))
-    return kind_text(element) + f"({', '.join(parts)})" * bool(parts)
+    return f"{kind_text(element)}({', '.join(parts)})" if parts else kind_text(element)

@@ -1,6 +1,7 @@
 """Nested tuples, lists and dicts, as functions take and return them."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 
@@ -18,3 +19,10 @@ def leaves(tree: Any) -> list[Any]:
     found: list[Any] = []
     map_leaves(tree, lambda leaf, _: found.append(leaf))
     return found
+
+
+@dataclass(frozen=True)
+class Ref:
+    """Stands for the value `name` in the structure that a traced function returned."""
+
+    name: str

@@ -1,89 +1,105 @@
-"""The four scalar types, and their four-lane vectors, written "f32x4"."""
+"""The types of kernels: one table, with a row for each scalar."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from vyrelab.errors import InputError, InputTypeError, VyrelabError, warn
-
-NUMPY_TYPES: dict[str, np.dtype[Any]] = {
-    "f32": np.dtype(np.float32),
-    "i32": np.dtype(np.int32),
-    "u32": np.dtype(np.uint32),
-    "bool": np.dtype(np.bool_),
-}
-TYPE_NAMES = {dtype: name for name, dtype in NUMPY_TYPES.items()}
-ELEMENT_BYTES = 4  # on a device, a bool takes a word like the others
 LANES = 4
-FLOAT64_WARNING = "float64 input runs as float32. Convert it with .astype(np.float32) to silence this warning."
+DTYPES: dict[str, DType] = {}  # the scalars, by name
+BY_NUMPY_TYPE: dict[np.dtype[Any], DType] = {}
 
 
-def scalar_of(dtype: str) -> str:
-    return dtype.removesuffix("x4")
+class DType(str):
+    """A scalar type, or a vector of four such as "f32x4". It is its own name, so it compares and saves as text.
+
+    >>> F32 == "f32", BOOL.storage, I32.vector.wgsl
+    (True, 'u32', 'vec4i')
+    """
+
+    numpy: np.dtype[Any]  # of one lane
+    size: int  # the bytes that one takes on a device
+    storage: DType  # what holds it there
+    wgsl: str
+    suffix: str  # of a literal
+    feature: str | None  # what a device needs for it
+    scalar: DType
+    vector: DType
+
+    def __new__(cls, name: str, **facts: Any) -> Self:
+        dtype = super().__new__(cls, name)
+        vars(dtype).update(facts)
+        return dtype
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type_named, (str(self),)
+
+    @property
+    def is_float(self) -> bool:
+        return self.numpy.kind == "f"
+
+    @property
+    def is_signed(self) -> bool:
+        """Whether it is a signed integer."""
+        return self.numpy.kind == "i"
+
+    @property
+    def is_unsigned(self) -> bool:
+        return self.numpy.kind == "u"
+
+    @property
+    def is_vector(self) -> bool:
+        return self is self.vector
+
+    @property
+    def bounds(self) -> tuple[Any, Any]:
+        """The least and the greatest number that it holds."""
+        return (-np.inf, np.inf) if self.is_float else (int(np.iinfo(self.numpy).min), int(np.iinfo(self.numpy).max))
+
+    def shaped_like(self, model: DType) -> DType:
+        """This type, with as many lanes as `model`."""
+        return self.vector if model.is_vector else self.scalar
 
 
-def is_vector(dtype: str) -> bool:
-    return dtype.endswith("x4")
+def _row(
+    name: str, numpy: type, size: int, suffix: str, storage: DType | None = None, feature: str | None = None
+) -> DType:
+    shared = {"numpy": np.dtype(numpy), "suffix": suffix, "feature": feature}
+    scalar = DType(name, size=size, wgsl=name, **shared)
+    vector = DType(f"{name}x4", size=LANES * size, wgsl=f"vec4{suffix}" if suffix else f"vec4<{name}>", **shared)
+    scalar.scalar = vector.scalar = DTYPES[scalar] = BY_NUMPY_TYPE[scalar.numpy] = scalar
+    scalar.vector = vector.vector = vector
+    scalar.storage, vector.storage = storage or scalar, (storage or scalar).vector
+    return scalar
 
 
-def shaped_like(scalar: str, model: str) -> str:
-    """`scalar`, with as many lanes as `model`."""
-    return scalar + "x4" if is_vector(model) else scalar
+F32 = _row("f32", np.float32, size=4, suffix="f")
+I32 = _row("i32", np.int32, size=4, suffix="i")
+U32 = _row("u32", np.uint32, size=4, suffix="u")
+BOOL = _row("bool", np.bool_, size=4, suffix="", storage=U32)
 
 
-def convert(values: Any, dtype: str) -> Any:
+def type_named(name: str) -> DType:
+    """The scalar or the vector of this name."""
+    return DTYPES.get(name) or DTYPES[name.removesuffix("x4")].vector
+
+
+class Typed:
+    """A frozen record whose `dtype` may be given by name, as files give it. The checks report an unknown one."""
+
+    def __post_init__(self) -> None:
+        if type(name := vars(self)["dtype"]) is str:
+            vars(self)["dtype"] = DTYPES.get(name, name)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        Typed.__post_init__(self)
+
+
+def convert(values: Any, dtype: DType) -> Any:
     """The meaning of `cast`: a float saturates into an integer, with NaN as 0, and integers keep their bits."""
-    target = NUMPY_TYPES[scalar_of(dtype)]
     values = np.asarray(values)
-    if values.dtype.kind == "f" and target.kind in "iu":
-        limits = np.iinfo(target)
-        values = np.clip(np.nan_to_num(values.astype(np.float64)), limits.min, limits.max)
-    return np.asarray(values).astype(target, copy=False)
-
-
-_NARROWER = {np.dtype(np.float64): "f32", np.dtype(np.int64): "i32", np.dtype(np.uint64): "u32"}
-
-
-def type_name(dtype: np.dtype[Any], what: str) -> str:
-    """The type that an array of `dtype` runs as."""
-    native = dtype.newbyteorder("=")
-    if name := TYPE_NAMES.get(native) or _NARROWER.get(native):
-        return name
-    raise InputTypeError(
-        f"{what[0].upper()}{what[1:]} has type {dtype}, but kernels have only float32, int32, uint32 and bool.",
-        f"Convert it first, with .astype(np.{'int32' if dtype.kind in 'iu' else 'float32'}).",
-    )
-
-
-def as_array(given: Any, what: str) -> NDArray[Any]:
-    if isinstance(given, np.ma.MaskedArray):
-        raise InputTypeError(f"The mask of {what} would be lost.", "Pass its .filled(), and the mask separately.")
-    try:
-        return np.asarray(given)
-    except VyrelabError:
-        raise
-    except ValueError as error:
-        raise InputError(f"Cannot make an array of {what}: {error}", "Pass a rectangular array.") from None
-
-
-def narrowed(given: Any, what: str, warn_of_float64: bool = True) -> NDArray[Any]:
-    """An array of one of the four types. 64-bit integers must fit, and 64-bit floats are rounded."""
-    array = as_array(given, what)
-    target = NUMPY_TYPES[type_name(array.dtype, what)]
-    if array.dtype.itemsize == 8 and array.size:
-        if target.kind == "f" and warn_of_float64:
-            warn(FLOAT64_WARNING)
-        elif target.kind != "f":
-            check_range(int(array.min()), int(array.max()), target, what)
-    with np.errstate(over="ignore"):
-        return array.astype(target, copy=False)
-
-
-def check_range(low: int, high: int, dtype: np.dtype[Any], what: str) -> None:
-    limits = np.iinfo(dtype)
-    if low < limits.min or high > limits.max:
-        raise InputError(
-            f"The value {low if low < limits.min else high} in {what} does not fit in {dtype}, which it runs as.",
-            "Shift or scale the values, or convert them with .astype(np.float32).",
-        )
+    if values.dtype.kind == "f" and dtype.numpy.kind in "iu":
+        values = np.clip(np.nan_to_num(values.astype(np.float64)), *dtype.bounds)
+    return np.asarray(values).astype(dtype.numpy, copy=False)

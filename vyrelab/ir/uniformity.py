@@ -14,9 +14,10 @@ from enum import IntEnum
 from itertools import groupby
 
 from vyrelab.errors import LimitError, UnsupportedError
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.effects import UNKNOWN, target_of, written_buffers
-from vyrelab.ir.paths import Path, element_at, expressions_of, statements
+from vyrelab.ir.paths import Location, element_at, expressions_of, statements
+from vyrelab.ir.program import Program
 from vyrelab.ir.text import expr_text, kind_text, name_text, place_text
 from vyrelab.ir.walk import children, holds, walk
 
@@ -35,7 +36,7 @@ class Uniformity(IntEnum):
 class Fact:
     """A value, or whether a statement is reached. One that only joins others has no path."""
 
-    path: Path | None
+    path: Location | None
     uniformity: Uniformity = Uniformity.GRID
     origin: str = ""  # what brings variation in here, if anything does
     cause: Fact | None = field(default=None, repr=False)
@@ -58,12 +59,12 @@ class StatementFacts:
     writes: tuple[tuple[str, Fact], ...]  # the buffer, and the index and operands together
 
 
-def analyze_uniformity(program: ir.Program) -> dict[Path, StatementFacts]:
+def analyze_uniformity(program: Program) -> dict[Location, StatementFacts]:
     """The facts of each statement of a checked program, in program order. What is called uniform always is."""
     return _Analysis(program).solve()
 
 
-def check_runnable(program: ir.Program) -> None:
+def check_runnable(program: Program) -> None:
     """Raise if a checked program holds something that WGSL cannot do, or a barrier that could hang a workgroup."""
     barriers = []
     for path, statement in statements(program.body):
@@ -92,7 +93,7 @@ def check_runnable(program: ir.Program) -> None:
             )
 
 
-def gate_on(trail: list[Fact]) -> Path:
+def gate_on(trail: list[Fact]) -> Location:
     """The last branch, loop or return on the trail of a varying `control`."""
     return next(fact.path for fact in reversed(trail) if fact.path is not None)
 
@@ -103,17 +104,17 @@ class _Variable:
 
 
 class _Analysis:
-    def __init__(self, program: ir.Program) -> None:
+    def __init__(self, program: Program) -> None:
         self.program = program
-        self.facts: dict[Path, StatementFacts] = {}
+        self.facts: dict[Location, StatementFacts] = {}
         self.origins: list[Fact] = []
         self.variables: ChainMap[str, _Variable] = ChainMap()
         self.alive = _Variable(Fact(None))  # not having returned is a variable like any other
         self.changing: set[str] = set()
 
-    def solve(self) -> dict[Path, StatementFacts]:
+    def solve(self) -> dict[Location, StatementFacts]:
         # Storage that was written before a grid barrier holds still after it, until it is written again.
-        local = {name for name in self.may_write(self.program.body) if not self.program._buffers[name].in_storage}
+        local = {name for name in self.may_write(self.program.body) if not self.program.declared[name].in_storage}
         for _, group in groupby(enumerate(self.program.body), lambda item: item[1] == ir.Barrier("grid")):
             phase = list(group)
             self.changing = local | self.may_write([statement for _, statement in phase])
@@ -134,11 +135,11 @@ class _Analysis:
             return {buffer.name for buffer in self.program.buffers if buffer.access != "read"}
         return written_buffers(body)
 
-    def origin(self, path: Path, uniformity: Uniformity, what: str) -> Fact:
+    def origin(self, path: Location, uniformity: Uniformity, what: str) -> Fact:
         self.origins.append(Fact(path, uniformity, what))
         return self.origins[-1]
 
-    def sources(self, expressions: Iterable[ir.Expr], path: Path) -> Iterable[Fact]:
+    def sources(self, expressions: Iterable[ir.Expr], path: Location) -> Iterable[Fact]:
         for expr in walk(expressions):
             match expr:
                 case ir.Var(name):
@@ -156,13 +157,13 @@ class _Analysis:
                 case _ if isinstance(expr, ir.SUBGROUP):
                     yield self.origin(path, Uniformity.DIVERGENT, kind_text(expr))
 
-    def block(self, body: ir.Body, path: Path, gate: Fact, declared: dict[str, _Variable]) -> None:
+    def block(self, body: ir.Body, path: Location, gate: Fact, declared: dict[str, _Variable]) -> None:
         self.variables.maps.insert(0, declared)
         for position, statement in enumerate(body):
             self.statement(statement, (*path, position), gate)
         del self.variables.maps[0]
 
-    def statement(self, statement: ir.Stmt, path: Path, gate: Fact) -> None:
+    def statement(self, statement: ir.Stmt, path: Location, gate: Fact) -> None:
         expressions = expressions_of(statement)
         control = _depending(None, (gate, self.alive.fact))
         value = _depending(path, self.sources(expressions, path))
@@ -211,7 +212,7 @@ class _Analysis:
         return [self.alive, *(self.variables[name] for name in names if name in self.variables)]
 
 
-def _depending(path: Path | None, sources: Iterable[Fact]) -> Fact:
+def _depending(path: Location | None, sources: Iterable[Fact]) -> Fact:
     fact = Fact(path)
     for source in sources:
         source.dependents.append(fact)

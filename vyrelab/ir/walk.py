@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import fields, replace
-from typing import Any, TypeVar
+from dataclasses import replace
+from typing import Any, TypeVar, get_args, get_type_hints
 
-from vyrelab.ir.program import BUFFER_FIELDS, Body, Expr, Stmt
+from vyrelab.ir.syntax import BUFFER_FIELDS, Body, Expr, Stmt
 
 Element = Expr | Stmt
 E = TypeVar("E", bound=Element)
@@ -20,8 +20,13 @@ def kind_of(cls: type) -> str:
     return _KINDS[cls]
 
 
+def _holds_elements(annotation: Any) -> bool:
+    return annotation in (Expr, Stmt) or any(map(_holds_elements, get_args(annotation)))
+
+
 _CHILD_FIELDS: dict[type, tuple[str, ...]] = {
-    cls: tuple(field.name for field in fields(cls) if re.search("Expr|Body", str(field.type))) for cls in _CLASSES
+    cls: tuple(name for name, annotation in get_type_hints(cls).items() if _holds_elements(annotation))
+    for cls in _CLASSES
 }
 
 

@@ -16,7 +16,7 @@ from vyrelab.errors import LimitError
 from vyrelab.render.dot import Diagram
 from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY, RED, tint
 from vyrelab.render.svg import to_svg
-from vyrelab.render.wording import visible
+from vyrelab.wording import visible
 
 MOST_ROWS = 20
 MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:12px"

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from vyrelab.render.views import bundle
+from vyrelab.render.views.runtime import comparison
 
 
 class ComparisonTable(pd.DataFrame):
@@ -21,4 +21,6 @@ class ComparisonTable(pd.DataFrame):
         return table
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, Any]:
-        return bundle("comparison", self) if len(self) and tuple(self.columns) == self._first_columns else {}
+        if not len(self) or tuple(self.columns) != self._first_columns:
+            return {}
+        return {"text/plain": repr(self), "text/html": str(comparison(self))}

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
 
+from vyrelab.fusion.groups import Group
+from vyrelab.fusion.plan import Plan
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.render.dot import Arrow, Box, Cluster, Diagram
 from vyrelab.render.palette import BLUE, GREY, PURPLE, RED
-from vyrelab.render.wording import counted, dispatches, figure, listed, short_code, time_name, visible
-
-if TYPE_CHECKING:
-    from vyrelab.fusion.groups import Group
-    from vyrelab.fusion.plan import Plan
-    from vyrelab.ir.graph import ProgramGraph, Value
-    from vyrelab.runtime.profile import Profile
+from vyrelab.runtime.profile import Profile
+from vyrelab.wording import counted, dispatches, figure, listed, short_code, time_name, visible
 
 MOST_BOXES = 24
 _ARROWS_PER_BOX, _MOST_OPERATIONS, _NAME_WIDTH = 3, 4, 32
@@ -61,16 +58,12 @@ def fusion_graph(
     return _with_values(Diagram([], arrows, clusters, caption), graph, ids, most)
 
 
-def dataflow(graph: ProgramGraph, positions: Sequence[int]) -> Diagram:
+def dataflow(graph: ProgramGraph, positions: Sequence[int], most: int | None = MOST_BOXES) -> Diagram:
     """These nodes, with the values that enter and leave them."""
     ids = {position: f"n{position}" for position in positions}
     arrows = dict.fromkeys(Arrow(ids[a], ids[b]) for a, b, _ in graph.edges if a in ids and b in ids)
     nodes = Diagram([_node(graph, position) for position in positions], list(arrows))
-    return _with_values(nodes, graph, ids, MOST_BOXES, crossing=True)
-
-
-def type_of(value: Value) -> str:
-    return str(value).removeprefix(f"{value.name}: ")
+    return _with_values(nodes, graph, ids, most, crossing=True)
 
 
 def _within(groups: Sequence[Group], most: int, focus: int | None) -> tuple[range, set[int]]:
@@ -87,7 +80,7 @@ def _within(groups: Sequence[Group], most: int, focus: int | None) -> tuple[rang
 
 def _node(graph: ProgramGraph, position: int) -> Box:
     node = graph.nodes[position]
-    made = [type_of(graph._values[name]) for name in node.outputs.values()]
+    made = [graph.flow.named[name].signature for name in node.outputs.values()]
     return Box(f"n{position}", visible(node.name, _NAME_WIDTH), visible(made[0], _NAME_WIDTH) if len(made) == 1 else "")
 
 
@@ -105,16 +98,16 @@ def _with_values(
     links: dict[str, dict[Arrow, None]] = {}
     for position, box in ids.items():
         for name in graph.nodes[position].inputs.values():
-            if name not in graph._producers or (crossing and graph._producers[name] not in ids):
-                links.setdefault(name, {})[Arrow(f"v{graph._value_ids[name]}", box)] = None
+            if name not in graph.flow.producers or (crossing and graph.flow.producers[name] not in ids):
+                links.setdefault(name, {})[Arrow(f"v{graph.flow.value_ids[name]}", box)] = None
         for name in graph.nodes[position].outputs.values():
-            leaves = crossing and any(consumer not in ids for consumer in graph._consumers[name])
-            if leaves or graph._values[name].lifetime != "invocation":
-                links.setdefault(name, {})[Arrow(box, f"v{graph._value_ids[name]}")] = None
+            leaves = crossing and any(consumer not in ids for consumer in graph.flow.consumers[name])
+            if leaves or graph.flow.named[name].lifetime != "invocation":
+                links.setdefault(name, {})[Arrow(box, f"v{graph.flow.value_ids[name]}")] = None
     boxes, arrows, names = list(nodes.boxes), list(nodes.arrows), list(links)[: most and most // 2]
-    for value in map(graph._values.__getitem__, names):
-        detail = value.lifetime if value.lifetime in ("output", "retained") else visible(type_of(value), _NAME_WIDTH)
-        boxes.append(Box(f"v{graph._value_ids[value.name]}", visible(value.name, _NAME_WIDTH), detail, dark=True))
+    for value in map(graph.flow.named.__getitem__, names):
+        detail = value.lifetime if value.lifetime in ("output", "retained") else visible(value.signature, _NAME_WIDTH)
+        boxes.append(Box(f"v{graph.flow.value_ids[value.name]}", visible(value.name, _NAME_WIDTH), detail, dark=True))
         arrows += links[value.name]
     drawn = arrows[: most and most * _ARROWS_PER_BOX]  # a dense graph takes minutes to lay out
     hidden = {"inputs and outputs": len(links) - len(names), "edges": len(arrows) - len(drawn)}

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+import graphviz
+
 from vyrelab.render.palette import BLUE, GREY
 
 INK, PAPER, SLATE = "#1c2128", "#f6f8fa", "#57606a"
@@ -16,7 +18,7 @@ _ADVANCE = 0.61  # of a monospaced letter, in ems
 
 @dataclass(frozen=True)
 class Box:
-    """`detail` follows the title in small type, and `notes` stand below. Text here has been through `visible`."""
+    """A node or a value. `detail` follows the title, and `notes` stand below. All text has been through `visible`."""
 
     id: str
     title: str
@@ -40,7 +42,7 @@ class Cluster:
 
 @dataclass(frozen=True)
 class Arrow:
-    """One with a label is dashed."""
+    """An edge between two boxes, dashed if it has a label."""
 
     tail: str
     head: str
@@ -65,51 +67,48 @@ def pill_width(text: str) -> int:
     return round(text_width(text, SMALL)) + 10
 
 
-def to_dot(diagram: Diagram, blank: bool = False) -> str:
-    """`blank` gives only what decides the layout, so a highlight moves nothing: room for each label, and no look."""
+def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
+    """The diagram as a graph to lay out.
+
+    `blank` gives only what decides the layout, so that a highlight moves nothing: room for each label, and no look.
+    """
 
     def pill(text: str) -> str:
         cell = f'<td fixedsize="true" width="{pill_width(text)}" height="{PILL_HEIGHT}"></td>'
-        return f'<<table border="0" cellspacing="1"><tr>{cell}</tr></table>>' if blank else _quoted(text)
+        return f'<<table border="0" cellspacing="1"><tr>{cell}</tr></table>>' if blank else _label(text)
 
-    def box(each: Box) -> str:
-        if blank:
-            width, height = (round(points / 72, 3) for points in each.size)
-            return _statement(each.id, '""', width=width, height=height, fixedsize=True)
-        look = {"fillcolor": SLATE, "fontcolor": "white"} if each.dark else {}
-        return _statement(each.id, _quoted(f"{each.title} {each.detail}".strip(), *each.notes), **look)
+    def add_boxes(parent: graphviz.Digraph, boxes: Iterable[Box]) -> None:
+        for box in boxes:
+            if blank:
+                width, height = (str(round(points / 72, 3)) for points in box.size)
+                parent.node(box.id, "", width=width, height=height, fixedsize="true")
+            else:
+                look = {"fillcolor": SLATE, "fontcolor": "white"} if box.dark else {}
+                parent.node(box.id, _label(f"{box.title} {box.detail}".strip(), *box.notes), **look)
 
-    def stroke(each: Cluster | Arrow, style: str) -> dict[str, object]:
-        return {} if blank else {"color": each.colour, "penwidth": each.weight, "style": style}
+    def stroke(each: Cluster | Arrow, style: str) -> dict[str, str]:
+        return {} if blank else {"color": each.colour, "penwidth": str(each.weight), "style": style}
 
-    font = {"fontname": "monospace", "fontsize": SMALL}
-    rows = [
-        _statement("graph", **font, ranksep=0.2, nodesep=0.25, newrank=True),
-        _statement("node", **font, shape="box", style="rounded,filled", color=GREY, fillcolor=PAPER, height=0.3),
-        _statement("edge", **font, arrowsize=0.6),
-        *map(box, diagram.boxes),
-    ]
-    for k, each in enumerate(diagram.clusters):
-        settings = _statement("graph", pill(each.title), labeljust="l", margin=7, **stroke(each, "rounded"))
-        rows += _block(f"subgraph cluster_{k}", [settings, *map(box, each.boxes)])
+    font = {"fontname": "monospace", "fontsize": str(SMALL)}
+    graph = graphviz.Digraph(
+        graph_attr=font | {"ranksep": "0.2", "nodesep": "0.25", "newrank": "true"},
+        node_attr=font
+        | {"shape": "box", "style": "rounded,filled", "color": GREY, "fillcolor": PAPER, "height": "0.3"},
+        edge_attr=font | {"arrowsize": "0.6"},
+    )
+    add_boxes(graph, diagram.boxes)
+    for k, cluster in enumerate(diagram.clusters):
+        with graph.subgraph(name=f"cluster_{k}") as inner:
+            inner.attr(label=pill(cluster.title), labeljust="l", margin="7", **stroke(cluster, "rounded"))
+            add_boxes(inner, cluster.boxes)
     for k, arrow in enumerate(diagram.arrows):
         look = stroke(arrow, "dashed" if arrow.label else "solid")
-        rows.append(_statement(f"{arrow.tail} -> {arrow.head}", arrow.label and pill(arrow.label), id=k, **look))
+        graph.edge(arrow.tail, arrow.head, pill(arrow.label) if arrow.label else None, id=str(k), **look)
     if diagram.caption and not blank:
-        rows.append(_statement("graph", _quoted(*diagram.caption)))
-    return "\n".join(_block("digraph", rows)) + "\n"
+        graph.attr(label=_label(*diagram.caption))
+    return graph
 
 
-def _quoted(*lines: str) -> str:
-    """Graphviz reads entities in a label, and backslashes: \\N would become the node's id."""
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    return '"' + "\\n".join(line.translate(escapes) for line in lines) + '"'
-
-
-def _statement(subject: str, label: str = "", /, **attributes: object) -> str:
-    pairs = [f"label={label}"] * bool(label) + [f'{name}="{value}"' for name, value in attributes.items()]
-    return f"{subject} [{', '.join(pairs)}]"
-
-
-def _block(head: str, rows: Iterable[str]) -> list[str]:
-    return [f"{head} {{", *(f"  {row}" for row in rows), "}"]
+def _label(*lines: str) -> str:
+    """Text that stays text. Graphviz would read entities, angle brackets and backslashes."""
+    return graphviz.nohtml("\\n".join(graphviz.escape(line.replace("&", "&amp;")) for line in lines))

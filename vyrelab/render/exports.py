@@ -3,31 +3,35 @@
 from __future__ import annotations
 
 import json
-from typing import TYPE_CHECKING, Any
+from typing import Any
+
+from graphviz import Digraph
 
 from vyrelab.errors import InputError
-from vyrelab.render import blocks, diagrams, dot, svg
+from vyrelab.fusion.plan import Plan
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.render import blocks, diagrams, dot
+from vyrelab.render.svg import to_svg
 from vyrelab.render.views import plans
-from vyrelab.render.wording import measured_on
-
-if TYPE_CHECKING:
-    from vyrelab.fusion.plan import Plan
-    from vyrelab.runtime.profile import Profile
+from vyrelab.render.views.runtime import measured_on
+from vyrelab.runtime.profile import Profile
 
 MOST_DRAWN = 64  # nodes; layout takes more than linear time
 MOST_REPORTED = 24  # groups, each with its WGSL
 
 
-def plan_dot(plan: Plan) -> str:
-    """Every node, however many."""
-    return dot.to_dot(diagrams.fusion_graph(plan, plan.last_profile, most=None))
+def graphviz(subject: Plan | ProgramGraph) -> Digraph:
+    """A picture with every node, however many."""
+    if isinstance(subject, Plan):
+        return dot.to_graphviz(diagrams.fusion_graph(subject, subject.last_profile, most=None))
+    return dot.to_graphviz(diagrams.dataflow(subject, range(len(subject.nodes)), most=None))
 
 
-def plan_svg(plan: Plan) -> str:
-    return svg.to_svg(diagrams.fusion_graph(plan, plan.last_profile, most=MOST_DRAWN))
+def svg(plan: Plan) -> str:
+    return to_svg(diagrams.fusion_graph(plan, plan.last_profile, most=MOST_DRAWN))
 
 
-def plan_report(plan: Plan, profile: Profile | None) -> str:
+def report(plan: Plan, profile: Profile | None) -> str:
     names = [group.name for group in plan.groups]
     if profile is not None and [kernel.kernel for kernel in getattr(profile, "kernels", ())] != names:
         raise InputError(f"{profile!r} does not time this plan's kernels.", "Pass what this plan's profile() returned.")

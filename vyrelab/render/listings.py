@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 from markupsafe import Markup
 from pygments.lexer import RegexLexer, words
 from pygments.lexers import get_lexer_by_name
 from pygments.token import Comment, Keyword, Name, Number, String, Text
 
+from vyrelab.ir.syntax import Source
 from vyrelab.render.blocks import MONOSPACE, join, more, tag
 from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY, PURPLE, tint
-from vyrelab.render.wording import visible
-
-if TYPE_CHECKING:
-    from vyrelab.ir.program import Source
+from vyrelab.wording import visible
 
 MOST_LINES = 300
 _CONTEXT = 2

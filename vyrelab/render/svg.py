@@ -22,7 +22,7 @@ _MARGIN = 4
 
 
 def to_svg(diagram: Diagram) -> str:
-    layout = json.loads(laid_out(dot.to_dot(diagram, blank=True)))
+    layout = json.loads(laid_out(dot.to_graphviz(diagram, blank=True).source))
     placed = {each["name"]: each for each in layout.get("objects", ())}
     clusters = [(each, placed[f"cluster_{k}"]) for k, each in enumerate(diagram.clusters)]
     arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ())]

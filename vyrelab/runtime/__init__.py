@@ -1,1 +1,1 @@
-"""Devices, buffers, caches, timing and the reference interpreter. Only this package imports wgpu."""
+"""Schedules, the two back ends that run and time them, and devices. Only this package imports wgpu."""

@@ -9,13 +9,12 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from vyrelab.codegen.points import out_of_range
-from vyrelab.ir import program as ir
-from vyrelab.ir.array_op import ArrayOp, Operand, operand_name
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.array_op import PRODUCT, ArrayOp, Operand, operand_name, out_of_range
 from vyrelab.ir.evaluate import apply
 from vyrelab.ir.index import axis, row_major_strides, total
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.types import NUMPY_TYPES
+from vyrelab.ir.types import BOOL
 from vyrelab.ir.walk import children
 from vyrelab.runtime.interpreter import failed
 
@@ -23,17 +22,17 @@ Array = NDArray[Any]
 
 
 def evaluate(op: ArrayOp, inputs: Mapping[str, Array], source: ir.Source | None = None) -> Array:
-    """Flat arrays in, by buffer name, and a new flat array out. Floats are accumulated in float64."""
-    dtype = NUMPY_TYPES[op.dtype]
+    """The result of `op` as a new flat array, from flat arrays by buffer name. Floats are accumulated in float64."""
+    dtype = op.dtype.numpy
     if not op.size:
         return np.zeros(op.result_count, dtype)
     shape, axes = _squeezed(op)
     operands: dict[str, Array] = {}
     for position, operand in enumerate(op.operands):
         operands[operand_name(position)] = _operand(operand, shape, inputs, operands, source)
-    wide = np.float64 if op.dtype == "f32" else dtype
+    wide = np.float64 if op.dtype.is_float else dtype
     with np.errstate(all="ignore"):
-        if op.reducer == "add" and op.kind in ("reduce", "matmul") and op.body == _PRODUCT:
+        if op.reducer == "add" and op.kind == "reduce" and op.body == PRODUCT:
             result = _contract(operands["a0"].astype(wide), operands["a1"].astype(wide), shape, axes)
         else:
             result = np.broadcast_to(_expression(op.body, operands), shape)
@@ -46,9 +45,6 @@ def evaluate(op: ArrayOp, inputs: Mapping[str, Array], source: ir.Source | None 
                 result = combine.reduce(result, axis=axes, dtype=wide)
         result = np.array(result, dtype, order="C")
         return (_expression(op.finish, {"a0": result}) if op.finish else result).reshape(-1)
-
-
-_PRODUCT = ir.Binop("mul", ir.Var("a0"), ir.Var("a1"))
 
 
 def _squeezed(op: ArrayOp) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -82,10 +78,10 @@ def _operand(
     for name, extent in operand.picks.items():
         given = earlier[name].astype(np.int64)
         if ((given < -extent) | (given >= extent)).any():
-            raise failed(ir.Require(ir.Lit("bool", False), out_of_range(extent), source=source))
+            raise failed(ir.Require(ir.Lit(BOOL, False), out_of_range(extent), source=source))
         positions[name] = given % extent
     flat = np.array(index.evaluate(lambda term: positions[term.name]), ndmin=len(shape))
-    return np.asarray(inputs[operand.buffer][flat] if operand.buffer else flat.astype(NUMPY_TYPES[operand.dtype]))
+    return np.asarray(inputs[operand.buffer][flat] if operand.buffer else flat.astype(operand.dtype.numpy))
 
 
 def _contract(left: Array, right: Array, shape: tuple[int, ...], axes: tuple[int, ...]) -> Array:

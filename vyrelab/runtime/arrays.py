@@ -1,9 +1,8 @@
-"""Arrays on a device, and the rules by which NumPy's types become the four that kernels have."""
+"""Arrays on a device, and running a schedule on them."""
 
 from __future__ import annotations
 
 import math
-import threading
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
@@ -11,64 +10,27 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from vyrelab.errors import DeviceError, InputError, LimitError, UnsupportedError, VyrelabError
-from vyrelab.ir.types import ELEMENT_BYTES, narrowed
-from vyrelab.render import shown_as
-from vyrelab.runtime.backlog import Batch
-from vyrelab.runtime.buffers import Buffer
+from vyrelab.errors import DeviceError, InputError, UnsupportedError
+from vyrelab.forms import Shown
+from vyrelab.ir.promotion import narrowed
+from vyrelab.ir.types import BY_NUMPY_TYPE
+from vyrelab.runtime.backend import Backend, Doubt, Stopwatch, check_all
 from vyrelab.runtime.devices import Device, DeviceLike, device_for
+from vyrelab.runtime.opening import backend_of
+from vyrelab.runtime.schedule import Schedule
 
-MAX_UNREAD_FAULTS = 64
-
-
-class Faults:
-    """Words in which the kernels of one run report trouble. They are read when a result is, so a run never waits."""
-
-    def __init__(self, device: Device, buffer: Buffer, errors: list[list[VyrelabError]]) -> None:
-        self._device, self._buffer, self._errors = device, buffer, errors
-        self._found: list[VyrelabError] | None = None
-        self._lock = threading.Lock()
-
-    @property
-    def known_clean(self) -> bool:
-        return self._found == []
-
-    def check(self) -> None:
-        with self._lock:
-            if self._found is None:
-                codes = self._device._gpu.read(self._buffer, np.uint32, len(self._errors))
-                self._found = [errors[code - 1] for errors, code in zip(self._errors, codes, strict=True) if code]
-        for error in self._found:
-            raise type(error)(error.cause, error.fix)
+MOST_DOUBTS = 64  # that an array carries unchecked
+Signature = tuple[np.dtype[Any], tuple[int, ...]]  # an array's type and shape
 
 
-Doubt = Faults | Batch  # what must be checked before a result is trusted
-
-
-class LoopBudgetError(LimitError):
-    """The driver cut a kernel's loops short."""
-
-
-def inherited_faults(arrays: Iterable[DeviceArray]) -> tuple[Doubt, ...]:
-    """A result computed from a faulty one is faulty too."""
-    faults = tuple({fault: None for array in arrays for fault in array._faults if not fault.known_clean})
-    if len(faults) <= MAX_UNREAD_FAULTS:
-        return faults
-    for fault in faults:
-        fault.check()
-    return ()
-
-
-class DeviceArray(NDArrayOperatorsMixin):
+class DeviceArray(NDArrayOperatorsMixin, Shown):
     """An array that stays on its device until `numpy.asarray` asks for it. See `to_device`."""
 
-    __slots__ = ("__weakref__", "_data", "_faults", "device", "dtype", "shape")
+    __slots__ = ("__weakref__", "_backend", "_doubts", "_memory", "device", "dtype", "shape")
 
-    def __init__(
-        self, device: Device, data: Any, dtype: np.dtype[Any], shape: tuple[int, ...], faults: tuple[Doubt, ...] = ()
-    ) -> None:
-        self.device, self.dtype, self.shape = device, dtype, shape
-        self._data, self._faults = data, faults  # a Buffer, or on the reference a flat array; never changed in place
+    def __init__(self, backend: Backend, memory: Any, signature: Signature, doubts: tuple[Doubt, ...] = ()) -> None:
+        self.device, (self.dtype, self.shape) = backend.device, signature
+        self._backend, self._memory, self._doubts = backend, memory, doubts  # the memory is never changed in place
 
     @property
     def size(self) -> int:
@@ -79,34 +41,25 @@ class DeviceArray(NDArrayOperatorsMixin):
         return len(self.shape)
 
     @property
-    def _live_data(self) -> Any:
-        if self._data is None:
-            raise DeviceError("This device array has been released.", "Compute it or upload it again.")
-        return self._data
+    def released(self) -> bool:
+        return self._memory is None
 
     def wait(self) -> DeviceArray:
         """Block until the device has finished all the work submitted so far."""
-        if self.device.kind != "reference":
-            self.device._gpu.wait()
-        for fault in self._faults:
-            fault.check()
+        self._backend.wait()
+        check_all(self._doubts)
         return self
 
     def release(self) -> None:
         """Give the memory back now, rather than when the last reference goes."""
-        self._data = None
+        self._memory = None
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
-        data = self._live_data
         if copy is False:
             raise InputError("A device array cannot be viewed without a copy.", "Leave out copy=False.")
-        if self.device.kind == "reference":
-            flat = data.copy()
-        else:
-            flat = self.device._gpu.read(data, np.uint32 if self.dtype == bool else self.dtype, self.size)
-        for fault in self._faults:
-            fault.check()
-        return flat.astype(self.dtype, copy=False).reshape(self.shape).astype(dtype or self.dtype, copy=False)
+        flat = self._backend.download(_live_memory(self), self.dtype, self.size)
+        check_all(self._doubts)
+        return flat.reshape(self.shape).astype(dtype or self.dtype, copy=False)
 
     def item(self) -> Any:
         """Download an array of one element, as a Python number."""
@@ -139,10 +92,8 @@ class DeviceArray(NDArrayOperatorsMixin):
         raise UnsupportedError("A device array cannot be copied or pickled.", "Download it with numpy.asarray first.")
 
     def __repr__(self) -> str:
-        state = "released" if self._data is None else f"on {self.device}"
+        state = "released" if self.released else f"on {self.device}"
         return f"<DeviceArray {self.dtype}{list(self.shape)}, {state}>"
-
-    _repr_mimebundle_ = shown_as("device_array")
 
 
 def to_device(array: ArrayLike | DeviceArray, device: DeviceLike = None) -> DeviceArray:
@@ -156,21 +107,67 @@ def to_device(array: ArrayLike | DeviceArray, device: DeviceLike = None) -> Devi
     if isinstance(array, DeviceArray) and device is None:
         return array
     host = array if isinstance(array, DeviceArray) else narrowed(array, "the array")
-    nbytes = host.size * ELEMENT_BYTES
-    chosen = device_for(device, lambda limits: past_binding_limit("the array", nbytes, limits.binding_bytes))
-    return placed(host.copy() if isinstance(host, np.ndarray) and chosen.kind == "reference" else host, chosen)
+    nbytes = host.size * BY_NUMPY_TYPE[host.dtype].size
+    chosen = device_for(device, lambda limits: limits.passed_by_buffer("the array", nbytes))
+    return placed(host, backend_of(chosen), copy=True)
 
 
-def past_binding_limit(what: str, nbytes: int, limit: int) -> str | None:
-    return f"{what} takes {nbytes:,} bytes, and a buffer holds {limit:,}" if nbytes > limit else None
-
-
-def placed(array: NDArray[Any] | DeviceArray, device: Device) -> DeviceArray:
-    """`array`, of one of the four types, on `device`. The reference shares its memory."""
-    if isinstance(array, DeviceArray) and (array.device is device or array.device == device):
+def placed(array: NDArray[Any] | DeviceArray, backend: Backend, copy: bool = False) -> DeviceArray:
+    """An array of a running type, on `backend`. Without `copy` it may share the memory of a NumPy array."""
+    if isinstance(array, DeviceArray) and array._backend is backend:
         return array
     host = np.asarray(array)
-    if device.kind == "reference":
-        return DeviceArray(device, host.reshape(-1), host.dtype, host.shape)
-    data = device._gpu.upload(host.astype(np.uint32) if host.dtype == bool else host)
-    return DeviceArray(device, data, host.dtype, host.shape)
+    return DeviceArray(backend, backend.upload(host, copy), (host.dtype, host.shape))
+
+
+def run_on(
+    backend: Backend,
+    schedule: Schedule,
+    arrays: Iterable[NDArray[Any] | DeviceArray],
+    signatures: Iterable[Signature],
+    stopwatch: Stopwatch | None = None,
+) -> list[DeviceArray]:
+    """What a schedule keeps, as arrays of these signatures. A result computed from a doubtful one is doubtful too."""
+    given, inherited = [], dict[Doubt, None]()
+    for array in arrays:
+        array = placed(array, backend)
+        given.append(_live_memory(array))
+        for doubt in array._doubts:
+            if not doubt.known_clean:
+                inherited[doubt] = None
+    if len(inherited) > MOST_DOUBTS:
+        check_all(inherited)
+        inherited.clear()
+    kept, doubts, _ = backend.run(schedule, given, stopwatch)
+    doubts = (*inherited, *doubts)
+    return [DeviceArray(backend, memory, signature, doubts) for memory, signature in zip(kept, signatures, strict=True)]
+
+
+def held_device(arrays: Iterable[object]) -> Device | None:
+    """The device of the first of these that is on one."""
+    for array in arrays:
+        if isinstance(array, DeviceArray):
+            return array.device
+    return None
+
+
+def settle(arrays: Iterable[DeviceArray]) -> None:
+    """Raise if anything has spoilt one of these."""
+    check_all({doubt: None for array in arrays for doubt in array._doubts})
+
+
+def replace_content(array: DeviceArray, content: NDArray[Any] | DeviceArray) -> None:
+    """Make `array` hold what `content` does, as if it had been written in place."""
+    new = placed(content, backend_of(array.device))
+    array._backend, array._memory, array._doubts = new._backend, new._memory, new._doubts
+
+
+def memory_identity(array: DeviceArray) -> object:
+    """An object that is replaced whenever the array's content is."""
+    return array._memory
+
+
+def _live_memory(array: DeviceArray) -> Any:
+    if array._memory is None:
+        raise DeviceError("This device array has been released.", "Compute it or upload it again.")
+    return array._memory

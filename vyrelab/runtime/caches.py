@@ -16,7 +16,7 @@ _CACHES: list[Cache[Any]] = []
 
 
 class Cache(Generic[T]):
-    """Drops the least recently used entries once their weights pass `capacity`. The newest always stays.
+    """Entries up to a total weight of `capacity`. The least recently used go first, and the newest always stays.
 
     Make one at module level and put the device in the key: `cache_info` lists every instance.
     """
@@ -31,12 +31,20 @@ class Cache(Generic[T]):
         self._lock = threading.RLock()
         _CACHES.append(self)
 
+    def find(self, key: Hashable) -> T | None:
+        """The entry, if there is one. This is on the path of every call, so it takes no lock."""
+        try:
+            self._entries.move_to_end(key)
+            value = self._entries[key][0]
+        except KeyError:
+            return None
+        self.hits += 1
+        return value
+
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
-        with self._lock:
-            if (entry := self._entries.get(key)) is not None:
-                self._entries.move_to_end(key)
-                self.hits += 1
-                return entry[0]
+        """The entry, made first if there is none."""
+        if (found := self.find(key)) is not None:
+            return found
         value = make()  # outside the lock: it may take seconds, and may use other caches
         with self._lock:
             self.misses += 1

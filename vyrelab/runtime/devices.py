@@ -8,15 +8,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any, Literal
 
 from vyrelab.errors import DeviceError, InputTypeError, LimitError, UnknownNameError, warn
+from vyrelab.forms import Shown
 from vyrelab.ir.limits import Limits
-from vyrelab.render import shown_as
-from vyrelab.runtime.caches import empty_caches
-
-if TYPE_CHECKING:
-    from vyrelab.runtime.gpu import Gpu
 
 HOW_TO_GET_AN_ADAPTER = (
     "For a GPU, install its vendor's driver (on Linux, with the Vulkan loader: libvulkan1). For a software adapter, "
@@ -25,11 +21,11 @@ HOW_TO_GET_AN_ADAPTER = (
 _FEATURES = frozenset({"immediates", "subgroup", "timestamp-query"})
 _ADAPTER_RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _lock = threading.RLock()
-_opened: dict[Device, Gpu] = {}
+_FORKED = threading.Event()  # set in a process that was forked after the adapters were listed
 
 
 @dataclass(frozen=True)
-class Device:
+class Device(Shown):
     """Somewhere to run. `kind` is "gpu", "software" (a graphics driver on the CPU) or "reference" (NumPy)."""
 
     name: str
@@ -39,11 +35,6 @@ class Device:
     limits: Limits
     features: frozenset[str]
     _adapter: Any = field(default=None, repr=False)
-
-    @property
-    def _gpu(self) -> Gpu:
-        """The open device. The reference has none."""
-        return _opened.get(self) or _open(self)
 
     def __hash__(self) -> int:
         return id(self._adapter)
@@ -57,8 +48,6 @@ class Device:
             if self.kind == "reference"
             else f"{self.name} ({self.kind}, {self.backend})"
         )
-
-    _repr_mimebundle_ = shown_as("device")
 
 
 DeviceLike = Device | str | int | None
@@ -108,22 +97,69 @@ def device_for(which: DeviceLike, too_large: Callable[[Limits], str | None]) -> 
     return fall_back(which, chosen, problem)
 
 
+def fits(chosen: Device, too_large: Callable[[Limits], str | None]) -> bool:
+    """Whether a device can take a piece of work. The reference takes any, unexamined."""
+    return chosen.kind == "reference" or too_large(chosen.limits) is None
+
+
 def fall_back(which: DeviceLike, chosen: Device, problem: str) -> Device:
-    """Work that a default device cannot take goes to the reference. A device that the user named refuses it."""
+    """The reference, for work that the default device cannot take. A device that the user named refuses it."""
     if which is not None or os.environ.get("VYRELAB_DEVICE"):
         raise LimitError(f"Too large for {chosen}: {problem}.", 'Split the work, or use device="reference".')
     warn(f"Too large for {chosen}: {problem}. Running on the reference instead.")
     return REFERENCE
 
 
-def clear_caches() -> None:
-    """Forget compiled shaders, traces and uploaded graphs, and free idle device memory. Results stay valid.
+def planning_limits(chosen: Device) -> Limits | None:
+    """The limits to plan for. The reference has none to speak of, and gets the plan that any GPU could run."""
+    return None if chosen.kind == "reference" else chosen.limits
 
-    >>> clear_caches()
-    """
-    empty_caches()
-    for gpu in list(_opened.values()):
-        gpu.free_idle_memory()
+
+def adapter_or_none(which: DeviceLike) -> Device | None:
+    """The device named by `which`, if it has a driver."""
+    return None if (chosen := device(which)).kind == "reference" else chosen
+
+
+def has_timestamps(chosen: Device) -> bool:
+    """Whether its own clock can be trusted. A software adapter's misses work, and wgpu's on Metal can give zeros."""
+    return chosen.kind == "gpu" and chosen.backend != "Metal" and "timestamp-query" in chosen.features
+
+
+def described(which: Device) -> Device:
+    """A device without its adapter, which cannot leave its process. This is what is pickled."""
+    return replace(which, _adapter=None)
+
+
+def found_again(which: DeviceLike) -> DeviceLike:
+    """For a description, the device here that fits it, or None if there is none. Anything else stays as it is."""
+    if not isinstance(which, Device) or which.kind == "reference" or which._adapter is not None:
+        return which
+    return next((each for each in devices() if str(each) == str(which)), None)
+
+
+def require_unforked() -> None:
+    if _FORKED.is_set():
+        raise DeviceError(
+            "This process was forked after its parent had used the GPU, and graphics drivers do not survive a fork.",
+            'Start workers with multiprocessing.get_context("spawn"), or use device="reference" in them.',
+        )
+
+
+def request_device(chosen: Device) -> Any:
+    """A new wgpu device, with the features and limits of `chosen`."""
+    require_unforked()
+    limits = chosen.limits
+    required = {
+        "max-storage-buffers-per-shader-stage": limits.storage_buffers + (chosen.kind == "software"),
+        "max-storage-buffer-binding-size": limits.binding_bytes,
+        "max-compute-workgroup-storage-size": limits.workgroup_bytes,
+        "max-compute-invocations-per-workgroup": limits.workgroup_invocations,
+        **{f"max-compute-workgroup-size-{a}": size for a, size in zip("xyz", limits.workgroup_size, strict=True)},
+    }
+    try:
+        return chosen._adapter.request_device_sync(required_features=sorted(chosen.features), required_limits=required)
+    except RuntimeError as error:
+        raise DeviceError(f"Cannot open {chosen}: {error}", "Pick another of vl.devices().") from error
 
 
 def _find(which: str | int) -> Device:
@@ -149,6 +185,8 @@ def _find(which: str | int) -> Device:
 def _adapters() -> tuple[Device, ...]:
     import wgpu
 
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_FORKED.set)
     # Mesa's layer that orders adapters by display is of no use here. On a server it prints errors about Wayland,
     # and it crashes once pygraphviz has loaded its own libxcb.
     borrowed = "NODEVICE_SELECT" not in os.environ
@@ -163,18 +201,13 @@ def _adapters() -> tuple[Device, ...]:
 
 
 def _rank(adapter: Any) -> tuple[int, bool, int]:
-    """Of two software adapters, the newer Mesa is faster and does not cut loops short."""
+    """The sort key, best first. Of two software adapters, the newer Mesa is faster and does not cut loops short."""
     info = adapter.info
     mesa = re.search(r"Mesa (\d+)", info["description"]) if info["adapter_type"] == "CPU" else None
     return _ADAPTER_RANKS.get(info["adapter_type"], 2), info["backend_type"] == "OpenGL", -int(mesa[1]) if mesa else 0
 
 
-_first_process: int | None = None
-
-
 def _describe(adapter: Any) -> Device:
-    global _first_process
-    _first_process = os.getpid()
     info, limits = adapter.info, _limits(adapter)
     if os.environ.get("VYRELAB_LIMITS", "").lower() == "webgpu":
         limits = _lower(limits, Limits())
@@ -202,26 +235,9 @@ def _lower(own: Limits, wanted: Limits) -> Limits:
     return Limits(**lowest)
 
 
-def _open(device: Device) -> Gpu:
-    from vyrelab.runtime.gpu import Gpu, forked_error
-
-    if os.getpid() != _first_process:
-        raise forked_error()
-    limits, software = device.limits, device.kind == "software"
-    required = {
-        "max-storage-buffers-per-shader-stage": limits.storage_buffers + software,
-        "max-storage-buffer-binding-size": limits.binding_bytes,
-        "max-compute-workgroup-storage-size": limits.workgroup_bytes,
-        "max-compute-invocations-per-workgroup": limits.workgroup_invocations,
-        **{f"max-compute-workgroup-size-{a}": size for a, size in zip("xyz", limits.workgroup_size, strict=True)},
-    }
-    with _lock:
-        if device not in _opened:
-            try:
-                handle = device._adapter.request_device_sync(
-                    required_features=sorted(device.features), required_limits=required
-                )
-            except RuntimeError as error:
-                raise DeviceError(f"Cannot open {device}: {error}", "Pick another of vl.devices().") from error
-            _opened[device] = Gpu(handle, limits, software)
-        return _opened[device]
+def own_gpu(found: list[Device], address: str, workers: list[str]) -> Device | None:
+    """The GPU of the worker at `address`: those of a machine with several take one each, in turn. Else None."""
+    gpus = [each for each in found if each.kind == "gpu" and each.backend == found[0].backend]
+    host = address.rpartition(":")[0]
+    rank = sum(other < address for other in workers if other.rpartition(":")[0] == host)
+    return gpus[rank % len(gpus)] if len(gpus) > 1 else None

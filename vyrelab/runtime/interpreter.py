@@ -16,11 +16,11 @@ from numpy.typing import NDArray
 
 from vyrelab.codegen.launches import Launch
 from vyrelab.errors import InputError, OutOfRangeError
-from vyrelab.ir import program as ir
+from vyrelab.ir import syntax as ir
 from vyrelab.ir.effects import written_buffers
 from vyrelab.ir.evaluate import PURE, apply
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.types import LANES, NUMPY_TYPES
+from vyrelab.ir.types import LANES
 from vyrelab.ir.walk import children
 from vyrelab.runtime.races import Actors, History, Race
 
@@ -40,6 +40,7 @@ def failed(requirement: ir.Require) -> OutOfRangeError:
 def interpret(
     launch: Launch,
     memory: Mapping[str, Array],
+    counters: Mapping[str, int],
     batches: Iterable[Array] | None = None,
     subgroup_size: int = SUBGROUP_SIZE,
 ) -> list[Race]:
@@ -57,17 +58,18 @@ def interpret(
     races: dict[str, Race] = {}
     with np.errstate(all="ignore"):
         for workgroups in batches:
-            batch = _Batch(launch, workgroups, dict(memory), dict(histories), races, subgroup_size)
+            batch = _Lockstep(launch, counters, workgroups, dict(memory), dict(histories), races, subgroup_size)
             batch.block(launch.program.body, np.ones(batch.count, bool))
     return list(races.values())
 
 
-class _Batch:
-    """A value has a row for each invocation, or one for all, and a column for each lane."""
+class _Lockstep:
+    """Workgroups that run together. A value has a row for each invocation, or one for all, and a column a lane."""
 
     def __init__(
         self,
         launch: Launch,
+        counters: Mapping[str, int],
         workgroups: Array,
         memory: dict[str, Array],
         histories: dict[str, History],
@@ -87,19 +89,19 @@ class _Batch:
         group = np.unravel_index(self.workgroup, launch.grid, order="F")
         position = [group[k] * self.program.workgroup_size[k] + local[k] for k in range(3)]
         self.ids: dict[type, Any] = {ir.LocalId: local, ir.WorkgroupId: group, ir.InvocationId: position}
-        self.scope: ChainMap[str, Array] = ChainMap({name: np.asarray(v, np.uint32) for name, v in launch.parameters})
+        self.scope: ChainMap[str, Array] = ChainMap({name: np.asarray(v, np.uint32) for name, v in counters.items()})
         self.source: ir.Source | None = None
         for buffer in self.program.buffers:
             if not buffer.in_storage:
                 owners = len(workgroups) if buffer.access == "workgroup" else self.count
                 memory[buffer.name] = np.full(
-                    owners * buffer.count, POISON * buffer.overwritten, NUMPY_TYPES[buffer.dtype]
+                    owners * buffer.count, POISON if buffer.overwritten else 0, buffer.dtype.numpy
                 )
             if buffer.access == "workgroup":
                 histories[buffer.name] = History(len(memory[buffer.name]))
 
     def block(self, body: ir.Body, active: Mask, declared: dict[str, Array] | None = None) -> Mask:
-        """Returns the invocations of `active` that have not returned."""
+        """Run a block, and give the invocations of `active` that have not returned."""
         self.scope = self.scope.new_child(declared)
         for statement in body:
             if not active.any():
@@ -167,7 +169,7 @@ class _Batch:
 
     def locate(self, access: ir.Load | ir.Store | ir.Atomic, active: Mask) -> tuple[Array, Array]:
         """The invocations whose access is in range, and the elements that each one reaches."""
-        buffer = self.program._buffers[access.buffer]
+        buffer = self.program.declared[access.buffer]
         width = LANES if getattr(access, "wide", False) else 1
         first = self.column(access.index, active).astype(np.int64) * width
         inside = first < buffer.count
@@ -189,7 +191,7 @@ class _Batch:
                 self.report(name, conflict[0], conflict[1], kind, conflict[2])
 
     def report(self, name: str, element: int, first: str, second: str, within_workgroup: bool) -> None:
-        element %= self.program._buffers[name].count
+        element %= self.program.declared[name].count
         race = Race(self.program.name, name, element, first, second, within_workgroup, self.source)
         self.races.setdefault(name, race)
 
@@ -205,7 +207,7 @@ class _Batch:
             self.report(store.buffer, int(element), "write", "write", len(set(groups)) == 1)
 
     def atomic(self, atomic: ir.Atomic, active: Mask) -> Array:
-        """Invocations take their turns in order. Those at one element form a run of the sorted accesses."""
+        """Run an atomic, with invocations in order. Those at one element form a run of the sorted accesses."""
         rows, elements = self.locate(atomic, active)
         operands = [self.column(operand, active) for operand in children(atomic)[1:]]
         self.check(atomic.buffer, "atomic", rows, elements)

@@ -8,14 +8,15 @@ from typing import Any
 
 
 @contextmanager
-def interrupts_deferred() -> Iterator[None]:
-    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
-        yield
-        return
+def interrupts_deferred() -> Iterator[list[Any]]:
+    """Deliver Ctrl-C only when the block ends. The list that it gives is not empty once one is waiting."""
     caught: list[Any] = []
+    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+        yield caught
+        return
     handler: Any = signal.signal(signal.SIGINT, lambda *details: caught.append(details))
     try:
-        yield
+        yield caught
     finally:
         signal.signal(signal.SIGINT, handler)
         if caught:

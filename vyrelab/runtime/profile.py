@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from vyrelab.files import PathLike, replacing
-from vyrelab.render import shown_as
-from vyrelab.render.wording import counted
+from vyrelab.forms import Shown, form_of
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.timing import clock_name, median_and_spread
+from vyrelab.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -37,7 +37,7 @@ class KernelTime:
 
 
 @dataclass(frozen=True, repr=False)
-class Profile:
+class Profile(Shown):
     """Where the time of a run went. `peak_gb_per_s` is the rate measured for a plain copy on the same device."""
 
     title: str
@@ -71,13 +71,9 @@ class Profile:
 
     def save_chrome_trace(self, path: PathLike) -> None:
         """Write the median times, end to end, as JSON that Perfetto opens."""
-        from vyrelab.render.exports import chrome_trace
-
         with replacing(path) as file:
-            file.write(chrome_trace(self).encode())
+            file.write(form_of(self, "chrome_trace").encode())
 
     def __repr__(self) -> str:
         kernels = counted(len(self.kernels), "kernel")
         return f"<Profile of {self.title}: {kernels}, {self.total_ms:.3g} ms on {self.device}>"
-
-    _repr_mimebundle_ = shown_as("profile")

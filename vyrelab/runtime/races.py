@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vyrelab.ir.program import Source
+from vyrelab.ir.syntax import Source
 
 NOBODY, SEVERAL = -1, -2
 _CONFLICTS = {"read": ("write", "atomic"), "write": ("read", "write", "atomic"), "atomic": ("read", "write")}

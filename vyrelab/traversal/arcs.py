@@ -8,50 +8,74 @@ from __future__ import annotations
 
 import itertools
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 
 from vyrelab.errors import LimitError
 
 T = TypeVar("T")
-U32 = NDArray[np.uint32]
-U64 = NDArray[np.uint64]
+Words = NDArray[np.uint32]
+Keys = NDArray[np.uint64]
 
 MAX_NODES = 1 << 28
 MAX_ARCS = (1 << 32) - 1
 MASK_BITS = 32
 CHUNK = 1 << 18
-THREADS = min(32, os.cpu_count() or 1)
+HOST_THREADS = min(32, os.cpu_count() or 1)
 
 
 @dataclass(frozen=True, eq=False)
 class KindSets:
     """Distinct sets of kinds, for graphs with more kinds than a mask has bits. Set k < kind count is kind k alone."""
 
-    offsets: U32
-    members: U32
+    offsets: Words
+    members: Words
 
 
 @dataclass(frozen=True, eq=False)
 class Arcs:
     """CSR arrays. `classes` holds a mask per arc, or with `kind_sets` the number of its set; None when untyped."""
 
-    offsets: U32
-    targets: U32
-    classes: U32 | None = None
+    offsets: Words
+    targets: Words
+    classes: Words | None = None
     kind_sets: KindSets | None = None
 
     @property
     def node_count(self) -> int:
         return len(self.offsets) - 1
 
-    def sources(self) -> U32:
+    @property
+    def arc_count(self) -> int:
+        return len(self.targets)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of all that a device holds of them. It is the same on every machine."""
+        digest = xxhash.xxh3_128(f"{self.node_count} {self.arc_count} {self.kind_sets is None}".encode())
+        for array in self.offsets, self.targets, self.classes:
+            if array is not None:
+                digest.update(np.ascontiguousarray(array, "<u4").data)
+        return digest.hexdigest()
+
+    def sources(self) -> Words:
         return np.repeat(np.arange(self.node_count, dtype=np.uint32), np.diff(self.offsets))
+
+
+class GraphParts(NamedTuple):
+    """What a CsrGraph is made of. With no `labels`, nodes are numbered from 0."""
+
+    arcs: Arcs
+    labels: Any = None  # a pandas Index
+    kinds: tuple[Hashable, ...] = ()
+    directed: bool = True
 
 
 def check_size(node_count: int, arc_count: int = 0) -> None:
@@ -67,7 +91,7 @@ def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
     items = list(items)
     if len(items) < 2:
         return [work(item) for item in items]
-    with ThreadPoolExecutor(THREADS) as pool:
+    with ThreadPoolExecutor(HOST_THREADS) as pool:
         return list(pool.map(work, items))
 
 
@@ -76,7 +100,13 @@ def chunks(count: int, size: int = CHUNK) -> list[slice]:
 
 
 def from_kinds(
-    node_count: int, sources: U32, targets: U32, kinds: U32 | None = None, kind_count: int = 0, *, mirror: bool = False
+    node_count: int,
+    sources: Words,
+    targets: Words,
+    kinds: Words | None = None,
+    kind_count: int = 0,
+    *,
+    mirror: bool = False,
 ) -> Arcs:
     """Arcs from edges that have one numbered kind each. Duplicates merge, and `mirror` adds every edge's opposite."""
     pairs, kinds = _sorted_pairs(node_count, sources, targets, kinds, mirror)
@@ -101,7 +131,7 @@ def with_opposites(arcs: Arcs, kind_count: int) -> Arcs:
     return from_kinds(arcs.node_count, arcs.sources()[arc], arcs.targets[arc], kinds, kind_count, mirror=True)
 
 
-def arc_kinds(arcs: Arcs) -> tuple[NDArray[np.intp], U32]:
+def arc_kinds(arcs: Arcs) -> tuple[NDArray[np.intp], Words]:
     """An (arc, kind number) pair for each kind of each arc, in that order."""
     assert arcs.classes is not None
     if (sets := arcs.kind_sets) is None:
@@ -115,8 +145,8 @@ def arc_kinds(arcs: Arcs) -> tuple[NDArray[np.intp], U32]:
 
 
 def _sorted_pairs(
-    node_count: int, sources: U32, targets: U32, tags: U32 | None, mirror: bool
-) -> tuple[U64, U32 | None]:
+    node_count: int, sources: Words, targets: Words, tags: Words | None, mirror: bool
+) -> tuple[Keys, Words | None]:
     """`source << node_count.bit_length() | target` for each edge, sorted and then by tag, and the tags to match."""
     node_bits = node_count.bit_length()
     room = 64 - 2 * node_bits
@@ -145,7 +175,7 @@ def _sorted_pairs(
     return keys, sorted_tags
 
 
-def _pack(sources: U32, targets: U32, tags: U32 | None, node_bits: int, tag_bits: int, mirror: bool) -> U64:
+def _pack(sources: Words, targets: Words, tags: Words | None, node_bits: int, tag_bits: int, mirror: bool) -> Keys:
     keys = np.empty((1 + mirror, len(sources)), np.uint64)
 
     def pack(part: slice) -> None:
@@ -161,16 +191,16 @@ def _pack(sources: U32, targets: U32, tags: U32 | None, node_bits: int, tag_bits
     return keys.reshape(-1)
 
 
-def _sort(keys: U64) -> None:
+def _sort(keys: Keys) -> None:
     """Quicksort's first levels by selection, in place, then a piece a thread."""
 
-    def halve(piece: U64) -> tuple[U64, U64]:
+    def halve(piece: Keys) -> tuple[Keys, Keys]:
         middle = len(piece) // 2
         piece.partition(middle)
         return piece[:middle], piece[middle:]
 
     pieces = [keys]
-    while len(pieces) < THREADS and len(pieces[0]) > CHUNK:
+    while len(pieces) < HOST_THREADS and len(pieces[0]) > CHUNK:
         pieces = list(itertools.chain.from_iterable(in_parallel(halve, pieces)))
     in_parallel(np.ndarray.sort, pieces)
 
@@ -181,12 +211,12 @@ def _run_starts(values: NDArray[Any]) -> NDArray[np.bool_]:
     return starts
 
 
-def _rows(node_count: int, pairs: U64, masks: U32 | None, merge: bool = True) -> Arcs:
+def _rows(node_count: int, pairs: Keys, masks: Words | None, merge: bool = True) -> Arcs:
     """CSR from sorted pairs. With `merge`, equal pairs become one arc with all their masks."""
     node_bits = node_count.bit_length()
     offsets = np.zeros(node_count + 1, np.uint32)
 
-    def compress(part: slice) -> tuple[U32, U32 | None]:
+    def compress(part: slice) -> tuple[Words, Words | None]:
         kept, kept_masks = pairs[part], None if masks is None else masks[part]
         if merge:
             first = _run_starts(kept)
@@ -206,7 +236,7 @@ def _rows(node_count: int, pairs: U64, masks: U32 | None, merge: bool = True) ->
     return Arcs(offsets, np.concatenate(targets), None if masks is None else np.concatenate(merged))
 
 
-def _kind_sets(pairs: U64, kinds: U32, kind_count: int) -> tuple[U32, KindSets]:
+def _kind_sets(pairs: Keys, kinds: Words, kind_count: int) -> tuple[Words, KindSets]:
     """Number the distinct sets of kinds among runs of equal pairs. Sets of one size are compared as rows of bytes."""
     first = _run_starts(pairs)
     distinct = first | _run_starts(kinds)

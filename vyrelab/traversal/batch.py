@@ -6,27 +6,25 @@ import operator
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import DeviceMemoryError, InputError, InputTypeError, LimitError, OutOfRangeError
-from vyrelab.render import shown_as
-from vyrelab.render.wording import counted
-from vyrelab.runtime.devices import Device, DeviceLike, device_for
+from vyrelab.forms import Shown
+from vyrelab.runtime.devices import Device, DeviceLike, described, found_again
 from vyrelab.traversal import cluster
-from vyrelab.traversal.bfs import search
 from vyrelab.traversal.chunks import Answers, Queries, Table, column_count, parse_queries
 from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.engine.batch import FEWEST_QUERIES, BatchSearch, capacity
 from vyrelab.traversal.paths import Path
-from vyrelab.traversal.portable import described, found_again
-from vyrelab.traversal.query import Levels, Query, parse
-from vyrelab.traversal.resident import too_large
+from vyrelab.traversal.query import Levels, Query, SearchOptions, parse
 from vyrelab.traversal.results import BfsResult, no_levels_error, read_only
-from vyrelab.traversal.sweep import FEWEST_QUERIES, Sweep, capacity
+from vyrelab.traversal.strategies import backend_for, search
 from vyrelab.traversal.validation import checked_flag
+from vyrelab.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,7 +74,7 @@ def bfs_batch(
     return BatchResult(shared, parsed, columns, levels, device, client, checked_flag(progress, "progress"))
 
 
-class BatchResult:
+class BatchResult(Shown):
     """The answers of `bfs_batch`, a row for each query. `batch[i]` runs query i again, as a full `BfsResult`.
 
     >>> import vyrelab as vl
@@ -107,6 +105,11 @@ class BatchResult:
     def devices(self) -> tuple[Device, ...]:
         """Every device that ran some query."""
         return tuple(self._answers.devices)
+
+    @property
+    def options(self) -> SearchOptions:
+        """The direction, the kinds allowed, the nodes avoided, the targets, the limit and the strategy."""
+        return self._shared.options
 
     @property
     def device(self) -> Device:
@@ -156,6 +159,10 @@ class BatchResult:
             raise InputError("This batch did not keep its levels.", "Call bfs_batch with levels=True.")
         return self._in_given_order(self._answers)
 
+    def sources_of(self, query: int) -> pd.Index:
+        """The sources of the query at this position, without running it again."""
+        return self.graph.labels[self._queries.one(self._shared, range(len(self))[query]).seeds]
+
     def path_to(self, query: int, label: Any) -> Path:
         """A shortest path from a source of the query at this position to `label`."""
         return self[query].path_to(label)
@@ -197,7 +204,7 @@ class BatchResult:
         return f"<BatchResult: {searches}{note}, on {where}>"
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the client, the adapters, and the cached arrays, which would come back writeable."""
+        """The state to pickle: without the client, the adapters, and the cached arrays, which would be writeable."""
         state = {name: value for name, value in vars(self).items() if not hasattr(BatchResult, name)}
         device = described(self._device) if isinstance(self._device, Device) else self._device
         answers = replace(self._answers, devices=list(map(described, self.devices)))
@@ -222,8 +229,6 @@ class BatchResult:
             return labels
         names = labels.tolist()
         return [tuple(names[starts[query] : starts[query + 1]]) for query in range(len(self))]
-
-    _repr_mimebundle_ = shown_as("batch_result")
 
 
 def _run(shared: Query, queries: Queries, device: DeviceLike, client: Any, progress: bool, table: Table) -> Answers:
@@ -250,18 +255,18 @@ def _run(shared: Query, queries: Queries, device: DeviceLike, client: Any, progr
 
 def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) -> Generator[tuple[int, Answers]]:
     """The answers in this process, as they come: parts, each with the position of its first query."""
-    chosen = device_for(device, partial(too_large, shared.graph))
+    backend = backend_for(shared, device)
     if not len(queries):
-        yield 0, Answers.empty(shared, 0, table, chosen)
-    if chosen.kind == "reference":
-        device = chosen  # so that a graph too large for the default device is warned of once
-    sweeps = chosen.kind != "reference" and shared.strategy in ("auto", "pull")
-    first, step = 0, capacity(shared, table, chosen.limits) if sweeps else 0
+        yield 0, Answers.empty(shared, 0, table, backend.device)
+    together = backend.runs_wgsl and shared.strategy in ("auto", "pull")
+    first, step = 0, capacity(shared, table, backend.device.limits) if together else 0
+    if not backend.runs_wgsl:
+        device = backend.device  # so that a graph too large for the default device is warned of once
     while first < len(queries):
         part, singles = queries.part(first, step or 1), [0]
         if step:
             try:
-                answers = Sweep(shared, part, table, chosen).run(may_give_up=shared.strategy == "auto")
+                answers = BatchSearch(shared, part, table, backend).run(may_give_up=shared.strategy == "auto")
             except DeviceMemoryError:  # a device does not say how much memory it has
                 step = len(part) // 2 if len(part) > FEWEST_QUERIES else 0
                 continue

@@ -2,20 +2,13 @@
 
 from __future__ import annotations
 
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from vyrelab.runtime.arrays import LoopBudgetError
-from vyrelab.runtime.devices import Device, DeviceLike, device_for, fall_back
-from vyrelab.traversal import reference
+from vyrelab.runtime.devices import DeviceLike
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.engine import LOOPS_CUT, Search
-from vyrelab.traversal.query import PRIMITIVES, Outcome, Query, parse
-from vyrelab.traversal.resident import too_large
+from vyrelab.traversal.query import parse
 from vyrelab.traversal.results import BfsResult
-
-if TYPE_CHECKING:
-    from vyrelab.traversal.primitives import PrimitiveSearch
+from vyrelab.traversal.strategies import search
 
 
 def bfs(
@@ -49,21 +42,3 @@ def bfs(
     """
     query = parse(graph, sources, allow, allow_mask, avoid, targets, direction, max_iters, strategy)
     return BfsResult(query, search(query, device))
-
-
-def search(query: Query, device: DeviceLike) -> Outcome:
-    chosen = device_for(device, partial(too_large, query.graph))
-    if chosen.kind != "reference" and (query.graph.node_count or query.strategy not in PRIMITIVES):
-        try:
-            return _runner(query, chosen).run()
-        except LoopBudgetError:
-            fall_back(device, chosen, LOOPS_CUT)
-    return reference.search(query)
-
-
-def _runner(query: Query, device: Device) -> Search | PrimitiveSearch:
-    if query.strategy not in PRIMITIVES:
-        return Search(query, device)
-    from vyrelab.traversal.primitives import PrimitiveSearch  # only these two strategies need the compiler
-
-    return PrimitiveSearch(query, device)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, VyrelabError
 from vyrelab.runtime.devices import Device
-from vyrelab.traversal.arcs import U32
+from vyrelab.traversal.arcs import Words
 from vyrelab.traversal.query import NO_NODES, Outcome, Query, node_set
 
 Table = Literal["levels", "reached"] | None  # what is kept for each query and node
@@ -23,7 +23,7 @@ class Queries:
     """What sets each query apart from the shared one. It holds no graph, and so is cheap to send."""
 
     starts: NDArray[np.intp]  # query i has the seeds from starts[i] to starts[i + 1]
-    seeds: U32
+    seeds: Words
     options: dict[int, dict[str, Any]]  # fields of Query, for the queries that have their own
 
     def __len__(self) -> int:

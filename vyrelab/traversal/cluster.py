@@ -9,12 +9,12 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from vyrelab.errors import InputTypeError, MissingPackageError
-from vyrelab.runtime.devices import Device, DeviceLike, devices
+from vyrelab.ir.index import ceil_div
+from vyrelab.runtime.devices import Device, DeviceLike, described, devices, found_again, own_gpu
 from vyrelab.traversal.chunks import Answers, Queries, Table
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.portable import described, found_again
+from vyrelab.traversal.engine.batch import MOST_QUERIES
 from vyrelab.traversal.query import Query
-from vyrelab.traversal.sweep import MOST_QUERIES
 
 Answer = Callable[[Query, Queries, Table, DeviceLike], Iterator[tuple[int, Answers]]]
 
@@ -38,7 +38,7 @@ def spread(
     workers = sorted(client.nthreads())
     options = {name: value for name, value in vars(shared).items() if name != "original"}
     wanted = described(device) if isinstance(device, Device) else device
-    step = min(MOST_QUERIES, -(-len(queries) // max(1, len(workers))))
+    step = min(MOST_QUERIES, ceil_div(len(queries), max(1, len(workers))))
     job = _Job(answer, options, table, wanted, workers)
     futures = [
         client.submit(job, graph, first, queries.part(first, step), pure=False)
@@ -80,16 +80,8 @@ class _Job:
         import distributed
 
         wanted = self.device
-        if isinstance(wanted, Device) and wanted.kind != "reference":
+        if isinstance(wanted, Device):
             return found_again(wanted) or wanted.name
         if wanted is None and not os.environ.get("VYRELAB_DEVICE"):
             return own_gpu(devices(), distributed.get_worker().address, self.workers)
         return wanted
-
-
-def own_gpu(found: list[Device], address: str, workers: list[str]) -> Device | None:
-    """The workers of a machine with several GPUs take one each, in turn. Elsewhere the default will do."""
-    gpus = [each for each in found if each.kind == "gpu" and each.backend == found[0].backend]
-    host = address.rpartition(":")[0]
-    rank = sum(other < address for other in workers if other.rpartition(":")[0] == host)
-    return gpus[rank % len(gpus)] if len(gpus) > 1 else None

@@ -1,4 +1,4 @@
-"""Graphs from and to pandas, SciPy and NetworkX. The methods of CsrGraph document them."""
+"""Graphs from and to columns, pandas, SciPy and NetworkX. The methods of CsrGraph document them."""
 
 from __future__ import annotations
 
@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, MissingPackageError
-from vyrelab.traversal.arcs import arc_kinds, check_size, from_kinds
+from vyrelab.traversal.arcs import Arcs, GraphParts, arc_kinds, check_size, from_kinds
 from vyrelab.traversal.columns import DIRECTION_WORDS, Column, choose, named
-from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.labels import as_index, shown
+from vyrelab.traversal.labels import as_index, encode, positions, shown
 from vyrelab.traversal.validation import checked_flag
 
 if TYPE_CHECKING:
@@ -19,7 +19,25 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 
-def from_pandas(frame: pd.DataFrame, source: Column, target: Column, kind: Column, directed: bool | None) -> CsrGraph:
+def from_edges(sources: Any, targets: Any, kinds: Any, directed: bool, nodes: Any) -> GraphParts:
+    directed = checked_flag(directed, "directed")
+    if any(isinstance(column, set | frozenset) for column in (sources, targets, kinds)):
+        raise InputTypeError("A set has no order, so it cannot be a column of edges.", "Pass lists or arrays.")
+    labels, (starts, ends, _) = encode({"sources": sources, "targets": targets, "nodes": nodes})
+    names, numbers = (), None
+    if kinds is not None:
+        distinct, (numbers,) = encode({"kinds": kinds})
+        names = tuple(distinct.tolist())
+    for what, column in ("targets", ends), ("kinds", numbers):
+        if column is not None and len(column) != len(starts):
+            raise InputError(
+                f"There are {len(starts):,} sources but {len(column):,} {what}.", "Give one of each for every edge."
+            )
+    arcs = from_kinds(len(labels), starts, ends, numbers if names else None, len(names), mirror=not directed)
+    return GraphParts(arcs, labels, names, directed)
+
+
+def from_pandas(frame: pd.DataFrame, source: Column, target: Column, kind: Column, directed: bool | None) -> GraphParts:
     if not isinstance(frame, pd.DataFrame):
         raise InputTypeError(f"Expected a DataFrame, got {type(frame).__name__}.", "For arrays, use from_edges.")
     names: list[Any] = frame.columns.tolist()
@@ -33,11 +51,11 @@ def from_pandas(frame: pd.DataFrame, source: Column, target: Column, kind: Colum
     return from_columns(columns, directed is None or directed)
 
 
-def from_columns(columns: list[Any], directed: bool, nodes: Any = ()) -> CsrGraph:
-    return CsrGraph.from_edges(columns[0], columns[1], columns[2] if columns[2:] else None, directed, nodes=nodes)
+def from_columns(columns: list[Any], directed: bool, nodes: Any = ()) -> GraphParts:
+    return from_edges(columns[0], columns[1], columns[2] if columns[2:] else None, directed, nodes)
 
 
-def from_stated_directions(columns: list[Any], types: Any) -> CsrGraph | None:
+def from_stated_directions(columns: list[Any], types: Any) -> GraphParts | None:
     """The graph as Gephi's Type column directs each edge. None if that column holds something else."""
     codes, distinct = pd.Series(types).factorize(use_na_sentinel=False)
     words = ["" if pd.isna(word) else str(word).strip().casefold() for word in distinct]
@@ -56,7 +74,7 @@ def from_stated_directions(columns: list[Any], types: Any) -> CsrGraph | None:
     return from_columns([pd.concat(pair) for pair in zip(forth, back, strict=True)], directed=True)
 
 
-def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> CsrGraph:
+def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> GraphParts:
     from scipy import sparse
 
     if not sparse.issparse(matrix):
@@ -73,11 +91,11 @@ def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> CsrGraph:
     if checked_flag(drop_zeros, "drop_zeros") or padded:
         rows, columns = rows[entries.data != 0], columns[entries.data != 0]
     directed = checked_flag(directed, "directed")
-    return CsrGraph._of(from_kinds(node_count, rows, columns, mirror=not directed), directed=directed)
+    return GraphParts(from_kinds(node_count, rows, columns, mirror=not directed), directed=directed)
 
 
 def _validated(matrix: Any) -> Any:
-    """SciPy lets wrong indices in, and its C loops then trust them."""
+    """The matrix, once its indices are checked: SciPy lets wrong ones in, and its C loops then trust them."""
     if matrix.format in ("csr", "csc", "bsr"):
         matrix = matrix.copy()  # the check may rewrite index arrays
         try:
@@ -98,7 +116,7 @@ def square_size(shape: tuple[int, ...]) -> int:
     return int(shape[0])
 
 
-def from_networkx(graph: nx.Graph, kind: str | None) -> CsrGraph:
+def from_networkx(graph: nx.Graph, kind: str | None) -> GraphParts:
     if not isinstance(graph, _networkx().Graph):
         raise InputTypeError(f"Expected a NetworkX graph, got {type(graph).__name__}.", "For columns, use from_edges.")
     edges = list(graph.edges(data=True))
@@ -114,35 +132,40 @@ def from_networkx(graph: nx.Graph, kind: str | None) -> CsrGraph:
     return from_columns(columns, graph.is_directed(), nodes=list(graph))
 
 
-def to_pandas(graph: CsrGraph) -> pd.DataFrame:
-    sources, targets, extra = graph._arcs.sources(), graph.targets, dict[str, Any]()
+def to_pandas(graph: GraphParts) -> pd.DataFrame:
+    sources, targets, extra = graph.arcs.sources(), graph.arcs.targets, dict[str, Any]()
     if graph.kinds:
-        arc, kinds = arc_kinds(graph._arcs)
+        arc, kinds = arc_kinds(graph.arcs)
         sources, targets, extra["kind"] = sources[arc], targets[arc], as_index(graph.kinds, "kinds").take(kinds)
-    elif graph._edge_classes is not None:
-        extra["kind_mask"] = graph.kind_masks
+    elif graph.arcs.classes is not None:
+        extra["kind_mask"] = graph.arcs.classes
     return pd.DataFrame({"source": graph.labels.take(sources), "target": graph.labels.take(targets), **extra})
 
 
-def to_scipy(graph: CsrGraph, allow: Any, allow_mask: int | None) -> sparse.csr_array:
+def to_scipy(arcs: Arcs, allowed: int | NDArray[np.bool_]) -> sparse.csr_array:
     from scipy import sparse
 
-    allowed, classes = graph._allowed(allow, allow_mask), graph._edge_classes
-    followed = allowed[classes] if isinstance(allowed, np.ndarray) else graph.kind_masks & allowed != 0
-    index = np.int32 if graph.edge_count < 1 << 31 else np.int64
+    classes = np.ones(arcs.arc_count, np.uint32) if arcs.classes is None else arcs.classes
+    followed = classes & allowed != 0 if isinstance(allowed, int) else allowed[classes]
+    index = np.int32 if arcs.arc_count < 1 << 31 else np.int64
     matrix = sparse.csr_array(
-        (followed, graph.targets.astype(index), graph.offsets.astype(index)), shape=(graph.node_count,) * 2
+        (followed, arcs.targets.astype(index), arcs.offsets.astype(index)), shape=(arcs.node_count,) * 2
     )
     matrix.eliminate_zeros()
     return matrix
 
 
-def to_networkx(graph: CsrGraph) -> nx.Graph:
+def to_networkx(graph: GraphParts) -> nx.Graph:
     networkx, edges = _networkx(), to_pandas(graph)
     attributes = edges.columns[2:].tolist()
     if not graph.directed:
-        edges = edges[graph._positions(edges["source"], "source") <= graph._positions(edges["target"], "target")]
-    result = getattr(networkx, f"{'Multi' * bool(attributes)}{'Di' * graph.directed}Graph")()
+        edges = edges[
+            positions(graph.labels, edges["source"], "source") <= positions(graph.labels, edges["target"], "target")
+        ]
+    simple, multi = (
+        (networkx.DiGraph, networkx.MultiDiGraph) if graph.directed else (networkx.Graph, networkx.MultiGraph)
+    )
+    result = multi() if attributes else simple()
     result.add_nodes_from(graph.labels.tolist())
     rows = zip(*(edges[name].tolist() for name in edges), strict=True)
     result.add_edges_from((source, target, dict(zip(attributes, rest, strict=True))) for source, target, *rest in rows)

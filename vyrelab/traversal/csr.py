@@ -8,14 +8,14 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import xxhash
 from numpy.typing import ArrayLike, NDArray
 
-from vyrelab.errors import InputError, InputTypeError, LimitError
+from vyrelab.errors import InputError, LimitError
 from vyrelab.files import PathLike, open_for_reading
-from vyrelab.render import shown_as
-from vyrelab.traversal.arcs import MASK_BITS, U32, Arcs, from_kinds, transpose, with_opposites
-from vyrelab.traversal.validation import checked_arcs, checked_count, checked_flag
+from vyrelab.forms import Shown
+from vyrelab.traversal.arcs import MASK_BITS, Arcs, GraphParts, Words, transpose, with_opposites
+from vyrelab.traversal.validation import checked_arcs, checked_count
+from vyrelab.wording import counted
 
 if TYPE_CHECKING:
     import networkx as nx
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 ALL_KINDS = (1 << MASK_BITS) - 1
 
 
-class CsrGraph:
+class CsrGraph(Shown):
     """A graph that never changes: node v's successors are `targets[offsets[v]:offsets[v + 1]]`.
 
     The arrays are checked and copied, and arcs stay in the order given. `kind_masks` holds raw bits for each arc, which
@@ -66,9 +66,14 @@ class CsrGraph:
         return CsrGraph._of, (self._arcs, self._labels, self._kinds, self._directed)
 
     def __repr__(self) -> str:
-        counts = {"node": self.node_count, "arc": self.edge_count, "kind": len(self.kinds)}
-        nodes, arcs, kinds = (f"{count:,} {what}{'s' * (count != 1)}" for what, count in counts.items())
-        return f"<CsrGraph: {nodes}, {arcs}, {'un' * (not self.directed)}directed{f', {kinds}' * bool(self.kinds)}>"
+        facts = [
+            counted(self.node_count, "node"),
+            counted(self.edge_count, "arc"),
+            "directed" if self.directed else "undirected",
+        ]
+        if self.kinds:
+            facts.append(counted(len(self.kinds), "kind"))
+        return f"<CsrGraph: {', '.join(facts)}>"
 
     @property
     def node_count(self) -> int:
@@ -80,12 +85,12 @@ class CsrGraph:
         return len(self._arcs.targets)
 
     @property
-    def offsets(self) -> U32:
+    def offsets(self) -> Words:
         """Where each node's arcs begin, and at the end the arc count."""
         return self._arcs.offsets
 
     @property
-    def targets(self) -> U32:
+    def targets(self) -> Words:
         """Each arc's target, as a position in `labels`."""
         return self._arcs.targets
 
@@ -104,15 +109,20 @@ class CsrGraph:
         return self._kinds
 
     @property
-    def kind_masks(self) -> U32:
+    def kind_masks(self) -> Words:
         """Each arc's kinds as raw bits: 1 throughout if the graph has no kinds."""
         self._require_masks()
         classes = self._arcs.classes
         return np.broadcast_to(np.uint32(1), self.edge_count) if classes is None else classes
 
     @property
+    def nbytes(self) -> int:
+        """The memory that its offsets, targets and kinds take."""
+        return sum(array.nbytes for array in (self.offsets, self.targets, self._arcs.classes) if array is not None)
+
+    @property
     def directed(self) -> bool:
-        """False if every edge was stored both ways."""
+        """Whether edges were stored one way only."""
         return self._directed
 
     @classmethod
@@ -125,23 +135,9 @@ class CsrGraph:
         >>> graph.labels.tolist(), graph.kinds, graph.kind_masks.tolist()
         (['a', 'b', 'c', 'z'], ('calls', 'imports'), [1, 3])
         """
-        from vyrelab.traversal.labels import encode
+        from vyrelab.traversal import conversions
 
-        directed = checked_flag(directed, "directed")
-        if any(isinstance(column, set | frozenset) for column in (sources, targets, kinds)):
-            raise InputTypeError("A set has no order, so it cannot be a column of edges.", "Pass lists or arrays.")
-        labels, (starts, ends, _) = encode({"sources": sources, "targets": targets, "nodes": nodes})
-        names, numbers = (), None
-        if kinds is not None:
-            distinct, (numbers,) = encode({"kinds": kinds})
-            names = tuple(distinct.tolist())
-        for what, column in ("targets", ends), ("kinds", numbers):
-            if column is not None and len(column) != len(starts):
-                raise InputError(
-                    f"There are {len(starts):,} sources but {len(column):,} {what}.", "Give one of each for every edge."
-                )
-        arcs = from_kinds(len(labels), starts, ends, numbers if names else None, len(names), mirror=not directed)
-        return cls._of(arcs, labels, names, directed)
+        return cls._of(*conversions.from_edges(sources, targets, kinds, directed, nodes))
 
     @staticmethod
     def from_pandas(
@@ -159,7 +155,7 @@ class CsrGraph:
         """
         from vyrelab.traversal import conversions
 
-        return conversions.from_pandas(frame, source, target, kind, directed)
+        return graph_of(conversions.from_pandas(frame, source, target, kind, directed))
 
     @staticmethod
     def from_scipy(matrix: Any, directed: bool = True, *, drop_zeros: bool = False) -> CsrGraph:
@@ -173,7 +169,7 @@ class CsrGraph:
         """
         from vyrelab.traversal import conversions
 
-        return conversions.from_scipy(matrix, directed, drop_zeros)
+        return graph_of(conversions.from_scipy(matrix, directed, drop_zeros))
 
     @staticmethod
     def from_networkx(graph: nx.Graph, kind: str | None = None) -> CsrGraph:
@@ -185,7 +181,7 @@ class CsrGraph:
         """
         from vyrelab.traversal import conversions
 
-        return conversions.from_networkx(graph, kind)
+        return graph_of(conversions.from_networkx(graph, kind))
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each kind of each arc: source, target, and kind or kind_mask if the graph has them.
@@ -197,7 +193,7 @@ class CsrGraph:
         """
         from vyrelab.traversal import conversions
 
-        return conversions.to_pandas(self)
+        return conversions.to_pandas(self._parts)
 
     def to_scipy(self, allow: Any = None, allow_mask: int | None = None) -> sparse.csr_array:
         """The boolean adjacency matrix, in the order of `labels`, of the arcs that `bfs` would follow.
@@ -207,7 +203,7 @@ class CsrGraph:
         """
         from vyrelab.traversal import conversions
 
-        return conversions.to_scipy(self, allow, allow_mask)
+        return conversions.to_scipy(self._arcs, self._allowed(allow, allow_mask))
 
     def to_networkx(self) -> nx.Graph:
         """A Graph or DiGraph or, with kinds, a multigraph whose edges have the attributes that `to_pandas` gives.
@@ -217,7 +213,7 @@ class CsrGraph:
         """
         from vyrelab.traversal import conversions
 
-        return conversions.to_networkx(self)
+        return conversions.to_networkx(self._parts)
 
     def save(self, path: PathLike) -> None:
         """Write the graph, with its labels and kinds, in a binary form that `load` and `read_graph` open at once.
@@ -230,7 +226,7 @@ class CsrGraph:
         """
         from vyrelab.traversal import storage
 
-        storage.save(self, path)
+        storage.save(self._parts, path)
 
     @staticmethod
     def load(path: PathLike) -> CsrGraph:
@@ -238,14 +234,11 @@ class CsrGraph:
         from vyrelab.traversal import storage
 
         with open_for_reading(path) as file:
-            return storage.load(file)
-
-    # What the traversal engine needs.
+            return graph_of(storage.load(file))
 
     @property
-    def _edge_classes(self) -> U32 | None:
-        """What `_allowed` is tested against: each arc's mask or, past 32 kinds, the number of its set of kinds."""
-        return self._arcs.classes
+    def _parts(self) -> GraphParts:
+        return GraphParts(self._arcs, self.labels, self._kinds, self._directed)
 
     def _allowed(self, allow: Any = None, allow_mask: int | None = None) -> int | NDArray[np.bool_]:
         """A mask or, past 32 kinds, a flag for each class. `_both_ways` has classes of its own, so ask it."""
@@ -279,7 +272,7 @@ class CsrGraph:
             return tuple(self.kinds[kind] for kind in sets.members[sets.offsets[value] : sets.offsets[value + 1]])
         return tuple(self.kinds[bit] if self.kinds else 1 << bit for bit in range(MASK_BITS) if value >> bit & 1)
 
-    def _positions(self, labels: Any, what: str) -> U32:
+    def _positions(self, labels: Any, what: str) -> Words:
         """The positions of one label or several. `what` is the argument's name, for errors."""
         from vyrelab.traversal.labels import positions
 
@@ -290,15 +283,6 @@ class CsrGraph:
         from vyrelab.traversal.labels import as_index
 
         return as_index(self.kinds, "kinds")
-
-    @cached_property
-    def _fingerprint(self) -> str:
-        """A hash of all that a device holds of the graph, so not of its names. The same on every machine."""
-        digest = xxhash.xxh3_128(f"{self.node_count} {self.edge_count} {self._arcs.kind_sets is None}".encode())
-        for array in self.offsets, self.targets, self._arcs.classes:
-            if array is not None:
-                digest.update(np.ascontiguousarray(array, "<u4").data)
-        return digest.hexdigest()
 
     @property
     def _reversed(self) -> CsrGraph:
@@ -323,10 +307,14 @@ class CsrGraph:
                 "Choose kinds by name with allow=, and see each edge's kinds with to_pandas().",
             )
 
-    _repr_mimebundle_ = shown_as("csr_graph")
+
+def graph_of(parts: GraphParts, both_ways: bool = False) -> CsrGraph:
+    """The graph that takes over valid parts which nobody else holds, or with `both_ways` its undirected form."""
+    graph = CsrGraph._of(*parts)
+    return graph._both_ways if both_ways else graph
 
 
-def _frozen(array: U32) -> U32:
+def _frozen(array: Words) -> Words:
     """A view whose owner is read-only too, so that its flag cannot be set back."""
     array.flags.writeable = False
     if isinstance(array.base, np.ndarray):

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from vyrelab.errors import InputError
-from vyrelab.traversal.arcs import MAX_NODES, U32, check_size, chunks, from_kinds, in_parallel
+from vyrelab.traversal.arcs import MAX_NODES, Words, check_size, chunks, from_kinds, in_parallel
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.validation import checked_count, checked_flag
 
@@ -32,7 +32,7 @@ def kronecker_graph(
     shuffled = np.arange(node_count, dtype=np.uint32)
     np.random.default_rng(checked_count(seed, "seed")).shuffle(shuffled)
 
-    def draw(random: np.random.Generator, count: int) -> U32:
+    def draw(random: np.random.Generator, count: int) -> Words:
         ends = np.zeros((2, count), np.uint32)
         for _ in range(scale):
             draws = random.bit_generator.random_raw((count + 3) // 4).view(np.uint16)[:count]
@@ -57,7 +57,7 @@ def uniform_graph(
     if edge_count and not node_count:
         raise InputError(f"{edge_count:,} edges need nodes, and node_count is 0.", "Ask for at least one node.")
 
-    def draw(random: np.random.Generator, count: int) -> U32:
+    def draw(random: np.random.Generator, count: int) -> Words:
         return random.integers(node_count, size=(2, count), dtype=np.uint32)
 
     return _random_graph(node_count, edge_count, draw, seed, directed, kinds)
@@ -80,7 +80,7 @@ def grid_graph(rows: int, columns: int) -> CsrGraph:
 def _random_graph(
     node_count: int,
     edge_count: int,
-    draw: Callable[[np.random.Generator, int], U32],
+    draw: Callable[[np.random.Generator, int], Words],
     seed: int,
     directed: bool,
     kind_count: int,

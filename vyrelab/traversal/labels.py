@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
-from vyrelab.traversal.arcs import U32, check_size, chunks, in_parallel
+from vyrelab.traversal.arcs import Words, check_size, chunks, in_parallel
 
 _SPELLCHECKED_LABELS = 50_000
 _SHORT = reprlib.Repr()
@@ -58,7 +58,7 @@ def _narrowed(objects: pd.Index) -> pd.Index:
     return objects
 
 
-def encode(columns: Mapping[str, Any]) -> tuple[pd.Index, list[U32]]:
+def encode(columns: Mapping[str, Any]) -> tuple[pd.Index, list[Words]]:
     """The distinct labels of all the columns, sorted if they can be, and each column as positions among them."""
     indexes = {what: as_index(values, what) for what, values in columns.items()}
     filled = [index for index in indexes.values() if len(index)]
@@ -98,16 +98,16 @@ def _factorize(index: pd.Index, what: str) -> tuple[np.ndarray, pd.Index]:
     return codes, distinct.astype(distinct.categories.dtype) if isinstance(distinct, pd.CategoricalIndex) else distinct
 
 
-def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[pd.Index, list[U32]]:
+def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[pd.Index, list[Words]]:
     """Integers in a narrow range need no hashing or sorting: mark those present, and count them off."""
     present = np.zeros(high - low + 1, bool)
     codes = [np.empty(len(column), np.uint32) for column in columns]
     pieces = [(column[at], code[at]) for column, code in zip(columns, codes, strict=True) for at in chunks(len(code))]
 
-    def mark(piece: tuple[np.ndarray, U32]) -> None:
+    def mark(piece: tuple[np.ndarray, Words]) -> None:
         present[np.subtract(piece[0], low, dtype=np.int64)] = True
 
-    def rank(piece: tuple[np.ndarray, U32]) -> None:
+    def rank(piece: tuple[np.ndarray, Words]) -> None:
         ranks.take(np.subtract(piece[0], low, dtype=np.int64), out=piece[1], mode="clip")  # "raise" would copy
 
     in_parallel(mark, pieces)
@@ -119,7 +119,7 @@ def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[p
     return pd.Index(labels + low), codes
 
 
-def positions(known: pd.Index, labels: Any, what: str) -> U32:
+def positions(known: pd.Index, labels: Any, what: str) -> Words:
     """Where one label, or each of several, stands in `known`."""
     if not is_several(labels):
         labels = labels[()] if isinstance(labels, np.ndarray) else labels

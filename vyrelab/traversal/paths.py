@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from vyrelab.render import shown_as
+from vyrelab.forms import Shown
 from vyrelab.traversal.query import Levels, Query
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _ARCS_AT_ONCE = 1 << 22
 
 
-class Path(list[Any]):
+class Path(list[Any], Shown):
     """The labels from a source to a node. `kinds[i]` holds the allowed kinds of the edge from node i to node i + 1.
 
     >>> Path(["a", "b"], [("calls",)]).to_frame().to_dict("records")
@@ -38,8 +38,6 @@ class Path(list[Any]):
 
         frame = pd.DataFrame({"source": self[:-1], "target": self[1:], "kinds": self.kinds})
         return frame.set_axis(pd.RangeIndex(1, len(self), name="level"))
-
-    _repr_mimebundle_ = shown_as("path")
 
 
 def predecessors(query: Query, levels: Levels) -> Levels:

@@ -5,37 +5,47 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
-from vyrelab.runtime.devices import Device
-from vyrelab.traversal.arcs import U32
+from vyrelab.runtime.devices import Device, described
+from vyrelab.traversal.arcs import Arcs, Words
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.portable import described
 from vyrelab.traversal.validation import checked_count
 
 DIRECTIONS = ("out", "in", "both")
 PRIMITIVES = ("persistent", "forward_or_changed")
 STRATEGIES = ("auto", "push", "pull", "narrow", *PRIMITIVES)
-NO_NODES: U32 = np.empty(0, np.uint32)
+NO_NODES: Words = np.empty(0, np.uint32)
 
 Levels = NDArray[np.int32]
 
 
+class SearchOptions(NamedTuple):
+    """What a search was asked, beside its sources. `allow` is None if it follows every kind; the nodes are labels."""
+
+    direction: str
+    allow: frozenset[Hashable] | None
+    avoid: Any
+    targets: Any
+    max_iters: int | None
+    strategy: str
+
+
 @dataclass(frozen=True, eq=False)
 class Query:
-    """Node lists hold distinct positions, in order."""
+    """One search, with its labels resolved. Node lists hold distinct positions, in order."""
 
     original: CsrGraph
     direction: str
-    seeds: U32
+    seeds: Words
     allowed: int | NDArray[np.bool_]
     allowed_kinds: frozenset[Hashable] | None  # the same by name, for showing a path; None if all are
-    avoid: U32
-    targets: U32  # none: run to the end
+    avoid: Words
+    targets: Words  # none: run to the end
     max_iters: int | None
     strategy: str
 
@@ -49,9 +59,25 @@ class Query:
         """`graph` with every arc turned round, and the same classes."""
         return self.original if self.direction == "in" else self.graph._reversed
 
+    @property
+    def arcs(self) -> Arcs:
+        """The arrays of `graph`."""
+        return self.graph._arcs
+
+    @property
+    def opposite_arcs(self) -> Arcs:
+        return self.opposite._arcs
+
+    @property
+    def options(self) -> SearchOptions:
+        labels = self.original.labels
+        return SearchOptions(
+            self.direction, self.allowed_kinds, labels[self.avoid], labels[self.targets], self.max_iters, self.strategy
+        )
+
     def follows(self, graph: CsrGraph, arcs: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
         """Which `arcs` of `graph` or `opposite` are allowed: one bool where all are alike."""
-        classes = graph._edge_classes
+        classes = graph._arcs.classes
         if isinstance(self.allowed, int):
             return bool(self.allowed & 1) if classes is None else (classes[arcs] & self.allowed) != 0
         assert classes is not None
@@ -72,7 +98,10 @@ class Query:
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """`frontiers` has the size of each level, and `strategies` what expanded it: one fewer if the search was cut."""
+    """What an engine found.
+
+    `frontiers` has the size of each level, and `strategies` what expanded it: one fewer if the search was cut short.
+    """
 
     device: Device
     frontiers: NDArray[np.int64]
@@ -120,7 +149,7 @@ def _turned(graph: CsrGraph, direction: str) -> CsrGraph:
     return graph if direction == "out" else graph._reversed if direction == "in" else graph._both_ways
 
 
-def node_set(graph: CsrGraph, labels: Any, what: str) -> U32:
+def node_set(graph: CsrGraph, labels: Any, what: str) -> Words:
     if labels is None:
         return NO_NODES
     found = graph._positions(labels, what)

@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError
-from vyrelab.render import shown_as
-from vyrelab.render.wording import counted
-from vyrelab.runtime import devices
-from vyrelab.traversal import paths, profiling
-from vyrelab.traversal.portable import found_again
-from vyrelab.traversal.query import Levels, Outcome, Query
+from vyrelab.forms import Shown
+from vyrelab.runtime.devices import found_again
+from vyrelab.traversal import paths
+from vyrelab.traversal.query import Levels, Outcome, Query, SearchOptions
+from vyrelab.traversal.strategies import profiled
 from vyrelab.traversal.validation import checked_count
+from vyrelab.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 Array = TypeVar("Array", bound=NDArray[Any])
 
 
-class BfsResult:
+class BfsResult(Shown):
     """The answer of `bfs`. Arrays are read-only, in the order of the graph's labels, and downloaded on first use.
 
     >>> import vyrelab as vl
@@ -43,6 +43,11 @@ class BfsResult:
         self.graph, self.direction = query.original, query.direction
         self._query, self._outcome = query, outcome
         self._level_ms: NDArray[np.float64] | None = None
+
+    @property
+    def options(self) -> SearchOptions:
+        """The direction, the kinds allowed, the nodes avoided, the targets, the limit and the strategy."""
+        return self._query.options
 
     @property
     def device(self) -> Device:
@@ -159,11 +164,11 @@ class BfsResult:
         """
         if not checked_count(samples, "samples"):
             raise InputError("Expected at least one sample, got 0.", "Pass samples=1 or more.")
-        profile, self._level_ms = profiling.profile(self._query, devices.device(found_again(self.device)), samples)
+        profile, self._level_ms = profiled(self._query, found_again(self.device), samples)
         return profile
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the cached arrays, which would come back writeable."""
+        """The state to pickle: without the cached arrays, which would come back writeable."""
         return {name: value for name, value in vars(self).items() if not hasattr(BfsResult, name)}
 
     def __repr__(self) -> str:
@@ -183,8 +188,6 @@ class BfsResult:
     def _require_levels(self) -> None:
         if self.strategy == "forward_or_changed":
             raise no_levels_error()
-
-    _repr_mimebundle_ = shown_as("bfs_result")
 
 
 def no_levels_error() -> UnsupportedError:

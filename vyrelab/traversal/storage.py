@@ -10,8 +10,7 @@ import xxhash
 
 from vyrelab.errors import InputError, InputTypeError, VyrelabError
 from vyrelab.files import PathLike, replacing
-from vyrelab.traversal.arcs import MASK_BITS, Arcs, KindSets
-from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.arcs import MASK_BITS, Arcs, GraphParts, KindSets
 from vyrelab.traversal.labels import as_index, shown
 from vyrelab.traversal.validation import checked_arcs, checked_flag
 
@@ -29,8 +28,8 @@ _ARRAY_TYPES = {
 }
 
 
-def save(graph: CsrGraph, path: PathLike) -> None:
-    arcs, labels = graph._arcs, graph.labels
+def save(graph: GraphParts, path: PathLike) -> None:
+    arcs, labels = graph.arcs, graph.labels
     arrays: dict[str, Any] = {"offsets": arcs.offsets, "targets": arcs.targets}
     header: dict[str, Any] = {"directed": graph.directed, "kinds": [_to_json(kind) for kind in graph.kinds]}
     if arcs.classes is not None:
@@ -54,7 +53,7 @@ def save(graph: CsrGraph, path: PathLike) -> None:
         file.write(digest.digest())
 
 
-def load(file: IO[bytes]) -> CsrGraph:
+def load(file: IO[bytes]) -> GraphParts:
     first = file.readline(64)
     version = first.removeprefix(MAGIC).strip()
     if not first.startswith(MAGIC) or not version.isdigit():
@@ -76,7 +75,7 @@ def load(file: IO[bytes]) -> CsrGraph:
         raise InputError(f"The saved graph is malformed. {cause}", "Save it again with CsrGraph.save.") from None
 
 
-def _parse(header: dict[str, Any], body: memoryview) -> CsrGraph:
+def _parse(header: dict[str, Any], body: memoryview) -> GraphParts:
     arrays = {}
     for name, count in header["arrays"].items():
         arrays[name] = np.frombuffer(body, _ARRAY_TYPES[name], count)
@@ -102,7 +101,7 @@ def _parse(header: dict[str, Any], body: memoryview) -> CsrGraph:
         arcs = Arcs(arcs.offsets, arcs.targets, arcs.classes, KindSets(table.offsets, table.targets))
     if kinds and (arcs.classes is None or int(arcs.classes.max(initial=0)) >= class_count):
         raise ValueError("its arcs' kinds do not match the list of kinds")
-    return CsrGraph._of(arcs, labels, kinds, checked_flag(header["directed"], "directed"))
+    return GraphParts(arcs, labels, kinds, checked_flag(header["directed"], "directed"))
 
 
 def _to_json(label: Any, depth: int = 0) -> Any:

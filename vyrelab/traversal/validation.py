@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vyrelab.errors import InputError, InputTypeError
-from vyrelab.traversal.arcs import U32, Arcs, check_size
+from vyrelab.traversal.arcs import Arcs, Words, check_size
 
 _MAX_WORD = (1 << 32) - 1
 
@@ -27,7 +27,7 @@ def checked_count(value: Any, name: str, most: int | None = None) -> int:
     return operator.index(value)
 
 
-def checked_words(values: ArrayLike, name: str) -> U32:
+def checked_words(values: ArrayLike, name: str) -> Words:
     """A copy as uint32, refusing whatever the cast would change."""
     try:
         array = np.asarray(values)

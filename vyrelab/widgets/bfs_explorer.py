@@ -17,7 +17,7 @@ from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.labels import is_several
+from vyrelab.traversal.labels import is_several, positions
 from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import DIRECTIONS, STRATEGIES
 from vyrelab.traversal.results import BfsResult
@@ -149,7 +149,7 @@ class BfsExplorer(Panel):
         self._per_level = per_level
         self.set_trait("result", result)
         self.set_trait("profile", profile)
-        self._kernels.value = html("profile", profile) if profile else ""
+        self._kernels.value = html(profile) if profile else ""
         self._level.max = 0 if per_level is None else len(per_level) - 1
         self._show_level()
         self._show_path()
@@ -158,7 +158,7 @@ class BfsExplorer(Panel):
         self._back.disabled, self._forward.disabled = self.level == 0, self.level == self._level.max
         self._level.disabled = self._per_level is None
         waiting = views.hint("Type a source to search from.")
-        self._summary.value = html("bfs_result", self.result, level=self.level) if self.result else waiting
+        self._summary.value = html(self.result, level=self.level) if self.result else waiting
         if self._per_level is None:
             self._nodes.value = views.hint("This strategy gives no levels.") if self.result else ""
         else:
@@ -167,12 +167,12 @@ class BfsExplorer(Panel):
     def _show_path(self) -> None:
         path, drawn = None, ""
         if (target := self.target) is not None:
-            (node,) = self.graph._positions(target, "Path to")
+            (node,) = positions(self.graph.labels, target, "Path to")
             if self.result and not self.result.reached[node]:
                 drawn = views.hint(f"The search did not reach {target}. It was {self.result.status}.")
             elif self.result and self._per_level is not None:
                 path = self.result.path_to(target)
-                drawn = html("path", path, direction=self.direction)
+                drawn = html(path, direction=self.direction)
             elif self.result:
                 drawn = views.hint(f"The search reached {target}, but this strategy gives no paths.")
         self.set_trait("path", path)

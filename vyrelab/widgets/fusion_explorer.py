@@ -9,12 +9,15 @@ import ipywidgets as w
 import traitlets
 
 from vyrelab.errors import InputError
-from vyrelab.frontend.trace import is_array, trace
+from vyrelab.frontend.numpy.trace import is_array
 from vyrelab.fusion.explanation import Explanation
-from vyrelab.fusion.plan import Plan, Rules, plan_fusion
+from vyrelab.fusion.plan import Plan, plan_fusion
+from vyrelab.fusion.rules import Rules
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.trees import leaves
+from vyrelab.jit.tracing import trace
 from vyrelab.render.views import html
+from vyrelab.render.views.plans import fusion_graph
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.widgets import views
@@ -138,7 +141,7 @@ class FusionExplorer(Panel):
 
     def _show_edge(self, explanation: Explanation | None) -> None:
         self.set_trait("explanation", explanation)
-        self._reasons.value = html("explanation", explanation) if explanation else ""
+        self._reasons.value = html(explanation) if explanation else ""
         self._flip.disabled = explanation is None
         if explanation:
             self._group.value = self.plan.group_of(explanation.consumer).name
@@ -146,8 +149,8 @@ class FusionExplorer(Panel):
 
     def _show_selection(self) -> None:
         position = self._group.index
-        self._kernel.value = "" if position is None else html("group", self.plan.groups[position], position=position)
-        self._picture.value = html("fusion_graph", self.plan, group=position, edge=self.edge)
+        self._kernel.value = "" if position is None else html(self.plan.groups[position], position=position)
+        self._picture.value = fusion_graph(self.plan, group=position, edge=self.edge)
 
     def __repr__(self) -> str:
         return f"<FusionExplorer of {self._graph.name}: rules={self.rules!r}, edge={self.edge}>"

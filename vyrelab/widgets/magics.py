@@ -9,7 +9,7 @@ from IPython.display import display
 
 from vyrelab.errors import InputError
 from vyrelab.jit import jit
-from vyrelab.jitted import Jitted
+from vyrelab.jit.calls import Jitted
 
 _STAND_IN = "_vyre_show"
 

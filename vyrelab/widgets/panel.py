@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import ipywidgets as w
 import traitlets
 
-from vyrelab.comparison import _named, _rules_name
+from vyrelab.comparison import named_rules
 from vyrelab.errors import InputError, VyrelabWarning
 from vyrelab.widgets import views
+from vyrelab.wording import first_few
 
 Handler = Callable[[], None]
 
@@ -37,7 +38,7 @@ def choose(control: Any, value: Any, name: str) -> None:
         if not hasattr(control, "options"):
             raise InputError(f"{name} cannot be {value!r}.", f"Give a {type(control.value).__name__}.") from error
         choices = [repr(choice) for choice in control._options_values[:13]]
-        listed = ", ".join(choices[:12]) + ", ..." * (len(choices) > 12)
+        listed = first_few(choices, 12)
         raise InputError(f"{name} cannot be {value!r}.", f"Choose from {listed or 'nothing: there is none'}.") from None
 
 
@@ -109,7 +110,6 @@ def row(*children: Any) -> Any:
 
 def rule_sets(rules: Any) -> dict[str, Any]:
     """The rule sets on offer, by name."""
-    listed = [rules] if isinstance(rules, str) or callable(rules) else rules
-    if not (found := dict(rules) if isinstance(rules, Mapping) else _named(listed, _rules_name)):
+    if not (found := named_rules(rules)):
         raise InputError("There are no rules to choose from.", 'Pass rules=["extended", "vyre"], or leave it out.')
     return found

@@ -12,8 +12,9 @@ import traitlets
 
 from vyrelab import workloads
 from vyrelab.errors import InputError, InputTypeError
-from vyrelab.frontend.trace import function_name
-from vyrelab.fusion.plan import Plan, Rules, plan_fusion
+from vyrelab.frontend.numpy.trace import function_name
+from vyrelab.fusion.plan import Plan, plan_fusion
+from vyrelab.fusion.rules import Rules
 from vyrelab.render.views import html
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
@@ -29,7 +30,7 @@ WORKGROUP_SIZES = (64, 128, 256)
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class Measurement:
     """One measurement, and the settings that it was made with."""
 
     size: int
@@ -63,7 +64,7 @@ class Profiler(Panel):
 
     size, workgroup_size, rules = Setting(), Setting(), Setting()
     runs = traitlets.Tuple(read_only=True)
-    pinned = traitlets.Instance(Run, allow_none=True, read_only=True)
+    pinned = traitlets.Instance(Measurement, allow_none=True, read_only=True)
 
     def __init__(
         self,
@@ -102,7 +103,7 @@ class Profiler(Panel):
         self._on_change(self._show, *settings)
 
     @property
-    def latest(self) -> Run | None:
+    def latest(self) -> Measurement | None:
         return self.runs[-1] if self.runs else None
 
     def run(self) -> None:
@@ -126,11 +127,11 @@ class Profiler(Panel):
         arguments = self._inputs(self.size)
         graph, arrays = graph_and_arrays(self._fn, arguments if isinstance(arguments, tuple) else (arguments,))
         plan = plan_fusion(graph, self._rule_sets[self.rules], workgroup_size=self.workgroup_size, **self._options)
-        run = Run(self.size, self.workgroup_size, self.rules, plan, plan.profile(*arrays, device=self._device))
+        run = Measurement(self.size, self.workgroup_size, self.rules, plan, plan.profile(*arrays, device=self._device))
         self.set_trait("runs", (*self.runs, run))
         self._show()
 
-    def _set_pinned(self, run: Run | None) -> None:
+    def _set_pinned(self, run: Measurement | None) -> None:
         self.set_trait("pinned", run)
         self._show()
 
@@ -140,7 +141,7 @@ class Profiler(Panel):
         pinned = next((each for each, run in zip(rows, self.runs, strict=True) if run is self.pinned), None)
         measured = latest is not None and settings == (latest.size, latest.workgroup_size, latest.rules)
         self._comparison.value = views.runs(rows, pinned, measured)
-        self._kernels.value = html("profile", latest.profile) if latest else ""
+        self._kernels.value = html(latest.profile) if latest else ""
         self._pin.disabled, self._unpin.disabled = latest is self.pinned, self.pinned is None
 
     def __repr__(self) -> str:

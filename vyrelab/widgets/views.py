@@ -10,7 +10,7 @@ from markupsafe import Markup
 from vyrelab.errors import VyrelabError
 from vyrelab.render.blocks import badge, bar, callout, card, join, line, mono, more, muted, notes, table, tag, verdict
 from vyrelab.render.palette import AMBER, BLUE, GREY, PURPLE, RED
-from vyrelab.render.wording import counted, figure, size, time_name, visible
+from vyrelab.wording import counted, figure, size, time_name, visible
 
 Row = Mapping[str, Any]
 _MOST_ROWS, _MOST_LABELS = 8, 60

@@ -50,7 +50,7 @@ def test_every_way_to_read_a_block_agrees(long):
         layout = Layout(generator.choice(" ,\t"), None, columns=generator.choice([(0, 1), (2, 0), (0, 1, 2)]))
         oddness, widths = generator.choice([0, 0.05, 0.3]), generator.choice([[3], [3, 4], [0, 1, 2, 3, 3, 3, 4]])
         rows = [[cell(oddness) for _ in range(generator.choice(widths))] for _ in range(generator.randrange(5))]
-        block = text.Block(1, "".join(layout.sep.join(row) + "\n" for row in rows))
+        block = text.Lines(1, "".join(layout.sep.join(row) + "\n" for row in rows))
         assert outcome(cells._read_block, block, layout) == outcome(cells._read_row_by_row, block, layout), block
 
 

@@ -2,8 +2,7 @@ import io
 
 import numpy as np
 import pytest
-from scipy import io as scipy_io
-from scipy import sparse
+from scipy import io as scipy_io, sparse
 
 from vyrelab.errors import VyrelabError
 

@@ -1,36 +1,34 @@
-"""Every view, by name. A view is a pure function from an object to HTML: it starts no work on any device."""
+"""Every view, by the type that it shows. A view is a pure function from an object to HTML, and starts no work."""
 
-from collections.abc import Callable
+from functools import singledispatch
 from typing import Any
 
 from markupsafe import Markup
 
+from vyrelab.errors import InputTypeError
 from vyrelab.render.views import decisions, plans, programs, runtime, traversal
 
-_VIEWS: dict[str, Callable[..., Markup]] = {
-    view.__name__: view
-    for view in (
-        *(programs.program, programs.program_graph, programs.wgsl, programs.kernel_function),
-        programs.divergence_report,
-        *(plans.plan, plans.fusion_graph, plans.group, plans.snapshot),
-        *(decisions.pair_decision, decisions.decision, decisions.explanation, decisions.witness),
-        decisions.verification,
-        *(runtime.device, runtime.device_array, runtime.profile, runtime.comparison),
-        *(traversal.csr_graph, traversal.bfs_result, traversal.batch_result, traversal.launch_plan, traversal.path),
-    )
-}
 
+@singledispatch
+def html(subject: Any, **options: Any) -> Markup:
+    """The view of an object, as a fragment of HTML.
 
-def html(name: str, subject: Any, **options: Any) -> str:
-    """The view as a fragment of HTML.
-
-    "plan", and "fusion_graph" (its picture alone), can highlight a `group=` position or an `edge=` (producer,
-    consumer) pair of names. "bfs_result" can highlight a `level=`. "path" draws what `path_to` returns, with
-    arrowheads if it is given the search's `direction=`.
+    A plan can highlight a `group=` position or an `edge=` (producer, consumer) pair of names, and a search a `level=`.
+    A path has arrowheads if it is given its search's `direction=`.
     """
-    return str(_VIEWS[name](subject, **options))
+    raise InputTypeError(f"A {type(subject).__name__} has no view.", "Print it.")
 
 
-def bundle(name: str, subject: Any) -> dict[str, Any]:
-    """What `_repr_mimebundle_` returns."""
-    return {"text/plain": str(subject) if name == "wgsl" else repr(subject), "text/html": html(name, subject)}
+for _view in (
+    *(programs.program, programs.program_graph, programs.wgsl, programs.kernel_function, programs.divergence_report),
+    *(plans.plan, plans.group, plans.snapshot),
+    *(decisions.pair_decision, decisions.decision, decisions.explanation, decisions.witness, decisions.verification),
+    *(runtime.device, runtime.device_array, runtime.profile),
+    *(traversal.csr_graph, traversal.bfs_result, traversal.batch_result, traversal.launch_plan, traversal.path),
+):
+    html.register(_view)  # for the type of its first parameter
+
+
+def mimebundle(subject: Any) -> dict[str, Any]:
+    """What a notebook is given to show."""
+    return {"text/plain": str(subject) if isinstance(subject, str) else repr(subject), "text/html": str(html(subject))}

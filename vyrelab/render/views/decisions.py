@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from markupsafe import Markup
 
+from vyrelab.fusion.explanation import Explanation
+from vyrelab.fusion.grouping import Decision
+from vyrelab.fusion.legality import PairDecision
+from vyrelab.fusion.verification import Verification
+from vyrelab.fusion.witness import Witness
 from vyrelab.render.blocks import badge, callout, card, folded, hints, join, line, mono, more, notes, table, verdict
 from vyrelab.render.listings import listing, quoted
 from vyrelab.render.palette import RED
-from vyrelab.render.wording import counted, figure, size
-
-if TYPE_CHECKING:
-    from vyrelab.fusion.explanation import Explanation
-    from vyrelab.fusion.legality import PairDecision
-    from vyrelab.fusion.plan import Decision
-    from vyrelab.fusion.verification import Verification
-    from vyrelab.fusion.witness import Witness
-    from vyrelab.runtime.races import Race
+from vyrelab.runtime.races import Race
+from vyrelab.wording import counted, figure, size
 
 _MOST_RACES = 5
 

@@ -3,11 +3,15 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from vyrelab.errors import VyrelabError
+from vyrelab.fusion.grouping import Decision
+from vyrelab.fusion.groups import Group
+from vyrelab.fusion.plan import Plan
+from vyrelab.fusion.snapshot import Snapshot
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.render import diagrams
 from vyrelab.render.blocks import (
     MOST_ROWS,
@@ -36,14 +40,8 @@ from vyrelab.render.palette import AMBER, BLUE, GREY, RED
 from vyrelab.render.views.decisions import arrow
 from vyrelab.render.views.programs import nodes_of
 from vyrelab.render.views.runtime import kernel_times, longest
-from vyrelab.render.wording import counted, dispatches, figure, listed, size, time_name, visible
-
-if TYPE_CHECKING:
-    from vyrelab.fusion.groups import Group
-    from vyrelab.fusion.plan import Decision, Plan
-    from vyrelab.fusion.snapshot import Snapshot
-    from vyrelab.ir.graph import ProgramGraph
-    from vyrelab.runtime.profile import Profile
+from vyrelab.runtime.profile import Profile
+from vyrelab.wording import counted, dispatches, figure, listed, size, time_name, visible
 
 _MOST_CODES, _MOST_OF_A_KIND = 8, 5
 
@@ -95,10 +93,10 @@ def group(subject: Group, position: int | None = None) -> Markup:
         notes(
             ("reads", mono(listed(subject.inputs, len(subject.inputs)) or "nothing")),
             ("stores", mono(listed(subject.outputs, len(subject.outputs)) or "nothing")),
-            ("estimated", estimate if _sizes_known(subject._graph) else None),
+            ("estimated", estimate if _sizes_known(subject.graph) else None),
         ),
         why and callout(AMBER, f"It takes {counts[1]}, because {why}."),
-        nodes_of(subject._graph, subject.positions),
+        nodes_of(subject.graph, subject.positions),
         _shader(subject),
         hints("group.program", "group.wgsl"),
     )

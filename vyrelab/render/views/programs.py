@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import textwrap
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 from markupsafe import Markup
 
+from vyrelab.codegen.wgsl import Wgsl
+from vyrelab.frontend.kernel.decorator import KernelFunction
+from vyrelab.fusion.divergence import DivergenceReport, Finding
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.program import Program
+from vyrelab.ir.syntax import Extent
 from vyrelab.render import diagrams
 from vyrelab.render.blocks import badge, beside, callout, card, hints, image, join, line, mono, more, notes, table, tag
 from vyrelab.render.listings import listing, quoted
 from vyrelab.render.palette import AMBER, BLUE, GREY, RED
-from vyrelab.render.wording import counted, listed
-
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from vyrelab.frontend.kernel import KernelFunction
-    from vyrelab.fusion.divergence import DivergenceReport, Finding
-    from vyrelab.ir.graph import ProgramGraph
-    from vyrelab.ir.program import Extent, Program
+from vyrelab.wording import counted, listed
 
 _ROLE_COLOURS = {"taint": BLUE, "gate": AMBER, "write": RED}
 _MOST_FINDINGS = 10
@@ -32,15 +29,13 @@ def program(subject: Program) -> Markup:
 
 
 def kernel_function(kernel: KernelFunction) -> Markup:
-    source = kernel._source
-    lines = source.lines[source.function.__code__.co_firstlineno - 1 : source.tree.end_lineno]
-    code = listing(textwrap.dedent("".join(lines)).splitlines(), "python")
-    sized = all(parameter.shape is not None for parameter in kernel._parameters)
+    code = listing(kernel.text.splitlines(), "python")
+    sized = None not in kernel.parameter_shapes.values()
     call = f"{kernel.name}.program({'' if sized else 'size'})"
     return card("Kernel", kernel.name, [_workgroup(kernel.workgroup_size)], code, hints(call, f"vl.wgsl({call})"))
 
 
-def wgsl(text: str) -> Markup:
+def wgsl(text: Wgsl) -> Markup:
     lines = text.splitlines()
     badges = badge(counted(text.count("@compute"), "entry point")), badge(counted(len(lines), "line"))
     return card("Shader", "WGSL", badges, listing(lines, "wgsl"))
@@ -63,7 +58,7 @@ def nodes_of(graph: ProgramGraph, positions: Sequence[int]) -> Markup:
         (
             mono(node.name),
             mono(listed(node.inputs.values(), len(node.inputs), 4)),
-            mono(listed((diagrams.type_of(graph._values[v]) for v in node.outputs.values()), len(node.outputs), 3)),
+            mono(listed((graph.flow.named[v].signature for v in node.outputs.values()), len(node.outputs), 3)),
             node.source and f"{node.source.file}:{node.source.line}",
         )
         for node in nodes
@@ -75,7 +70,8 @@ def nodes_of(graph: ProgramGraph, positions: Sequence[int]) -> Markup:
 
 def divergence_report(report: DivergenceReport) -> Markup:
     badges = [badge(counted(len(report.findings), "dependent write"), AMBER if report.findings else GREY)]
-    badges += [badge("✗ vyre is blind here", RED)] * report.vyre_is_blind
+    if report.vyre_is_blind:
+        badges.append(badge("✗ vyre is blind here", RED))
     answers = [
         ("vyre", "a store under an if that names an id", report.divergent_invocation_gated_store),
         ("vyre", "a write that depends on the launch geometry", report.launch_geometry_dependent_write),

@@ -10,14 +10,13 @@ from markupsafe import Markup
 
 from vyrelab.render.blocks import MOST_ROWS, badge, bar, card, hints, join, line, mono, muted, notes, table, verdict
 from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY
-from vyrelab.render.wording import counted, figure, listed, measured_on, size, time_name, visible
+from vyrelab.runtime.arrays import DeviceArray
+from vyrelab.runtime.devices import Device, adapter_or_none
+from vyrelab.runtime.profile import KernelTime, Profile
+from vyrelab.wording import counted, figure, listed, size, time_name, visible
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from vyrelab.runtime.arrays import DeviceArray
-    from vyrelab.runtime.devices import Device
-    from vyrelab.runtime.profile import KernelTime, Profile
 
 _KINDS = {"gpu": "GPU", "software": "software adapter, on the CPU", "reference": "NumPy reference, on the CPU"}
 _MOST_COMPARED = 60
@@ -28,7 +27,7 @@ def where(place: Device) -> Markup:
 
 
 def device(place: Device) -> Markup:
-    if place.kind == "reference":
+    if not adapter_or_none(place):
         return card("Device", place.name, [where(place)], line("It needs no driver. Its times say nothing of a GPU's."))
     limits = place.limits
     facts = notes(
@@ -48,7 +47,7 @@ def device(place: Device) -> Markup:
 
 def device_array(array: DeviceArray) -> Markup:
     title = f"{array.dtype}{list(array.shape)}"
-    if array._data is None:
+    if array.released:
         return card("Device array", title, [verdict(False, "released")])
     held = line(f"{counted(array.size, 'element')} on {array.device}.")
     return card("Device array", title, [where(array.device)], held, hints("np.asarray(array)"))
@@ -117,3 +116,7 @@ def comparison(frame: pd.DataFrame) -> Markup:
         line(muted(method or "Times are the cost model's", ". Speed-ups are over each workload's first row.")),
         hints("pd.DataFrame(table)", "vl.plots.speedups(table)"),
     )
+
+
+def measured_on(profile: Profile) -> str:
+    return f"{time_name(profile.device)} on {profile.device}, by {profile.clock}"

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from markupsafe import Markup
 
+from vyrelab.ir.index import ceil_div
 from vyrelab.render.blocks import (
     badge,
     bar,
@@ -28,25 +29,22 @@ from vyrelab.render.blocks import (
 )
 from vyrelab.render.palette import AMBER, BLUE, PURPLE
 from vyrelab.render.views.runtime import where
-from vyrelab.render.wording import counted, figure, listed, size, time_name, visible
-
-if TYPE_CHECKING:
-    from vyrelab.traversal.batch import BatchResult
-    from vyrelab.traversal.csr import CsrGraph
-    from vyrelab.traversal.launch_plans import ForwardOrChangedPlan, PersistentBfsBatchPlan, PersistentBfsPlan
-    from vyrelab.traversal.paths import Path
-    from vyrelab.traversal.query import Query
-    from vyrelab.traversal.results import BfsResult
+from vyrelab.traversal.batch import BatchResult
+from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.paths import Path
+from vyrelab.traversal.query import SearchOptions
+from vyrelab.traversal.results import BfsResult
+from vyrelab.traversal.vyre.launch_plans import ForwardOrChangedPlan, PersistentBfsBatchPlan, PersistentBfsPlan
+from vyrelab.wording import counted, figure, listed, size, time_name, visible
 
 _MOST_LEVEL_ROWS, _MOST_QUERIES, _MOST_STEPS, _HUBS = 24, 10, 40, 6
 _NODES_AT_ONCE = 1 << 20
 
 
 def csr_graph(graph: CsrGraph) -> Markup:
-    arrays = graph.offsets, graph.targets, graph._edge_classes
     headline = {"nodes": f"{graph.node_count:,}", "arcs": f"{graph.edge_count:,}"}
     headline["mean degree"] = figure(graph.edge_count / max(1, graph.node_count))
-    headline["in memory"] = size(sum(array.nbytes for array in arrays if array is not None))
+    headline["in memory"] = size(graph.nbytes)
     counts, hubs = _degrees(graph)
     bands = [(k, count) for k, count in enumerate(counts.tolist()) if count]
     spread = ((_span(4**k // 4, 4**k - 1), bar(count, counts.max(), f"{count:,}")) for k, count in bands)
@@ -71,11 +69,11 @@ def csr_graph(graph: CsrGraph) -> Markup:
 
 
 def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
-    query, has_levels = result._query, result.strategy != "forward_or_changed"
+    has_levels = result.strategy != "forward_or_changed"
     headline = {"nodes reached": f"{result.reached_count:,} of {result.graph.node_count:,}"}
     headline |= {"depth": f"{result.depth:,}"} if has_levels else {}
     headline["steps"] = f"{result.iterations:,}"
-    sources = listed(result.graph.labels[query.seeds[:3]], len(query.seeds), 3)
+    sources = listed(result.sources, len(result.sources), 3)
     more = ("result.per_level()", "result.path_to(label)") if has_levels else ()
     return card(
         "Search",
@@ -83,19 +81,24 @@ def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
         [verdict(True, "complete") if result.converged else badge("incomplete", AMBER), where(result.device)],
         figures(headline),
         None if result.converged else callout(AMBER, f"It was {result.status}."),
-        notes(*_options(query), ("device", result.device)),
+        notes(*_options(result.options), ("device", result.device)),
         _levels(result, level) if has_levels else None,
         hints("result.to_frame()", *more, "result.profile()"),
     )
 
 
 def batch_result(batch: BatchResult) -> Markup:
-    reached, steps, converged, queries = batch.reached_counts, batch.iterations, batch.converged, batch._queries
+    reached, steps, converged = batch.reached_counts, batch.iterations, batch.converged
 
     def row(k: int) -> tuple[object, ...]:
-        seeds = queries.seeds[queries.starts[k] : queries.starts[k + 1]]
-        sources = mono(listed(batch.graph.labels[seeds[:3]], len(seeds), 3))
-        return k, sources, bar(reached[k], most, f"{reached[k]:,}"), steps[k], "yes" if converged[k] else "no"
+        sources = batch.sources_of(k)
+        return (
+            k,
+            mono(listed(sources, len(sources), 3)),
+            bar(reached[k], most, f"{reached[k]:,}"),
+            steps[k],
+            "yes" if converged[k] else "no",
+        )
 
     most, unfinished = reached.max(initial=0), int((~converged).sum())
     headline = {"nodes": f"{batch.graph.node_count:,}"}
@@ -107,7 +110,7 @@ def batch_result(batch: BatchResult) -> Markup:
         counted(len(batch), "query", "queries"),
         [status, *dict.fromkeys(map(where, batch.devices))],
         figures(headline),
-        notes(*_options(batch._shared), ("device", join(*batch.devices, between="; "))),
+        notes(*_options(batch.options), ("device", join(*batch.devices, between="; "))),
         table(">query|sources|reached|>steps|complete", map(row, range(len(batch))), len(batch), _MOST_QUERIES),
         hints("batch.to_frame()", "batch.table()", "batch[k]"),
     )
@@ -153,21 +156,23 @@ def _degrees(graph: CsrGraph) -> tuple[np.ndarray[Any, Any], list[int]]:
     return counts, [node for degree, node in sorted(hubs)[:_HUBS] if degree]
 
 
-def _options(query: Query) -> Iterator[tuple[str, object]]:
-    kinds, labels = query.allowed_kinds, query.original.labels
+def _options(query: SearchOptions) -> Iterator[tuple[str, object]]:
+    kinds = query.allow
     edges = {"out": "edges forward", "in": "edges backward", "both": "edges both ways"}[query.direction]
     if kinds is not None:
         edges += f", of kind {listed(sorted(kinds, key=str), len(kinds))}" if kinds else ", of no kind"
     yield "follows", edges
-    yield "avoids", listed(labels[query.avoid[:6]], len(query.avoid))
-    yield "targets", listed(labels[query.targets[:6]], len(query.targets))
+    yield "avoids", listed(query.avoid, len(query.avoid))
+    yield "targets", listed(query.targets, len(query.targets))
     yield "strategy", query.strategy
 
 
 def _levels(result: BfsResult, chosen: int | None) -> Markup:
     """A row per level or, for a deep search, per run of levels."""
-    frontiers, strategies, times = result._outcome.frontiers, result._outcome.strategies, result._level_ms
-    step = -(-len(frontiers) // _MOST_LEVEL_ROWS)
+    frame = result.per_level()
+    frontiers, strategies = frame.frontier.to_numpy(), frame.strategy.dropna().to_numpy()
+    times = frame.device_ms.dropna().to_numpy() if "device_ms" in frame else None
+    step = ceil_div(len(frontiers), _MOST_LEVEL_ROWS)
     runs = list(pairwise([*range(0, len(frontiers), step), len(frontiers)]))
     nodes = [int(frontiers[first:end].sum()) for first, end in runs]
 

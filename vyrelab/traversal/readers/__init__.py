@@ -46,16 +46,13 @@ def read_graph(
     (['NA', 'main', 'parse'], ('direct', 'virtual'))
     """
     from vyrelab.traversal.readers.formats import read
-    from vyrelab.traversal.readers.options import Options
+    from vyrelab.traversal.readers.options import ReadOptions
 
     name = as_path(path).name
-    options = Options(source, target, kind, directed, header, sep, comment, encoding, drop_zeros, member)
+    options = ReadOptions(source, target, kind, directed, header, sep, comment, encoding, drop_zeros, member)
     try:
         return read(path, options)
     except VyrelabError as error:
         if isinstance(error, OSError):
             raise
         raise type(error)(f"{name}: {error.cause}", error.fix) from None
-
-
-__all__ = ["read_graph"]

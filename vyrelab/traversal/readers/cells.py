@@ -17,14 +17,14 @@ from vyrelab.errors import InputError
 from vyrelab.traversal.labels import listed
 from vyrelab.traversal.readers.integers import plain_integers
 from vyrelab.traversal.readers.layout import Layout
-from vyrelab.traversal.readers.text import Block, parsed
+from vyrelab.traversal.readers.text import Lines, parsed
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
 
 Cells = np.ndarray | pd.Series  # integers, or text
 
 
-def read_columns(blocks: Iterable[Block], layout: Layout) -> list[Any]:
+def read_columns(blocks: Iterable[Lines], layout: Layout) -> list[Any]:
     """An array of integers or a Categorical of text for each column. Sources and targets are of one type."""
     sources, targets, *others = zip(*parsed(lambda block: _read_block(block, layout), blocks), strict=True)
     return [*_joined([sources, targets]), *(column for parts in others for column in _joined([parts]))]
@@ -48,7 +48,7 @@ def _integers(cells: pd.Series) -> np.ndarray:
     return np.array(values, np.int64 if max(map(abs, values), default=0) < 1 << 63 else object)
 
 
-def _read_block(block: Block, layout: Layout) -> Sequence[Cells]:
+def _read_block(block: Lines, layout: Layout) -> Sequence[Cells]:
     text = block.text
     if any(mark[0] in text for mark in layout.marks):
         marked = rf"\n[^\S\n]*(?:{'|'.join(map(re.escape, layout.marks))}).*"
@@ -86,7 +86,7 @@ def _read_with_pandas(text: str, layout: Layout) -> Sequence[Cells] | None:
     return None if columns[0].isin(["", *source_name]).any() or (columns[1] == "").any() else columns
 
 
-def _read_row_by_row(block: Block, layout: Layout) -> Sequence[Cells]:
+def _read_row_by_row(block: Lines, layout: Layout) -> Sequence[Cells]:
     columns: list[list[str]] = [[] for _ in layout.columns]
     for row in layout.rows(block):
         if tuple(row.cells) == layout.names:

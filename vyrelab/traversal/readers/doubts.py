@@ -12,12 +12,12 @@ import pandas as pd
 from vyrelab.traversal.labels import listed, shown
 from vyrelab.traversal.readers.cells import PLAIN_INTEGER
 from vyrelab.traversal.readers.layout import MARKS, Layout, is_number
-from vyrelab.traversal.readers.options import Options
+from vyrelab.traversal.readers.options import ReadOptions
 
 _FEW = 3
 
 
-def doubts(columns: list[Any], layout: Layout, options: Options) -> Iterator[str]:
+def doubts(columns: list[Any], layout: Layout, options: ReadOptions) -> Iterator[str]:
     """A warning for each sign that the file does not mean what it was read as."""
     sources, targets, *others = columns
     if isinstance(sources, pd.Categorical):
@@ -42,7 +42,9 @@ def _about_the_first_numbers(sources: np.ndarray, targets: np.ndarray, layout: L
     )
 
 
-def _about_nodes(sources: pd.Categorical, targets: pd.Categorical, layout: Layout, options: Options) -> Iterator[str]:
+def _about_nodes(
+    sources: pd.Categorical, targets: pd.Categorical, layout: Layout, options: ReadOptions
+) -> Iterator[str]:
     labels = sources.categories.tolist()
     as_source, as_target = (np.bincount(ends.codes, minlength=len(labels)) for ends in (sources, targets))
     marked = np.flatnonzero(sources.categories.str.startswith(MARKS))

@@ -8,14 +8,13 @@ from typing import Any
 import pandas as pd
 
 from vyrelab.errors import InputError, LimitError, warn
-from vyrelab.traversal.arcs import check_size
+from vyrelab.traversal.arcs import GraphParts, check_size
 from vyrelab.traversal.conversions import from_columns, from_stated_directions
-from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.readers.cells import read_columns
 from vyrelab.traversal.readers.doubts import doubts
 from vyrelab.traversal.readers.layout import detect
-from vyrelab.traversal.readers.options import Options
-from vyrelab.traversal.readers.text import Block
+from vyrelab.traversal.readers.options import ReadOptions
+from vyrelab.traversal.readers.text import Lines
 
 _KONECT = re.compile(
     r"\s*%\s*(sym|asym|bip)\b.*\n(?:\s*%\s*(\d{1,30})(?:[ \t]+(\d{1,30})[ \t]+(\d{1,30}))?\s*\n)?", re.I
@@ -26,7 +25,7 @@ _HEAD_ROWS = 100
 MAX_ISOLATED = 1 << 21
 
 
-def read_edge_list(blocks: Iterator[Block], options: Options) -> CsrGraph:
+def read_edge_list(blocks: Iterator[Lines], options: ReadOptions) -> GraphParts:
     options.only("an edge list", "source", "target", "kind", "directed", "header", "sep", "comment")
     head = _head(blocks)
     layout = detect(head, options)
@@ -45,7 +44,7 @@ def read_edge_list(blocks: Iterator[Block], options: Options) -> CsrGraph:
     return from_columns(columns, options.is_directed())
 
 
-def _head(blocks: Iterator[Block]) -> Block:
+def _head(blocks: Iterator[Lines]) -> Lines:
     """The first block and, while they hold little but comments, the next ones."""
     text = ""
     for block in blocks:
@@ -55,10 +54,10 @@ def _head(blocks: Iterator[Block]) -> Block:
             raise LimitError(f"It starts with over {_MAX_HEAD:,} characters of comments and blanks.", "Remove them.")
         if len(text) > _MAX_HEAD or len(rows) == _HEAD_ROWS:
             break
-    return Block(1, text)
+    return Lines(1, text)
 
 
-def _konect_graph(columns: list[Any], preamble: re.Match[str], options: Options) -> CsrGraph:
+def _konect_graph(columns: list[Any], preamble: re.Match[str], options: ReadOptions) -> GraphParts:
     """KONECT states the direction and often the counts. Each side of a bipartite graph is numbered from 1."""
     form, (edge_count, *sides) = preamble[1].lower(), (int(count or 0) for count in preamble.groups()[1:])
     directed = options.is_directed(form == "asym")

@@ -7,15 +7,15 @@ from typing import IO
 from vyrelab.errors import InputError, LimitError, MissingPackageError
 from vyrelab.files import PathLike
 from vyrelab.traversal import storage
-from vyrelab.traversal.arcs import check_size
+from vyrelab.traversal.arcs import GraphParts, check_size
 from vyrelab.traversal.columns import choose, named
 from vyrelab.traversal.conversions import from_pandas
-from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.csr import CsrGraph, graph_of
 from vyrelab.traversal.readers.archives import FREE_BYTES, MAX_EXPANSION, first_bytes, unpacked
 from vyrelab.traversal.readers.edge_list import read_edge_list
 from vyrelab.traversal.readers.numbered import PROBLEMS, read_dimacs, read_matrix_market
-from vyrelab.traversal.readers.options import Options
-from vyrelab.traversal.readers.text import Block, blocks
+from vyrelab.traversal.readers.options import ReadOptions
+from vyrelab.traversal.readers.text import Lines, blocks
 
 _MATRIX_MARKET = re.compile(r"\s*%%?\s*MatrixMarket", re.IGNORECASE)
 _DIMACS = re.compile(
@@ -32,21 +32,20 @@ _OTHER_FORMATS = {
 }
 
 
-def read(path: PathLike, options: Options) -> CsrGraph:
+def read(path: PathLike, options: ReadOptions) -> CsrGraph:
     with unpacked(path, options.member) as (stream, name):
         start = first_bytes(stream)
         if start.startswith(storage.MAGIC):
             options.only("a saved graph", "directed")
-            graph = storage.load(stream)
-            return graph if options.is_directed() else graph._both_ways
+            return graph_of(storage.load(stream), both_ways=not options.is_directed())
         if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable() and start[4:5] != b"\t":
-            return _read_parquet(stream, options)
-        return _read_text(stream, name, options)
+            return graph_of(_read_parquet(stream, options))
+        return graph_of(_read_text(stream, name, options))
 
 
-def _read_text(stream: IO[bytes], name: str, options: Options) -> CsrGraph:
+def _read_text(stream: IO[bytes], name: str, options: ReadOptions) -> GraphParts:
     rest = blocks(stream, options.encoding)
-    first = next(rest, Block(1, ""))
+    first = next(rest, Lines(1, ""))
     text = itertools.chain([first], rest)
     if _MATRIX_MARKET.match(first.text):
         return read_matrix_market(text, options)
@@ -67,7 +66,7 @@ def _read_text(stream: IO[bytes], name: str, options: Options) -> CsrGraph:
     return read_edge_list(text, options)
 
 
-def _read_parquet(stream: IO[bytes], options: Options) -> CsrGraph:
+def _read_parquet(stream: IO[bytes], options: ReadOptions) -> GraphParts:
     options.only("a Parquet file", "source", "target", "kind", "directed")
     try:
         import pyarrow

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from vyrelab.errors import InputError, warn
 from vyrelab.traversal.columns import choose, named, usual_ends
 from vyrelab.traversal.labels import listed, shown
-from vyrelab.traversal.readers.options import Options
-from vyrelab.traversal.readers.text import Block
+from vyrelab.traversal.readers.options import ReadOptions
+from vyrelab.traversal.readers.text import Lines
 
 MARKS = "#", "%", "//"
 _SURE_COMMENT = re.compile(r"\s*([#%](\s|$|[#%!*=-])|//(\s|$|/))")
@@ -74,7 +74,7 @@ class Layout:
             return is_number(cells[0].lstrip("#%/")) or not is_number(cells[max(self.columns[:2])])
         return " " in cells[0]
 
-    def rows(self, block: Block) -> Iterator[Row]:
+    def rows(self, block: Lines) -> Iterator[Row]:
         """The rows that are neither blank nor comments."""
         start = end = 0
 
@@ -101,7 +101,7 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
-def detect(head: Block, options: Options) -> Layout:
+def detect(head: Lines, options: ReadOptions) -> Layout:
     lines = head.text.split("\n", 10 * _SAMPLE_ROWS)[:-1]
     layout = Layout(options.sep or _separator(lines, options.comment), options.comment)
     # Marked lines can be judged only against the table that the others make.
@@ -180,7 +180,7 @@ def _separator(lines: list[str], comment: str | None) -> str:
     return max(found, key=lambda sep: sum(sep in line for line in lines))
 
 
-def _has_names(cells: list[str], options: Options) -> bool:
+def _has_names(cells: list[str], options: ReadOptions) -> bool:
     asked = [column for column in (options.source, options.target, options.kind) if isinstance(column, str)]
     if any(named(cells, name) for name in asked):
         return True
@@ -203,7 +203,7 @@ def _heads_a_matrix(cells: Sequence[str], body: list[list[str]]) -> bool:
     return len(body) > 1 and not cells[0] and list(cells[1 : len(body) + 1]) == [row[0] for row in body]
 
 
-def _header(rows: list[Row], sep: str, options: Options) -> Row | None:
+def _header(rows: list[Row], sep: str, options: ReadOptions) -> Row | None:
     """The row of names, known by its names or else by what it stands over, where all above it can be a title."""
     candidates = [(at, row) for at, row in enumerate(rows[:_TITLE_ROWS]) if row.filled > 1]
     for by_name, (at, row) in itertools.product([True, False], candidates):
@@ -221,7 +221,7 @@ def _header(rows: list[Row], sep: str, options: Options) -> Row | None:
     return candidates[0][1] if options.header and candidates else None
 
 
-def _commented_header(head: Block, rows: list[Row], layout: Layout, options: Options) -> Row | None:
+def _commented_header(head: Lines, rows: list[Row], layout: Layout, options: ReadOptions) -> Row | None:
     """Names in the last comment above the edges, as SNAP and numpy.savetxt write them."""
     above = head.lines()[: rows[0].line - head.line] if rows else head.lines()
     for line, text in reversed(list(enumerate(above, head.line))):

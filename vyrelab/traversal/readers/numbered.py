@@ -9,13 +9,12 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError
-from vyrelab.traversal.arcs import U32, check_size, from_kinds
+from vyrelab.traversal.arcs import GraphParts, Words, check_size, from_kinds
 from vyrelab.traversal.conversions import square_size
-from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.labels import shown
 from vyrelab.traversal.readers.integers import plain_integers
-from vyrelab.traversal.readers.options import Options
-from vyrelab.traversal.readers.text import Block, parsed
+from vyrelab.traversal.readers.options import ReadOptions
+from vyrelab.traversal.readers.text import Lines, parsed
 
 _MATRIX_VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
 _MATRIX_SYMMETRIES = "general", "symmetric", "skew-symmetric", "hermitian"
@@ -38,7 +37,7 @@ class _Declared:
     value_count: int = 0
 
 
-def read_matrix_market(blocks: Iterator[Block], options: Options) -> CsrGraph:
+def read_matrix_market(blocks: Iterator[Lines], options: ReadOptions) -> GraphParts:
     options.only("a Matrix Market file", "directed", "drop_zeros")
     at, banner, blocks = _next_line(blocks, "")
     match banner.lower().split()[1:]:
@@ -61,7 +60,7 @@ def read_matrix_market(blocks: Iterator[Block], options: Options) -> CsrGraph:
     return _read_edges(blocks, declared, options)
 
 
-def read_dimacs(blocks: Iterator[Block], options: Options) -> CsrGraph:
+def read_dimacs(blocks: Iterator[Lines], options: ReadOptions) -> GraphParts:
     options.only("a DIMACS or PACE file", "directed")
     at, line, blocks = _next_line(blocks, "c#%")
     words = line.lower().split()
@@ -75,7 +74,7 @@ def read_dimacs(blocks: Iterator[Block], options: Options) -> CsrGraph:
     return _read_edges(blocks, _Declared(at, nodes, edges, directed, "cCnN#%", edge_mark), options)
 
 
-def _next_line(blocks: Iterator[Block], comment_marks: str) -> tuple[int, str, Iterator[Block]]:
+def _next_line(blocks: Iterator[Lines], comment_marks: str) -> tuple[int, str, Iterator[Lines]]:
     """The next line that is no comment, with its number, and all that follows it."""
     for block in blocks:
         for at, line in enumerate(map(str.strip, block.lines()), block.line):
@@ -90,7 +89,7 @@ def _counts(at: int, line: str, words: list[str], expected: str) -> list[int]:
     return [int(word) for word in words]
 
 
-def _read_edges(blocks: Iterator[Block], declared: _Declared, options: Options) -> CsrGraph:
+def _read_edges(blocks: Iterator[Lines], declared: _Declared, options: ReadOptions) -> GraphParts:
     check_size(declared.node_count, declared.edge_count)
     parts, count = [np.empty((2, 0), np.uint32)], 0
     for part, entries in parsed(lambda block: _read_block(block, declared, options.drop_zeros), blocks):
@@ -106,10 +105,10 @@ def _read_edges(blocks: Iterator[Block], declared: _Declared, options: Options) 
     all_ends -= 1
     directed = options.is_directed(declared.directed)
     arcs = from_kinds(declared.node_count, all_ends[0], all_ends[1], mirror=not directed)
-    return CsrGraph._of(arcs, pd.RangeIndex(1, declared.node_count + 1), directed=directed)
+    return GraphParts(arcs, pd.RangeIndex(1, declared.node_count + 1), directed=directed)
 
 
-def _read_block(block: Block, declared: _Declared, drop_zeros: bool) -> tuple[U32, int]:
+def _read_block(block: Lines, declared: _Declared, drop_zeros: bool) -> tuple[Words, int]:
     """The ends of the edges kept, and the count of all."""
     text = block.text
     if any(mark in text for mark in declared.comment_marks):
@@ -119,10 +118,10 @@ def _read_block(block: Block, declared: _Declared, drop_zeros: bool) -> tuple[U3
     ends = None if drop_zeros else plain_integers(text, " ", (0, 1), 2 + declared.value_count)
     if ends is not None and ends.min(initial=1) >= 1 and ends.max(initial=0) <= declared.node_count:
         return ends.astype(np.uint32), ends.shape[1]
-    return _read_line_by_line(Block(block.line, text), declared, drop_zeros)
+    return _read_line_by_line(Lines(block.line, text), declared, drop_zeros)
 
 
-def _read_line_by_line(block: Block, declared: _Declared, drop_zeros: bool) -> tuple[U32, int]:
+def _read_line_by_line(block: Lines, declared: _Declared, drop_zeros: bool) -> tuple[Words, int]:
     """Slow, but it sees values, and can say which line is wrong."""
     kept, count = [], 0
     for at, line in enumerate(block.lines(), block.line):

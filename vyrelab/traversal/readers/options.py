@@ -9,7 +9,7 @@ from vyrelab.traversal.validation import checked_flag
 
 
 @dataclass(frozen=True)
-class Options:
+class ReadOptions:
     source: Column = None
     target: Column = None
     kind: Column = None

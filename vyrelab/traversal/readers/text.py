@@ -10,17 +10,17 @@ from typing import IO, TypeVar
 import numpy as np
 
 from vyrelab.errors import InputError, LimitError
-from vyrelab.traversal.arcs import THREADS
+from vyrelab.traversal.arcs import HOST_THREADS
 
 T = TypeVar("T")
 
 BLOCK = 1 << 19  # characters; a block's working arrays stay in the processor's cache
 MAX_LINE = 1 << 20
-_THREADS = min(THREADS, 4)  # more only wait for the thread that reads
+_THREADS = min(HOST_THREADS, 4)  # more only wait for the thread that reads
 
 
 @dataclass(frozen=True)
-class Block:
+class Lines:
     """Whole lines, each ending in a line feed. `line` is the number of the first."""
 
     line: int
@@ -29,11 +29,11 @@ class Block:
     def lines(self) -> list[str]:
         return self.text.split("\n")[:-1]
 
-    def starting_at(self, line: int) -> "Block":
-        return Block(line, self.text.split("\n", line - self.line)[-1])
+    def starting_at(self, line: int) -> "Lines":
+        return Lines(line, self.text.split("\n", line - self.line)[-1])
 
 
-def blocks(stream: IO[bytes], encoding: str) -> Iterator[Block]:
+def blocks(stream: IO[bytes], encoding: str) -> Iterator[Lines]:
     """A block never ends inside quotes, so each can be parsed alone."""
     reader, line = io.TextIOWrapper(stream, encoding), 1
     try:
@@ -53,7 +53,7 @@ def blocks(stream: IO[bytes], encoding: str) -> Iterator[Block]:
                     f"Line {at:,} holds a zero byte, so this is not text in {encoding}.",
                     "If it is text, pass its encoding, such as encoding='utf-16-le'; else export it as CSV.",
                 )
-            yield Block(line, text if text.endswith("\n") else text + "\n")
+            yield Lines(line, text if text.endswith("\n") else text + "\n")
             line += int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))  # beats str.count
     except UnicodeError as error:
         raise InputError(
@@ -65,7 +65,7 @@ def blocks(stream: IO[bytes], encoding: str) -> Iterator[Block]:
             reader.detach()
 
 
-def parsed(parse: Callable[[Block], T], pending: Iterable[Block]) -> Iterator[T]:
+def parsed(parse: Callable[[Lines], T], pending: Iterable[Lines]) -> Iterator[T]:
     """`map` on threads, reading only a few blocks ahead. Results, and so errors, come in the file's order."""
     # Once it has freed a large allocation, glibc keeps freed memory instead of faulting it in again for every block.
     np.empty(24 << 20, np.uint8)

@@ -1,0 +1,1 @@
+"""`@kernel`: the compiler from a Python function to a Program."""

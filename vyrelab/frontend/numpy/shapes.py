@@ -1,0 +1,221 @@
+"""Views, and the calls that rearrange or join arrays."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+from numpy.lib.stride_tricks import sliding_window_view
+
+from vyrelab.frontend.numpy.formula import Formula, copied, lifted, promoted, rearranged, recorder_of, where_all
+from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.index import Index, ceil_div
+from vyrelab.ir.types import BOOL, I32
+
+PIECES_PER_NODE = 4  # so that joining any number of arrays fits the bindings of any device
+
+
+def _register_view(function: Any) -> None:
+    @implements(function)
+    def view(array: TracedArray, *args: Any, **kwargs: Any) -> Any:
+        return array.viewed(lambda stand_in: function(stand_in, *args, **kwargs))
+
+
+for _view in (
+    *(np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose, np.squeeze, np.expand_dims, np.broadcast_to),
+    *(np.fliplr, np.flipud, np.rot90, np.diagonal, np.atleast_1d, np.atleast_2d, sliding_window_view),
+    *(np.split, np.array_split, np.hsplit, np.vsplit),
+):
+    _register_view(_view)
+
+implements(np.shape)(lambda a: a.shape)
+implements(np.ndim)(lambda a: a.ndim)
+implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+
+
+@implements(np.copy)
+def _copy(a: TracedArray) -> TracedArray:
+    return copied(a)
+
+
+@implements(np.flip)
+def _flip(m: TracedArray, axis: Any = None) -> TracedArray:
+    return m.viewed(lambda stand_in: np.flip(stand_in, axis)) if m.ndim else copied(m)
+
+
+@implements(np.reshape)
+def _reshape(a: TracedArray, shape: Any, order: str = "C") -> TracedArray:
+    if order == "F":
+        return _reshape(a.T, tuple(np.atleast_1d(shape))[::-1]).T
+    if order != "C":
+        raise unsupported(f"order={order!r}", 'Use "C" or "F".')
+    try:
+        return a.viewed(lambda stand_in: np.reshape(stand_in, shape, copy=False))
+    except ValueError:  # NumPy would copy; a shape that does not fit fails again below
+        return copied(a).viewed(lambda stand_in: stand_in.reshape(shape))
+
+
+@implements(np.ravel)
+def _ravel(a: TracedArray, order: str = "C") -> TracedArray:
+    flat = _reshape(a, -1, order)
+    return flat if flat.steps == (1,) else copied(flat)
+
+
+def _picked(array: TracedArray, formula: Formula, coordinates: Sequence[Index]) -> TracedArray:
+    return rearranged(array, formula.shape, array.index_at(coordinates) if formula.size else Index())
+
+
+@implements(np.roll)
+def _roll(a: TracedArray, shift: Any, axis: Any = None) -> TracedArray:
+    if axis is None:
+        return _roll(a.ravel(), shift, 0).reshape(a.shape)
+    formula = Formula.over(a)
+    coordinates = formula.coordinates
+    for places, along in np.broadcast(shift, normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)):
+        coordinates[along] = (coordinates[along] - int(places)) % max(1, a.shape[along])
+    return _picked(a, formula, coordinates)
+
+
+@implements(np.tile)
+def _tile(a: TracedArray, reps: Any) -> TracedArray:
+    reps = (1,) * (a.ndim - np.size(reps)) + tuple(np.atleast_1d(reps))
+    a = a[(None,) * (len(reps) - a.ndim) + (...,)]
+    formula = Formula(a.recorder, np.multiply(a.shape, reps))
+    return _picked(a, formula, [at % max(1, n) for at, n in zip(formula.coordinates, a.shape, strict=True)])
+
+
+@implements(np.repeat)
+def _repeat(a: TracedArray, repeats: Any, axis: int | None = None) -> TracedArray:
+    a = a.ravel() if axis is None else a
+    along = normalize_axis_index(axis or 0, a.ndim)
+    if np.ndim(repeats) or repeats < 1:
+        return a.take(np.repeat(np.arange(a.shape[along]), repeats), along)
+    formula = Formula(a.recorder, [n * repeats if k == along else n for k, n in enumerate(a.shape)])
+    return _picked(a, formula, [at // int(repeats) if k == along else at for k, at in enumerate(formula.coordinates)])
+
+
+def _reflected(at: Index, extent: int, repeats_edge: bool) -> Index:
+    period = 2 * (extent - 1 + repeats_edge)
+    if at.low < -period // 2 or at.high >= period:  # more than one bounce
+        at = at % max(1, period)
+    if repeats_edge:
+        return at.clamped(extent + 1) + (at + 1).clamped(extent + 1) - at - 1
+    return at.clamped(extent) * 2 - at
+
+
+_PADDED_POSITIONS = {
+    "constant": lambda at, n: at,
+    "edge": lambda at, n: at,
+    "wrap": lambda at, n: at % n,
+    "reflect": lambda at, n: _reflected(at, n, repeats_edge=False),
+    "symmetric": lambda at, n: _reflected(at, n, repeats_edge=True),
+}
+
+
+@implements(np.pad)
+def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_values: Any = 0) -> TracedArray:
+    if mode not in _PADDED_POSITIONS:
+        raise unsupported(f"np.pad with mode={mode!r}", f"Use one of: {', '.join(_PADDED_POSITIONS)}.")
+    widths = np.broadcast_to(pad_width, (array.ndim, 2)).astype(int, casting="same_kind")
+    if (widths < 0).any() or (mode != "constant" and ((widths.T > 0) & (np.array(array.shape) == 0)).any()):
+        raise ValueError("widths cannot be negative, and an empty axis can only be padded with a constant")
+    formula = Formula(array.recorder, array.shape + widths.sum(1))
+    places = [at - int(before) for at, (before, _) in zip(formula.coordinates, widths, strict=True)]
+    sizes = [max(1, n) for n in array.shape]
+    inside = [_PADDED_POSITIONS[mode](at, n).clamped(n) for at, n in zip(places, sizes, strict=True)]
+    if mode != "constant":
+        return _picked(array, formula, inside)
+    body = formula.read(array if array.size else 0, array.type, inside)
+    fills = np.broadcast_to(constant_values, (array.ndim, 2))
+    for at, n, (before, after) in zip(places, array.shape, fills, strict=True):
+        for test in formula.within(at, n):
+            fill = before if isinstance(test, ir.Binop) and test.op == "ge" else after
+            body = ir.Select(test, body, formula.read(fill, array.type))
+    return formula.map("pad", body, array.type)
+
+
+def _lifted_all(arrays: Any) -> list[TracedArray]:
+    arrays = list(arrays)
+    return [lifted(array, recorder_of(arrays)) for array in arrays]
+
+
+@implements(np.concatenate)
+def _concatenate(arrays: Any, axis: int | None = 0) -> TracedArray:
+    pieces = [piece.ravel() if axis is None else piece for piece in _lifted_all(arrays)]
+    along, dtype = normalize_axis_index(axis or 0, pieces[0].ndim), promoted(*pieces)
+    if len({(*piece.shape[:along], piece.ndim, *piece.shape[along + 1 :]) for piece in pieces}) > 1:
+        raise ValueError(f"the shapes {[piece.shape for piece in pieces]} differ on another axis than {along}")
+
+    def joined(parts: list[TracedArray]) -> TracedArray:
+        if len(parts) > PIECES_PER_NODE:
+            step = ceil_div(len(parts), PIECES_PER_NODE)
+            runs = [parts[start : start + step] for start in range(0, len(parts), step)]
+            parts = [run[0] if len(run) == 1 else joined(run) for run in runs]
+        *starts, length = itertools.accumulate((part.shape[along] for part in parts), initial=0)
+        formula = Formula(parts[0].recorder, [length if k == along else n for k, n in enumerate(parts[0].shape)])
+        body, position = None, formula.coordinates[along]
+        for part, start in zip(parts, starts, strict=True):
+            at = formula.coordinates
+            at[along] = (position - start).clamped(part.shape[along])
+            value = formula.read(part, dtype, at)
+            body = where_all(formula.within(position - start, length), value, body or value)
+        assert body is not None
+        return formula.map("concatenate", body, dtype)
+
+    return joined([piece for piece in pieces if piece.shape[along]] or pieces[:1])
+
+
+@implements(np.stack)
+def _stack(arrays: Any, axis: int = 0) -> TracedArray:
+    return _concatenate([np.expand_dims(piece, axis) for piece in _lifted_all(arrays)], axis)
+
+
+def _at_least(ndim: int, arrays: Any) -> list[TracedArray]:
+    return [piece[(None,) * (ndim - piece.ndim) + (...,)] for piece in _lifted_all(arrays)]
+
+
+@implements(np.vstack)
+def _vstack(tup: Any) -> TracedArray:
+    return _concatenate(_at_least(2, tup))
+
+
+@implements(np.hstack)
+def _hstack(tup: Any) -> TracedArray:
+    pieces = _at_least(1, tup)
+    return _concatenate(pieces, min(1, pieces[0].ndim - 1))
+
+
+@implements(np.dstack)
+def _dstack(tup: Any) -> TracedArray:
+    return _concatenate([piece[..., None] if piece.ndim == 2 else piece for piece in _at_least(2, tup)], 2)
+
+
+@implements(np.column_stack)
+def _column_stack(tup: Any) -> TracedArray:
+    return _concatenate([piece[:, None] if piece.ndim == 1 else piece for piece in _at_least(1, tup)], 1)
+
+
+@implements(np.diff)
+def _diff(a: TracedArray, n: int = 1, axis: int = -1) -> TracedArray:
+    before = (slice(None),) * normalize_axis_index(axis, a.ndim)
+    for _ in range(n):
+        later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
+        a = later != earlier if a.type == BOOL else later - earlier
+    return a
+
+
+def _register_triangle(name: str, keeps: str) -> None:
+    @implements(getattr(np, name))
+    def triangle(m: TracedArray, k: int = 0) -> TracedArray:
+        formula = Formula(m.recorder, m.shape * 2 if m.ndim == 1 else m.shape)
+        *_, row, column = formula.coordinates
+        kept = ir.Binop(keeps, formula.position(column - row), ir.lit(I32, k))
+        return formula.map(name, ir.Select(kept, formula.read(m, m.type), ir.lit(m.type, 0)), m.type)
+
+
+_register_triangle("triu", "ge")
+_register_triangle("tril", "le")

@@ -1,0 +1,119 @@
+"""What the planner chose: the groups in an order that can run, and what became of each edge."""
+
+from __future__ import annotations
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from vyrelab.forms import Shown
+from vyrelab.fusion.codes import Category
+from vyrelab.fusion.cost import checked
+from vyrelab.fusion.groups import Group
+from vyrelab.fusion.planner import PlanOptions, choose_groups
+from vyrelab.fusion.runner import Runner
+from vyrelab.ir.dataflow import Edge
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.syntax import Source
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict(Shown):
+    """Whether one dataflow edge is fused, and if not, the code that refused it."""
+
+    producer: str
+    consumer: str
+    value: str
+    fused: bool
+    code: str | None
+    category: Category | None
+
+
+@dataclass(frozen=True, repr=False)
+class Decision(Verdict):
+    """What became of one dataflow edge, and why. `source` is the consumer's line."""
+
+    reason: str
+    fix: str
+    source: Source | None
+
+    def __repr__(self) -> str:
+        return f"<{self.producer} -> {self.consumer}: {self.code or 'fused'}>"
+
+
+class Grouping:
+    """The groups of a graph under some options, and the `refusals` of the edges between them."""
+
+    def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
+        self.graph, self.options = graph, options
+        groups, self.refusals = choose_groups(graph, options)
+        self.groups, self.stages = _in_stages(graph, groups)
+        self.group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
+        self.runner = Runner(graph, self.groups)
+
+    @property
+    def dispatch_count(self) -> int:
+        return sum(group.dispatch_count for group in self.groups)
+
+    @property
+    def bytes(self) -> int:
+        return sum(group.bytes for group in self.groups)
+
+    @property
+    def predicted_ms(self) -> float:
+        return sum(map(checked(self.options.cost), self.groups))
+
+    def decision(self, edge: Edge) -> Decision:
+        producer, consumer = self.graph.nodes[edge.producer], self.graph.nodes[edge.consumer]
+        value, group = self.graph.values[edge.value].name, self.groups[self.group_ids[edge.consumer]]
+        names = producer.name, consumer.name, value
+        if refusal := self.refusals.get(edge):
+            return Decision(*names, False, refusal.code, refusal.category, refusal.reason, refusal.fix, consumer.source)
+        if producer in group.recomputed:
+            reason = f"{value} is computed again in this kernel, which is cheaper than storing it."
+        else:
+            reason = group._inner.passage(producer, consumer, value)
+        return Decision(*names, True, None, None, reason, "", consumer.source)
+
+    def flipped(self, edge: Edge) -> Grouping:
+        """The grouping in which this edge is forbidden if it is fused here, and forced if not."""
+        pair, options = edge[:2], self.options
+        forbid, force = (tuple(each for each in pairs if each != pair) for pairs in (options.forbid, options.force))
+        if edge in self.refusals:
+            return Grouping(self.graph, replace(options, forbid=forbid, force=(*force, pair)))
+        # A part that the user gave is cut just before the consumer.
+        cuts = [part.index(pair[1]) if set(pair) <= set(part) else 0 for part in options.partition]
+        halves = (
+            half for part, k in zip(options.partition, cuts, strict=True) for half in (part[:k], part[k:]) if half
+        )
+        return Grouping(self.graph, replace(options, forbid=(*forbid, pair), force=force, partition=tuple(halves)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy is planned again, and starts with no retained state and nothing on a device."""
+        return Grouping, (self.graph, self.options)
+
+
+def _in_stages(graph: ProgramGraph, groups: Sequence[Group]) -> tuple[tuple[Group, ...], tuple[tuple[int, ...], ...]]:
+    """The groups in an order that can run, and their positions by stage: a stage needs only earlier stages."""
+    first_of = {node: group.positions[0] for group in groups for node in group.positions}
+    by_first = {group.positions[0]: group for group in groups}
+    followers: dict[int, list[int]] = {first: [] for first in by_first}
+    waiting, depth = dict.fromkeys(by_first, 0), dict.fromkeys(by_first, 0)
+    for a, b in {(first_of[edge.producer], first_of[edge.consumer]) for edge in graph.edges}:
+        if a != b:
+            followers[a].append(b)
+            waiting[b] += 1
+    ready, ordered = sorted(first for first in by_first if not waiting[first]), list[Group]()
+    stages: dict[int, list[int]] = {}
+    while ready:
+        first = heapq.heappop(ready)
+        stages.setdefault(depth[first], []).append(len(ordered))
+        ordered.append(by_first[first])
+        for follower in followers[first]:
+            depth[follower] = max(depth[follower], depth[first] + 1)
+            waiting[follower] -= 1
+            if not waiting[follower]:
+                heapq.heappush(ready, follower)
+    assert len(ordered) == len(groups), "the planner left a cycle"
+    return tuple(ordered), tuple(tuple(stages[k]) for k in sorted(stages))

@@ -1,0 +1,1 @@
+"""The tuned BFS: its WGSL kernels, and the schedules that run them."""

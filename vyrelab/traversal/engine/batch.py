@@ -1,0 +1,193 @@
+"""Up to 1,024 searches at once, with a bit for each. batch.wgsl describes the method."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vyrelab.ir.index import ceil_div
+from vyrelab.ir.limits import Limits
+from vyrelab.ir.types import U32
+from vyrelab.runtime.backend import Backend
+from vyrelab.runtime.schedule import Clear, Dispatch, Schedule, Shader, Step
+from vyrelab.traversal.chunks import Answers, Queries, Table, column_count
+from vyrelab.traversal.engine.resident import SPAN, WORKGROUPS, bit_words, grid_over, resident, source
+from vyrelab.traversal.query import Query
+
+FEWEST_QUERIES = 128  # that a row has room for
+MOST_QUERIES = 1024
+_ROW_BYTES = 1 << 30  # of `seen`; with the two arrays like it, that still fits a modest GPU
+_COUNTER_WORDS = 2 * MOST_QUERIES
+_DEEP = 32  # levels
+
+
+def capacity(shared: Query, table: Table, limits: Limits) -> int:
+    """How many queries one batch can take on a device: 0 if the graph is too large for any."""
+    rows = 1 + max(shared.original.node_count, 0 if isinstance(shared.allowed, int) else len(shared.allowed) + 1024)
+    sizes = (size for size in (1024, 512, 256, 128) if rows * size // 8 <= min(limits.binding_bytes, _ROW_BYTES + 128))
+    count = next(sizes, 0)
+    if table == "levels" or len(shared.targets):
+        count = min(count, min(limits.binding_bytes, _ROW_BYTES) // (4 * max(1, column_count(shared))))
+    return count
+
+
+class BatchSearch:
+    """One run of some queries together. The host looks at the counts after each level, and says which go on."""
+
+    def __init__(self, shared: Query, queries: Queries, table: Table, backend: Backend) -> None:
+        self._shared, self._queries, self._table, self._backend = shared, queries, table, backend
+        self._graph = resident(backend, shared.opposite_arcs)
+        self._memory: dict[str, Any] = {}  # by name, in the order of the schedules' buffers
+        self._words = max(4, 1 << (ceil_div(len(queries), 32) - 1).bit_length())
+
+    def run(self, may_give_up: bool) -> Answers:
+        """The answers. Giving up leaves the deep queries unfinished, once single searches would be faster for them."""
+        shared, backend, graph, count = self._shared, self._backend, self._graph, len(self._queries)
+        schedule, later_level = self._schedules()
+        given, state = list(self._memory.values()), self._memory["state"]
+        answers = Answers.empty(shared, count, self._table, backend.device)
+        summary, live, level = answers.summary, np.ones(count, bool), 0
+        header = np.zeros(36, np.uint32)
+        while live.any() and not (may_give_up and self._is_slower(level, int(live.sum()))):
+            header[: ceil_div(count, 32)] = bit_words(live)
+            header[32:] = level, graph.node_count, graph.span_count, column_count(shared)
+            backend.write(state, header, _COUNTER_WORDS)
+            backend.run(schedule, given)
+            reached, hits = backend.download(state, np.uint32, _COUNTER_WORDS).reshape(2, -1)[:, :count]
+            added = reached - summary["reached"]
+            summary["reached"] = reached
+            summary["distance_sum"] += level * added
+            summary["iterations"][live] = level
+            summary["converged"] |= live & (added == 0) & (level > 0)
+            live &= ~summary["converged"] & (level != shared.max_iters) & (hits != (len(shared.targets) or -1))
+            schedule, level = later_level, level + 1
+
+        if answers.table is not None and self._has_table:
+            stored = backend.download(self._memory["table"], np.int32, answers.table.size).reshape(answers.table.shape)
+            answers.table[:] = stored if self._table == "reached" else stored - 1
+        elif answers.table is not None:
+            rows = backend.download(self._memory["seen"], np.uint8, 4 * self._words * graph.node_count).reshape(
+                -1, 4 * self._words
+            )
+            answers.table[:] = np.unpackbits(rows.T.copy(), axis=0, count=count, bitorder="little")
+        answers.unfinished = np.flatnonzero(live).tolist()
+        return answers
+
+    def _is_slower(self, level: int, live: int) -> bool:
+        """Whether single searches would be faster. A level here costs a round trip and a full pass, however thin."""
+        size = self._graph.node_count * self._words + self._graph.arc_count
+        return level >= _DEEP and live < 64 + size // (5_000 if self._backend.on_cpu else 500_000)
+
+    @property
+    def _has_table(self) -> bool:
+        return len(self._shared.targets) > 0 or self._table == "levels"
+
+    def _schedules(self) -> tuple[Schedule, Schedule]:
+        """Allocate the buffers, and give the schedules of level 0 and of each later level."""
+        shared, queries, backend, graph, words = self._shared, self._queries, self._backend, self._graph, self._words
+        permits, avoided, row_words, memory = (
+            self._permits(),
+            self._avoided(),
+            words * (graph.node_count + 1),
+            self._memory,
+        )
+        memory["state"] = backend.upload(np.concatenate([np.zeros(_COUNTER_WORDS + 36, np.uint32), permits.ravel()]))
+        memory |= {name: backend.allocate(U32, row_words) for name in ("seen", "next")}
+        memory["changed"] = backend.allocate(U32, ceil_div(graph.node_count, 32))
+        memory |= {"offsets": graph.offsets, "targets": graph.targets, "classes": graph.classes}
+        # A binding that a kernel does not read still needs a buffer.
+        memory["blocked"] = backend.allocate(U32, row_words) if avoided else memory["seen"]
+        memory["table"] = backend.allocate(U32, len(queries) * column_count(shared) if self._has_table else 0)
+        memory["columns"] = memory["next"]
+        if len(shared.targets):
+            positions = np.full(graph.node_count, -1, np.int32)
+            positions[shared.targets] = np.arange(len(shared.targets))
+            memory["columns"] = backend.upload(positions)
+
+        owners = np.repeat(np.arange(len(queries)), np.diff(queries.starts))
+        start = [Clear("clear", (self._number(name),)) for name in ("seen", "table")]
+        fills = self._fill("next", [self._entries(queries.seeds, owners)]) + (
+            self._fill("blocked", avoided) if avoided else []
+        )
+        gather_source = source(
+            ("common", "batch", "arcs", "gather"),
+            CUTS_LOOPS=False,
+            WORDS=words,
+            SPAN=SPAN,
+            CLASS_BITS=graph.class_bits,
+            FILTERS=permits.size > 4,
+            BY_TABLE=not isinstance(shared.allowed, int),
+            HAS_AVOID=bool(avoided),
+        )
+        tally_source = source(
+            ("common", "batch", "tally"),
+            CUTS_LOOPS=False,
+            WORDS=words,
+            HAS_TARGETS=len(shared.targets) > 0,
+            HAS_TABLE=self._has_table,
+        )
+        tiles = graph.node_count // 512 + 1
+        gather = Dispatch(
+            "gather",
+            Shader(gather_source, "wrwrrrrr"),
+            grid_over(graph.span_count * words // 4),
+            tuple(map(self._number, ("state", "seen", "next", "changed", "blocked", "offsets", "targets", "classes"))),
+        )
+        tally = Dispatch(
+            "tally",
+            Shader(tally_source, "wwrwrw"),
+            (min(tiles, max(WORKGROUPS, tiles // 16)), 1, 1),
+            tuple(map(self._number, ("state", "seen", "next", "changed", "columns", "table"))),
+        )
+        return Schedule(tuple(memory), (*start, *fills, tally)), Schedule(tuple(memory), (gather, tally))
+
+    def _number(self, name: str) -> int:
+        return list(self._memory).index(name)
+
+    def _permits(self) -> NDArray[np.uint32]:
+        """For each class, or each bit of a mask, the queries that may cross. One unused vec4 if all may cross all."""
+        shared, count = self._shared, len(self._queries)
+        own = {at: options["allowed"] for at, options in self._queries.options.items() if "allowed" in options}
+        if not any(map(self._graph.filters, [shared.allowed, *own.values()])):
+            return np.zeros(4, np.uint32)
+
+        def flags(allowed: Any) -> NDArray[np.bool_]:
+            return allowed >> np.arange(32) & 1 == 1 if isinstance(allowed, int) else allowed
+
+        permits = np.zeros((len(flags(shared.allowed)) + 1, self._words), np.uint32)
+        permits[:-1] = flags(shared.allowed)[:, None] * self._all_but(own, count)
+        for at, allowed in own.items():
+            permits[:-1, at // 32] |= flags(allowed) * np.uint32(1 << at % 32)
+        return permits
+
+    def _avoided(self) -> list[NDArray[np.uint32]]:
+        own = {at: options["avoid"] for at, options in self._queries.options.items() if "avoid" in options}
+        words = (self._shared.avoid[:, None] * self._words + np.arange(self._words, dtype=np.uint32)).ravel()
+        bits = np.tile(self._all_but(own, len(self._queries)), len(self._shared.avoid))
+        parts = [np.column_stack([words, bits]), *(self._entries(nodes, at) for at, nodes in own.items())]
+        return [part for part in parts if len(part)]
+
+    def _all_but(self, own: dict[int, Any], count: int) -> NDArray[np.uint32]:
+        """A row with the bits of the queries that have no option of their `own`."""
+        flags = np.arange(32 * self._words) < count
+        flags[list(own)] = False
+        return bit_words(flags)
+
+    def _entries(self, nodes: NDArray[np.uint32], queries: Any) -> NDArray[np.uint32]:
+        pairs = np.broadcast_arrays(nodes * self._words + queries // 32, 1 << queries % 32)
+        return np.column_stack(pairs).astype(np.uint32)
+
+    def _fill(self, name: str, parts: list[NDArray[np.uint32]]) -> list[Step]:
+        """The steps that leave a buffer of rows with just these entries' bits."""
+        entries, rows, most = np.concatenate(parts), self._number(name), self._backend.device.limits.binding_bytes // 8
+        steps: list[Step] = [Clear("clear", (rows,))]
+        for first in range(0, len(entries), most):
+            piece = entries[first : first + most]
+            self._memory[f"{name} from {first}"] = self._backend.upload(piece)
+            buffers = len(self._memory) - 1, rows
+            steps.append(
+                Dispatch("scatter", Shader(source(("scatter",)), "rw"), grid_over(len(piece)), buffers, (len(piece),))
+            )
+        return steps

@@ -1,0 +1,195 @@
+"""One BFS on an adapter. search.wgsl describes the method; this file builds its schedule and reads its state."""
+
+from __future__ import annotations
+
+from functools import cache, lru_cache, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from vyrelab.errors import LoopBudgetError
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.index import ceil_div
+from vyrelab.ir.types import U32
+from vyrelab.runtime.backend import Backend, Stopwatch, dropped_dispatch
+from vyrelab.runtime.schedule import Dispatch, Flag, Repeat, Schedule, Shader, Step
+from vyrelab.traversal.arcs import Words
+from vyrelab.traversal.engine.resident import PIECE, QUAD_DEGREE, SPAN, Resident, bit_words, grid_over, resident, source
+from vyrelab.traversal.query import NO_NODES, Outcome, Query
+
+LOG_LEVELS = 4096  # the most levels between two visits of the host
+LOOPS_CUT = "the search needs longer loops than this driver runs (Mesa 22.3 ends them after 65,535 turns)"
+_WIDE_LEVELS = 5  # levels of push or pull in a round: enough for most small-world graphs
+
+# These mirror the structs and constants of search.wgsl.
+IDLE, PUSH, PULL, NARROW, NARROW_AGAIN = range(5)
+STRATEGY_NAMES = np.array(["auto", "push", "pull", "narrow", "narrow"])
+_FORCED = {"auto": IDLE, "push": PUSH, "pull": PULL, "narrow": NARROW}
+_FRONTIER_WORDS = 7
+_START = [0] * (2 * _FRONTIER_WORDS) + [0, 0, PUSH, IDLE, 0, 0, 0]  # as if a push had found the seeds
+_STATUS_AT = 3 * LOG_LEVELS
+_QUERY_AT = _STATUS_AT + len(_START)
+
+_BUFFERS: tuple[str, ...] = ("state", "seen", "marks", "work", "levels", "offsets", "targets", "classes")
+_BUFFERS += ("in_offsets", "in_targets", "in_classes", "hints")  # of the graph turned round
+_KERNELS = {  # name: the files before its own, its buffers, and the access to each
+    "clear": ((), "state seen marks levels", "wwww"),
+    "seed": ((), "state seen marks", "www"),
+    "collect": ((), "state seen marks offsets work levels", "wwwrww"),
+    "push": (("arcs", "advance", "work"), "state seen marks offsets targets classes work", "wwrrrrr"),
+    "pull": (("arcs", "advance"), "state seen marks in_offsets in_targets in_classes hints", "wwrrrrr"),
+    "narrow": (("arcs", "advance", "work"), "state seen marks offsets targets classes work levels", "wwrrrrrw"),
+    "pause": (("arcs", "advance"), "state", "w"),
+}
+
+
+class _Variant(NamedTuple):
+    """The constants that the kernels are compiled with."""
+
+    SOFTWARE: bool
+    CUTS_LOOPS: bool
+    CLASS_BITS: int
+    FILTERS: bool
+    BY_TABLE: bool
+    HAS_AVOID: bool
+    HAS_TARGETS: bool
+    NARROW_SIZE: int
+    NARROW_CAPACITY: int
+    RECENT: int
+
+
+def tuned_search(query: Query, backend: Backend, stopwatch: Stopwatch | None = None) -> Outcome:
+    return Search(query, backend, stopwatch).run()
+
+
+class Search:
+    """One run of a query, with buffers of its own, so that searches in several threads never meet."""
+
+    def __init__(self, query: Query, backend: Backend, stopwatch: Stopwatch | None) -> None:
+        self._query, self._backend, self._stopwatch = query, backend, stopwatch
+        self._graph = graph = resident(backend, query.arcs)
+        self._variant = _variant_for(query, graph, backend)
+        self._table = bit_words(np.asarray(query.allowed)) if self._variant.BY_TABLE else NO_NODES
+        self._listed = len(query.seeds) + len(query.avoid) + len(query.targets)
+        self._bitset_words = ceil_div(graph.node_count, 32)
+        self._turned: Resident | None = None  # a directed graph is not turned round until a search wants to pull
+        if query.strategy == "pull" or (query.strategy == "auto" and (graph.has_pulled or not query.graph.directed)):
+            self._turned = resident(backend, query.opposite_arcs)
+            graph.has_pulled = True
+        query_words = 1 << (len(self._table) + self._listed + 64).bit_length()  # few sizes, so that buffers are reused
+        sizes = _QUERY_AT + query_words, self._bitset_words, 4 * self._bitset_words, graph.work_words, graph.node_count
+        self._own = [backend.allocate(U32, words) for words in sizes]
+        self.log: Words = NO_NODES  # after the run: nodes, arcs and strategy of each level expanded
+        self.resumed: list[tuple[int, int]] = []  # and for each visit of the host, the level and the laps until then
+
+    def run(self) -> Outcome:
+        query, backend, graph, (state, *_, levels) = self._query, self._backend, self._graph, self._own
+        limit = graph.node_count + 1 if query.max_iters is None else query.max_iters
+        header = np.array(_START + self._parameters(min(limit, LOG_LEVELS)), np.uint32)
+        backend.write(state, np.concatenate([header, self._table, query.seeds, query.avoid, query.targets]), _STATUS_AT)
+
+        level, logs = 0, []
+        while True:
+            words = self._rounds(level)
+            *frontiers, current, _, _, choice, cut, _, _ = words[_STATUS_AT:].tolist()
+            if cut:
+                raise LoopBudgetError(LOOPS_CUT, 'Use strategy="auto", a newer Mesa, or device="reference".')
+            first = level
+            level, _, nodes, arcs, _, _, hits = frontiers[_FRONTIER_WORDS * current : _FRONTIER_WORDS * (current + 1)]
+            logs.append(words[:_STATUS_AT].reshape(-1, 3).take(np.arange(first, level), axis=0, mode="wrap"))
+            converged = level > 0 and not nodes
+            if converged or level == limit or 0 < hits == len(query.targets):
+                break
+            if choice == PULL and not self._turned:
+                self._turned, graph.has_pulled = resident(backend, query.opposite_arcs), True
+            elif level == first:
+                raise dropped_dispatch(backend.device)
+            backend.write(state, np.array(self._parameters(min(limit, level + LOG_LEVELS)), np.uint32), _QUERY_AT)
+
+        self.log = np.concatenate(logs)
+        rows = np.concatenate([self.log] if converged else [self.log, [[nodes, arcs, IDLE]]], dtype=np.int64)
+        if rows[0, 0] != len(query.seeds):
+            raise dropped_dispatch(backend.device)
+        download = partial(backend.download, levels, np.int32, graph.node_count)
+        return Outcome(backend.device, rows[:, 0], STRATEGY_NAMES[self.log[:, 2]], rows[:, 1].copy, download, converged)
+
+    def _rounds(self, level: int) -> Words:
+        """Run until the device pauses, and give its state. The first time, that includes starting the search."""
+        graph, turned = self._graph, self._turned
+        seed_grid = None if self.resumed else grid_over(self._listed)
+        schedule = _schedule(
+            self._variant, self._query.strategy, graph.grid, seed_grid, turned.grid if turned else None
+        )
+        given = [*self._own, graph.offsets, graph.targets, graph.classes]
+        given += (turned.offsets, turned.targets, turned.classes, turned.hints) if turned else [None] * 4
+        self.resumed.append((level, len(self._stopwatch.laps) if self._stopwatch else 0))
+        return self._backend.run(schedule, given, self._stopwatch).watched
+
+    def _parameters(self, last_level: int) -> list[int]:
+        """The struct Query."""
+        query, graph = self._query, self._graph
+        return [
+            last_level,
+            graph.node_count,
+            graph.arc_count,
+            self._turned.span_count if self._turned else 0,
+            self._bitset_words,
+            graph.work_words,
+            _FORCED[query.strategy],
+            query.allowed if isinstance(query.allowed, int) else 0,
+            len(self._table),
+            len(query.seeds),
+            len(query.avoid),
+            len(query.targets),
+            2,
+        ]
+
+
+def _variant_for(query: Query, graph: Resident, backend: Backend) -> _Variant:
+    limits, filters = backend.device.limits, graph.filters(query.allowed)
+    # A CPU pays for every invocation at each barrier, so it gets few, unless it must do wide levels.
+    few = backend.on_cpu and (query.strategy != "narrow" or graph.arc_count < 1 << 20)
+    words = min(limits.workgroup_bytes, 48 << 10) // 4 - 32
+    recent = 32 if backend.on_cpu else words // 3
+    return _Variant(
+        backend.on_cpu,
+        backend.cuts_loops,
+        graph.class_bits if filters else 0,
+        filters,
+        filters and not isinstance(query.allowed, int),
+        len(query.avoid) > 0,
+        len(query.targets) > 0,
+        32 if few else min(1024, limits.workgroup_invocations, limits.workgroup_size[0]) // 32 * 32,
+        (words - recent) // 2,
+        recent,
+    )
+
+
+@lru_cache(maxsize=256)
+def _schedule(
+    variant: _Variant, strategy: str, grid: ir.Extent, seed_grid: ir.Extent | None, pull_grid: ir.Extent | None
+) -> Schedule:
+    """Rounds until the device pauses. With a `seed_grid` the search starts first, and with a `pull_grid` it pulls."""
+
+    def dispatch(name: str, workgroups: ir.Extent) -> Dispatch:
+        _, buffers, access = _KERNELS[name]
+        return Dispatch(
+            name, Shader(_source(name, variant), access), workgroups, tuple(map(_BUFFERS.index, buffers.split()))
+        )
+
+    collect = dispatch("collect", grid)
+    start = [dispatch("clear", grid), dispatch("seed", seed_grid), collect] if seed_grid else []
+    narrow = [dispatch("narrow", (1, 1, 1)), collect] if strategy in ("auto", "narrow") else []
+    advances = [dispatch("push", grid)] if strategy in ("auto", "push") else []
+    if pull_grid:
+        advances.append(dispatch("pull", pull_grid))
+    wide = [*advances, collect] if advances else narrow
+    one_round: tuple[Step, ...] = Repeat(tuple(wide), ir.u32(_WIDE_LEVELS)), *narrow, dispatch("pause", (1, 1, 1))
+    rounds = Repeat(one_round, ir.u32(LOG_LEVELS), until=Flag(_BUFFERS.index("state"), _QUERY_AT - 1))
+    return Schedule(_BUFFERS, (*start, *narrow, rounds))
+
+
+@cache
+def _source(name: str, variant: _Variant) -> str:
+    files = ("common", "search", *_KERNELS[name][0], name)
+    return source(files, **variant._asdict(), LOG_LEVELS=LOG_LEVELS, SPAN=SPAN, QUAD_DEGREE=QUAD_DEGREE, PIECE=PIECE)

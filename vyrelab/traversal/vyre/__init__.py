@@ -1,0 +1,1 @@
+"""vyre's traversal primitives: their launch plans, their programs, and searches made of them."""
