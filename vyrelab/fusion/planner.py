@@ -88,25 +88,21 @@ class _Planner:
             self.accept_in_order()
         else:
             self.force(forced if forced_first else [])
-            if self.has_stencils():  # or the sweep would cut one of them in the middle
-                self.settle([edge for edge in backwards if self.is_read_once(edge)])
+            # Free edges first, so that a kernel that grows too long is cut between formulas, not inside one.
+            self.settle(list(filter(self.is_free, backwards)))
             self.settle(backwards)
             while options.method != "edges only" and self.join_siblings():
                 self.settle(backwards)
         if self.force(forced) and options.method != "partition":
             self.settle(backwards)
 
-    def is_read_once(self, edge: Edge) -> bool:
-        """Whether fusing the edge computes nothing twice."""
-        name, consumer = self.graph.values[edge.value].name, self.graph.nodes[edge.consumer]
-        places = sum(consumer.inputs.get(o.buffer or "") == name for o in consumer.op.operands) if consumer.op else 1
+    def is_free(self, edge: Edge) -> bool:
+        """Whether the edge joins two elementwise operations, and fusing it computes nothing twice."""
+        name, producer, consumer = self.graph.values[edge.value].name, *(self.graph.nodes[k] for k in edge[:2])
+        if not (producer.op and consumer.op and producer.op.kind == consumer.op.kind == "map"):
+            return False
+        places = sum(consumer.inputs.get(operand.buffer or "") == name for operand in consumer.op.operands)
         return places == 1 and len(self.graph.flow.consumers[name]) == 1
-
-    def has_stencils(self) -> bool:
-        """Whether any computed value is read through an offset view."""
-        ops = ((node, node.op) for node in self.graph.nodes if node.op)
-        offset = (node.inputs[o.buffer] for node, op in ops for o in op.operands if o.buffer and o.index.constant)
-        return any(name in self.graph.flow.producers for name in offset)
 
     def force(self, edges: Sequence[Edge]) -> bool:
         """Merge over these edges against policy, and say whether any did."""

@@ -106,20 +106,6 @@ def one_domain(candidate: Candidate) -> Rejection | None:
     )
 
 
-def short_parts(candidate: Candidate) -> Rejection | None:
-    """What `short_kernel` would say, where that is plain without analysing the merge."""
-    first, second = candidate.first._inner, candidate.second._inner
-    if (
-        isinstance(first, ArrayGroup)
-        and isinstance(second, ArrayGroup)
-        and (length := first.footprint.instances + second.footprint.instances) > MOST_OPERATIONS
-    ):
-        return Rejection(
-            codes.LONG_KERNEL, f"The kernel would hold {length} operations, and the rule stops at {MOST_OPERATIONS}."
-        )
-    return None
-
-
 def short_kernel(candidate: Candidate) -> Rejection | None:
     """Refuse a kernel so long that compiling it would cost more than fusing saves."""
     if isinstance(merged := candidate.merged._inner, ArrayGroup):
@@ -156,7 +142,7 @@ class RuleSet(NamedTuple):
 
 
 RULE_SETS = {
-    "extended": RuleSet((short_parts, fits_one_dispatch, one_domain, short_kernel, profitable), "greedy"),
+    "extended": RuleSet((fits_one_dispatch, one_domain, short_kernel, profitable), "greedy"),
     "vyre": RuleSet((vyre_pair,), "in order"),
     "none": RuleSet((fusion_off,), "edges only"),
 }
