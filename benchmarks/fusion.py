@@ -107,6 +107,34 @@ def benchmark(workload: Any, compilers: bool, rate: float) -> dict[str, Any]:
     return row
 
 
+def small_layer_norm(x: Any, gain: Any, bias: Any) -> Any:
+    """So small that the call is the cost."""
+    centred = x - x.mean(axis=-1, keepdims=True)
+    return centred / np.sqrt((centred * centred).mean(axis=-1, keepdims=True) + 1e-5) * gain + bias
+
+
+def small_call() -> dict[str, float]:
+    """Each in turn, three times over, as the host's speed drifts."""
+    import jax
+
+    random = np.random.default_rng(0)
+    hosts = [random.random(shape, np.float32) for shape in ((128, 768), (768,), (768,))]
+    tensors, on_jax = [torch.from_numpy(host).cuda() for host in hosts], jax.device_put(hosts)
+    arrays = [vl.to_device(host, "gpu") for host in hosts]
+    expected = torch.from_numpy(small_layer_norm(*(host.astype(np.float64) for host in hosts))).cuda()
+    compiled = torch.compile(rebound(small_layer_norm, TORCH_AS_NUMPY))
+    ours, jitted = vl.jit(small_layer_norm), jax.jit(rebound(small_layer_norm, jax.numpy))
+    calls = {
+        "vyrelab": (lambda: ours(*arrays), lambda last: last.wait()),
+        "compile": (lambda: compiled(*tensors), wait_for_torch),
+        "jax": (lambda: jitted(*on_jax), jax.block_until_ready),
+    }
+    turns = [{name: time_and_check(name, *call, expected) for name, call in calls.items()} for _ in range(3)]
+    if any(turn[name][f"{name}_wrong"] for turn in turns for name in calls):
+        raise SystemExit("small_layer_norm was wrong.")
+    return {name: round(statistics.median(turn[name][name] for turn in turns), 4) for name in calls}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--only", help="workloads, separated by commas")
@@ -128,6 +156,7 @@ def main() -> None:
         table["over_best_compiler"] = table.vyrelab / table[["compile", "jax"]].min(axis=1)
         means = {peer: statistics.geometric_mean(table[peer]) for peer in ("vyrelab", "eager", "compile", "jax")}
         print("Geometric means, ms:", {peer: round(mean, 4) for peer, mean in means.items()})
+        print("small_layer_norm, ms:", small_call())
     print(table.round(3).to_string())
     if options.json:
         options.json.write_text(json.dumps(rows, indent=1))
