@@ -1,6 +1,8 @@
 // The operators whose WGSL built-ins are undefined, or too coarse, where NumPy is not. A shader gets only the
 // functions that it calls. WGSL lets a compiler assume that no value is NaN or infinite, so tests look at bits,
 // and such constants are mixed with `hidden_zero()`, which the emitter supplies and no compiler can see through.
+// Only + - *, fma, abs, a division by an ordinary number and the order of the infinities are trusted. Any other
+// built-in's result is dropped outside its domain. Where a float comparison may meet a NaN, either outcome will do.
 
 fn pin_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ hidden_zero()); }
 
@@ -15,6 +17,8 @@ fn is_nan_f32(x: f32) -> bool { return magnitude(x) > 0x7f800000u; }
 fn is_inf_f32(x: f32) -> bool { return magnitude(x) == 0x7f800000u; }
 
 fn is_finite_f32(x: f32) -> bool { return magnitude(x) < 0x7f800000u; }
+
+fn is_ordinary(x: f32) -> bool { return bitcast<u32>(x) * 2u - 1u < 0xfeffffffu; }  // finite, and not zero
 
 fn sign_bit_f32(x: f32) -> bool { return bitcast<i32>(x) < 0; }
 
@@ -48,13 +52,29 @@ fn neg_u32(x: u32) -> u32 { return 0u - x; }
 
 fn sign_u32(x: u32) -> u32 { return min(x, 1u); }
 
-fn sign_f32(x: f32) -> f32 { return pin_f32(select(sign(x), x, is_nan_f32(x))); }
+fn sign_f32(x: f32) -> f32 { return pin_f32(select(select(copysign_f32(1.0, x), 0.0, x == 0.0), x, is_nan_f32(x))); }
+
+fn if_fractional(x: f32, whole: f32) -> f32 { return select(x, copysign_f32(whole, x), magnitude(x) < 0x4b000000u); }
+
+fn floor_f32(x: f32) -> f32 { return if_fractional(x, floor(x)); }
+
+fn ceil_f32(x: f32) -> f32 { return if_fractional(x, ceil(x)); }
+
+fn trunc_f32(x: f32) -> f32 { return if_fractional(x, trunc(x)); }
+
+fn round_f32(x: f32) -> f32 { return if_fractional(x, round(x)); }
 
 fn bool_from_f32(x: f32) -> bool { return magnitude(x) != 0u; }
 
-fn i32_from_f32(x: f32) -> i32 { return select(select(i32(x), 0x7fffffff, x >= 2147483648.0), 0, is_nan_f32(x)); }
+fn i32_from_f32(x: f32) -> i32 {
+    let end = 0x7fffffff ^ (bitcast<i32>(x) >> 31u);
+    return select(select(end, i32(x), magnitude(x) < 0x4f000000u), 0, is_nan_f32(x));
+}
 
-fn u32_from_f32(x: f32) -> u32 { return select(select(u32(x), 0xffffffffu, x >= 4294967296.0), 0u, is_nan_f32(x)); }
+fn u32_from_f32(x: f32) -> u32 {
+    let bits = bitcast<u32>(x);
+    return select(select(0u, 0xffffffffu, bits <= 0x7f800000u), u32(x), bits < 0x4f800000u);
+}
 
 fn shl_u32(a: u32, b: u32) -> u32 { return a << (b & 31u); }
 
@@ -109,7 +129,8 @@ fn div_f32(a: f32, b: f32) -> f32 {
     // GPUs multiply by a rough reciprocal. One correction makes exact quotients exact, so that x / x is 1.
     let rough = a / b;
     let better = fma(fma(-rough, b, a), 1.0 / b, rough);
-    return select(rough, better, magnitude(better) - 1u < 0x7f7fffffu);
+    let inverse = bitcast<f32>(0x7f800000u - bitcast<u32>(b));  // of a zero, an infinity or a NaN
+    return select(a * inverse, select(rough, better, is_ordinary(better)), is_ordinary(b));
 }
 
 fn rem_f32(a: f32, b: f32) -> f32 {
@@ -131,11 +152,24 @@ fn mod_f32(a: f32, b: f32) -> f32 {
 }
 
 fn floor_div_f32(a: f32, b: f32) -> f32 {
-    if magnitude(b) == 0u { return a / b; }
-    let r = rem_f32(a, b);
+    let r = select(rem_f32(a, b), 0.0, magnitude(b) == 0u);
     let down = (magnitude(r) != 0u) & (sign_bit_f32(r) != sign_bit_f32(b));
-    return round(div_f32(a - r, b)) - f32(down);
+    return copysign_f32(round_f32(div_f32(a - r, b)) - f32(down), bitcast<f32>(bitcast<u32>(a) ^ bitcast<u32>(b)));
 }
+
+fn sqrt_f32(x: f32) -> f32 {
+    let bits = bitcast<u32>(x);
+    return select(select(from_bits(0x7fc00000u), x, bits <= 0x80000000u), sqrt(x), bits < 0x7f800000u);
+}
+
+fn unless_overflowing(x: f32, limit: f32, power: f32) -> f32 {
+    // The signed test catches large numbers and positive NaNs, and the unsigned one negative NaNs.
+    return select(x * 0x1p127f, power, (bitcast<i32>(x) < bitcast<i32>(limit)) & (bitcast<u32>(x) <= 0xff800000u));
+}
+
+fn exp_f32(x: f32) -> f32 { return unless_overflowing(x, 88.72284, exp(max(x, -105.0))); }
+
+fn exp2_f32(x: f32) -> f32 { return unless_overflowing(x, 128.0, exp2(max(x, -151.0))); }
 
 fn log_near_one(d: f32) -> f32 {
     // log(1 + d) = 2 atanh(d / (2 + d)). The built-in bounds only its absolute error here.
@@ -144,31 +178,44 @@ fn log_near_one(d: f32) -> f32 {
     return s * fma(z, fma(z, fma(z, 2.0 / 7.0, 2.0 / 5.0), 2.0 / 3.0), 2.0);
 }
 
-fn log_f32(x: f32) -> f32 { return select(log(x), log_near_one(x - 1.0), abs(x - 1.0) < 0.25); }
+fn in_log_domain(x: f32, logarithm: f32) -> f32 {
+    // Zero is found as a float, so that a subnormal counts as one only on a device that flushes it.
+    let bits = bitcast<u32>(x);
+    let beyond = bitcast<f32>(min(bits, 0x7fffffffu));  // infinity stays, and any negative number becomes a NaN
+    let within = select(from_bits(0xff800000u), logarithm, x > 0.0);
+    return select(beyond, within, (bits < 0x7f800000u) | (bits == 0x80000000u));
+}
 
-fn log1p_f32(x: f32) -> f32 { return select(log(1.0 + x), log_near_one(x), abs(x) < 0.25); }
+fn log_f32(x: f32) -> f32 { return in_log_domain(x, select(log(x), log_near_one(x - 1.0), abs(x - 1.0) < 0.25)); }
 
-fn log2_f32(x: f32) -> f32 { return select(log2(x), log_near_one(x - 1.0) * 1.442695041, abs(x - 1.0) < 0.25); }
+fn log1p_f32(x: f32) -> f32 { return in_log_domain(1.0 + x, select(log(1.0 + x), log_near_one(x), abs(x) < 0.25)); }
+
+fn raw_log2(x: f32) -> f32 { return select(log2(x), log_near_one(x - 1.0) * 1.442695041, abs(x - 1.0) < 0.25); }
+
+fn log2_f32(x: f32) -> f32 { return in_log_domain(x, raw_log2(x)); }
 
 fn log10_f32(x: f32) -> f32 { return log2_f32(x) * 0.3010299957; }
 
 fn expm1_f32(x: f32) -> f32 {
     let series = x * fma(x, fma(x, fma(x, fma(x, 1.0 / 120.0, 1.0 / 24.0), 1.0 / 6.0), 0.5), 1.0);
-    return select(exp(x) - 1.0, series, abs(x) < 0.125);
+    return select(exp_f32(x) - 1.0, series, abs(x) < 0.125);
 }
 
 fn pow_f32(a: f32, b: f32) -> f32 {
-    var size = exp2(b * log2_f32(abs(a)));
-    let whole = floor(b) == b;
-    let odd = whole & (floor(b * 0.5) != b * 0.5);
+    let exponent = b * raw_log2(abs(a));
+    let extreme = select(from_bits(0u), from_bits(0x7f800000u), (abs(a) > 1.0) == (b > 0.0));
+    var size = select(extreme, exp2(exponent), (abs(a) > 0.0) & is_finite_f32(a) & (abs(exponent) < 128.0));
+    let whole = floor_f32(b) == b;
+    let odd = whole & (floor_f32(b * 0.5) != b * 0.5);
     if whole & (b > 0.0) & (b < 32.0) {  // by squaring, so that 3 ** 2 is exactly 9
         let a2 = a * a;
         let a8 = (a2 * a2) * (a2 * a2);
         let factors = select(vec4f(1.0), vec4f(abs(a), a2, a2 * a2, a8), (vec4u(u32(b)) & vec4u(1, 2, 4, 8)) != vec4u());
         size = factors.x * factors.y * factors.z * factors.w * select(1.0, a8 * a8, b >= 16.0);
     }
-    let undefined = !ordered(a, b) | ((a < 0.0) & !whole & is_finite_f32(a));
-    let is_one = (magnitude(b) == 0u) | (bitcast<u32>(a) == 0x3f800000u) | (eq_f32(a, -1.0) & is_inf_f32(b));
+    let undefined = is_nan_f32(a) | is_nan_f32(b) | ((a < 0.0) & !whole & is_finite_f32(a));
+    let unmoved = ((magnitude(a) == 0x3f800000u) & is_inf_f32(b)) | ((bitcast<u32>(a) == 0x3f800000u) & is_nan_f32(b));
+    let is_one = (magnitude(b) == 0u) | unmoved;
     return select(select(select(size, copysign_f32(size, a), odd), from_bits(0x7fc00000u), undefined), 1.0, is_one);
 }
 
@@ -182,12 +229,13 @@ fn hypot_f32(a: f32, b: f32) -> f32 {
     let high = bitcast<f32>(max(magnitude(a), magnitude(b)));
     let scale = select(select(1.0, 0x1p70f, high < 0x1p-50f), 0x1p-70f, high > 0x1p50f);
     let scaled = vec2f(pin_f32(a * scale), pin_f32(b * scale));
-    return select(sqrt(dot(scaled, scaled)) / scale, from_bits(0x7f800000u), is_inf_f32(a) | is_inf_f32(b));
+    let size = sqrt_f32(dot(scaled, scaled)) * bitcast<f32>(0x7f000000u - bitcast<u32>(scale));  // 1 / scale
+    return select(size, from_bits(0x7f800000u), is_inf_f32(a) | is_inf_f32(b));
 }
 
 fn modest_angle(x: f32) -> f32 {
     // Payne and Hanek: the fraction of a turn depends on just 48 bits of 1 / (2 pi), chosen by the exponent.
-    if magnitude(x) < 0x46000000u { return x; }
+    if abs(x) < 8192.0 { return x; }
     let first = min((magnitude(x) >> 23u) - 140u, 127u);
     let words = vec3u(
         vec4u(0x000a2f98u, 0x36e4e441u, 0x529fc275u, 0x7d1f534du)[first >> 5u],
@@ -203,13 +251,15 @@ fn modest_angle(x: f32) -> f32 {
 
 fn shifted_sine(angle: f32, shift: f32) -> f32 {
     // sin(angle + shift * pi). WGSL promises its own sine only 11 bits, and only within one turn.
-    let x = modest_angle(angle);
+    let modest = modest_angle(angle);
+    let x = abs(modest);  // the sign goes back on by its bit, as arithmetic would lose that of a zero
     let half_turns = round(fma(x, 0.3183098862, shift));
     let k = half_turns - shift;
     let r = fma(k, -1.509958e-07, fma(k, -0.0009675025939941406, fma(k, -3.140625, x)));  // pi in three parts
     let z = r * r;
     let sine = fma(r * z, fma(z, fma(z, fma(z, 2.6098135e-06, -0.00019811575), 0.008333095), -0.16666661), r);
-    return bitcast<f32>(bitcast<u32>(sine) ^ (bitcast<u32>(half_turns + 0x1.8p23f) << 31u));  // its parity
+    let parity = bitcast<u32>(half_turns + 0x1.8p23f) << 31u;
+    return bitcast<f32>(bitcast<u32>(sine) ^ ((parity + select(0u, bitcast<u32>(modest), shift == 0.0)) & 0x80000000u));
 }
 
 fn sin_f32(x: f32) -> f32 { return shifted_sine(x, 0.0); }
@@ -223,7 +273,7 @@ fn atan2_f32(y: f32, x: f32) -> f32 {
     let high = max(magnitude(x), magnitude(y));
     let scale = select(1.0, 0.125, high > 0x7e000000u);  // a reciprocal that small would be flushed to zero
     let ratio = pin_f32(bitcast<f32>(low) * scale) / pin_f32(bitcast<f32>(high) * scale);
-    let t = select(ratio, f32(high != 0u), (low == high) | (high < 0x800000u));
+    let t = select(select(ratio, 0.0, high == 0x7f800000u), f32(high != 0u), (low == high) | (high < 0x800000u));
     let z = t * t;
     let tail = fma(z, fma(z, fma(z, 0.002965516, -0.01655108), 0.043516733), -0.075787194);
     var angle = fma(t * z, fma(z, fma(z, fma(z, fma(z, tail, 0.10678805), -0.14214413), 0.19994201), -0.33333173), t);
@@ -234,37 +284,40 @@ fn atan2_f32(y: f32, x: f32) -> f32 {
 
 fn atan_f32(x: f32) -> f32 { return atan2_f32(x, 1.0); }
 
-fn asin_f32(x: f32) -> f32 { return atan2_f32(x, sqrt((1.0 - x) * (1.0 + x))); }
+fn asin_f32(x: f32) -> f32 { return atan2_f32(x, sqrt_f32((1.0 - x) * (1.0 + x))); }
 
-fn acos_f32(x: f32) -> f32 { return atan2_f32(sqrt((1.0 - x) * (1.0 + x)), x); }
+fn acos_f32(x: f32) -> f32 { return atan2_f32(sqrt_f32((1.0 - x) * (1.0 + x)), x); }
 
 fn cosh_f32(x: f32) -> f32 {
-    let half = exp(abs(x) - 0.6931471806);
-    return half + 0.25 / half;
+    let half = exp_f32(abs(x) - 0.6931471806);
+    return half + 0.25 / min(half, 1e30);
 }
 
 fn sinh_f32(x: f32) -> f32 {
-    let half = exp(abs(x) - 0.6931471806);
+    let half = exp_f32(abs(x) - 0.6931471806);
     let z = x * x;
     let series = x * fma(z, fma(z, fma(z, 1.0 / 5040.0, 1.0 / 120.0), 1.0 / 6.0), 1.0);
-    return select(copysign_f32(half - 0.25 / half, x), series, abs(x) < 0.5);
+    return select(copysign_f32(half - 0.25 / min(half, 1e30), x), series, abs(x) < 0.5);
 }
 
 fn tanh_f32(x: f32) -> f32 {
     let z = x * x;
     let series = fma(x * z, fma(z, 2.0 / 15.0, -1.0 / 3.0), x);
-    return select(1.0 - 2.0 / (exp2(x * 2.885390082) + 1.0), series, z < 0.01);
+    let large = 1.0 - 2.0 / (exp2(min(abs(x), 10.0) * 2.885390082) + 1.0);
+    // From 0.01 to infinity: a NaN takes the series, which keeps it.
+    return copysign_f32(select(series, large, bitcast<u32>(z) - 0x3c23d70au <= 0x7f800000u - 0x3c23d70au), x);
 }
 
 fn asinh_f32(x: f32) -> f32 {
     let a = abs(x);
-    return copysign_f32(select(log1p_f32(a + a * a / (1.0 + sqrt(a * a + 1.0))), log(a) + 0.6931471806, a > 1e9), x);
+    let size = select(log1p_f32(a + a * a / (1.0 + sqrt(a * a + 1.0))), log(a) + 0.6931471806, a > 1e9);
+    return select(x, copysign_f32(size, x), is_finite_f32(x));
 }
 
 fn acosh_f32(x: f32) -> f32 {
     let d = x - 1.0;
     let value = select(log1p_f32(d + sqrt(d * (x + 1.0))), log(x) + 0.6931471806, x > 1e9);
-    return select(from_bits(0x7fc00000u), value, ge_f32(x, 1.0));
+    return select(from_bits(0x7fc00000u), select(x, value, is_finite_f32(x)), ge_f32(x, 1.0));
 }
 
-fn atanh_f32(x: f32) -> f32 { return 0.5 * (log1p_f32(x) - log1p_f32(-x)); }
+fn atanh_f32(x: f32) -> f32 { return copysign_f32(0.5 * (log1p_f32(x) - log1p_f32(-x)), x); }
