@@ -1,0 +1,60 @@
+// Validates every *.wgsl file of a folder with Tint, which is stricter than wgpu's naga. It needs no GPU.
+//
+//     npm install --prefix tests/tint --no-package-lock --ignore-scripts
+//     node tests/tint/validate.mjs FOLDER
+
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+import { create } from "webgpu";
+
+// The null adapter has only WebGPU's least limits, and a shader is sized for the adapter that it was made for.
+const OVER_A_LIMIT = /exceeds? the (maximum|limit)|larger than the maximum/;
+
+async function errorIn(device, source) {
+  // naga has no such directive, and Tint insists on it. It shares the first line, so that line numbers hold.
+  const needsSubgroups = /\bsubgroup[A-Z]|@builtin\((num_)?subgroup/.test(source);
+  device.pushErrorScope("validation");
+  const module = device.createShaderModule({ code: (needsSubgroups ? "enable subgroups; " : "") + source });
+  const invalidModule = await device.popErrorScope();
+  if (invalidModule) return invalidModule.message;
+
+  device.pushErrorScope("validation");
+  device.createComputePipeline({ layout: "auto", compute: { module } });
+  const invalidPipeline = await device.popErrorScope();
+  return invalidPipeline && !OVER_A_LIMIT.test(invalidPipeline.message) ? invalidPipeline.message : null;
+}
+
+async function main(folder) {
+  if (!folder) {
+    console.error("Usage: node validate.mjs FOLDER");
+    return 1;
+  }
+  const names = readdirSync(folder).filter((name) => name.endsWith(".wgsl")).sort();
+  if (!names.length) {
+    console.error(`${folder} holds no .wgsl file.`);
+    return 1;
+  }
+  // Dawn shuts down when this object is collected, and keeps Node running until then.
+  globalThis.dawn = create(["backend=null", "enable-dawn-features=allow_unsafe_apis"]);
+  const adapter = await globalThis.dawn.requestAdapter();
+  const device = await adapter.requestDevice({ requiredFeatures: ["subgroups"] });
+  // A lost device reports no errors, so every later shader would pass.
+  device.lost.then(({ message }) => {
+    console.error(`Dawn's device was lost: ${message}`);
+    process.exit(1);
+  });
+
+  let rejected = 0;
+  for (const name of names) {
+    const error = await errorIn(device, readFileSync(join(folder, name), "utf8"));
+    if (error) {
+      console.log(`${name}: ${error.trim()}\n`);
+      rejected += 1;
+    }
+  }
+  console.log(`Tint rejected ${rejected} of ${names.length} shaders.`);
+  return rejected ? 1 : 0;
+}
+
+const status = await main(process.argv[2]);
+process.stdout.write("", () => process.exit(status)); // once a pipe has taken all of the report
