@@ -1,5 +1,8 @@
 import functools
+import hashlib
 import os
+from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -12,6 +15,7 @@ settings.load_profile("seeded")
 
 def pytest_addoption(parser):
     parser.addoption("--long", action="store_true", help="run the differential tests and fuzzers at length")
+    parser.addoption("--shaders", type=Path, metavar="FOLDER", help="save every shader that the tests compile")
 
 
 @functools.cache
@@ -45,3 +49,42 @@ def each_device(request):
 @pytest.fixture(scope="session")
 def long(request):
     return request.config.getoption("--long")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _save_shaders(request):
+    """For another compiler to judge. Those that wgpu rejects are left out, as only a test that means to makes one."""
+    if (folder := request.config.getoption("--shaders")) is None:
+        yield
+        return
+    from vyrelab.runtime.gpu import Gpu
+
+    def saving(gpu, shader, immediates):
+        pipeline = compile_shader(gpu, shader, immediates)
+        (folder / f"{hashlib.sha1(shader.text.encode()).hexdigest()}.wgsl").write_text(shader.text, encoding="utf-8")
+        return pipeline
+
+    compile_shader = Gpu._compile
+    folder.mkdir(parents=True, exist_ok=True)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Gpu, "_compile", saving)
+        yield
+
+
+@pytest.fixture
+def drop():
+    """A context in which the driver silently skips the dispatches of these names, as Metal can."""
+    from vyrelab.runtime import queue
+
+    @contextmanager
+    def dropping(*names):
+        record = queue._record_pass
+
+        def without(encoder, dispatches, descriptor):
+            record(encoder, [each for each in dispatches if each.name not in names], descriptor)
+
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(queue, "_record_pass", without)
+            yield
+
+    return dropping

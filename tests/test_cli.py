@@ -1,3 +1,4 @@
+import re
 import subprocess
 import sys
 
@@ -6,6 +7,7 @@ import pytest
 import vyrelab as vl
 from vyrelab import demo
 from vyrelab.cli import main
+from vyrelab.codegen import library
 from vyrelab.fusion.verification import Verification
 from vyrelab.runtime import devices
 
@@ -85,3 +87,36 @@ def test_a_closed_pipe_ends_it_quietly():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_a_closed_pipe_ends_it_quietly_on_windows():
+    script = """
+import errno, sys, vyrelab.cli as cli
+def closed(_): raise OSError(errno.EINVAL, "Invalid argument")
+cli._devices = closed
+sys.exit(cli.main(["devices"]))"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True)
+    assert (done.stderr, done.returncode) == (b"", 141)
+
+
+def test_check_passes_and_describes_the_adapter(adapter, capsys):
+    assert main(["check"]) == 0
+    report = capsys.readouterr().out
+    assert adapter.name in report and "search: narrow" in report and "FAILED" not in report
+
+
+def test_check_reports_wrong_values_and_skipped_work(adapter, drop, monkeypatch, capsys):
+    """On an adapter whose logarithm of zero is finite, and which skips one of BFS's kernels."""
+    functions = library.functions()
+    wrong = functions["log_f32"]._replace(text="fn log_f32(x: f32) -> f32 { return log(max(x, 1e-38)); }")
+    monkeypatch.setattr(library, "functions", lambda: functions | {"log_f32": wrong})
+    with drop("push"):
+        assert main(["check"]) == 1
+    report = capsys.readouterr().out
+    assert re.search(r"logarithms +FAILED\n +log: .* wrong; at \[0\. 0\.\], -\d\d.* for -inf", report)
+    assert re.search(r"search: push +FAILED\n +DeviceError: .* skipped work", report)
+
+
+def test_check_needs_an_adapter(capsys):
+    assert main(["check", "--device", "reference"]) == 1
+    assert "mesa-vulkan-drivers" in capsys.readouterr().err

@@ -1,6 +1,7 @@
-"""The command line: `vyrelab demo` and `vyrelab devices`."""
+"""The command line: `vyrelab demo`, `vyrelab devices` and `vyrelab check`."""
 
 import argparse
+import errno
 import io
 import os
 import re
@@ -11,7 +12,8 @@ from collections.abc import Sequence
 import vyrelab as vl
 from vyrelab.errors import InputError
 from vyrelab.files import as_path, replacing
-from vyrelab.runtime.devices import HOW_TO_GET_AN_ADAPTER
+from vyrelab.runtime import adapters
+from vyrelab.runtime.adapters import HOW_TO_GET_AN_ADAPTER
 
 _READING = ("source", "target", "kind", "directed", "header", "sep", "comment", "encoding", "member")
 
@@ -30,7 +32,9 @@ def main(argv: Sequence[str] | None = None) -> int:
             return 1
         except KeyboardInterrupt:
             return 130
-        except BrokenPipeError:  # the reader, such as `head`, has seen enough; Python would flush again at exit
+        except OSError as error:  # the reader, such as `head`, has seen enough; Python would flush again at exit
+            if error.errno not in (errno.EPIPE, errno.EINVAL):  # the second is what Windows gives
+                raise
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
 
@@ -41,12 +45,17 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     commands.add_parser("devices", help="list the adapters, and say how to get one").set_defaults(run=_devices)
 
+    about = "try an adapter against the reference, and print a report to paste into a bug"
+    check = commands.add_parser("check", help=about, description=f"{about.capitalize()}.")
+    check.set_defaults(run=_check)
+
     about = "fuse softmax, search a graph, time both and write a report"
     demo = commands.add_parser("demo", help=about, description=f"{about.capitalize()}.")
     demo.set_defaults(run=_demo)
     demo.add_argument("graph", nargs="?", metavar="GRAPH_FILE", help="by default, Python's standard library")
     demo.add_argument("-o", "--output", default="vyrelab-demo.html", metavar="FILE", help="default: %(default)s")
-    demo.add_argument("--device", help="a kind, a back end, part of a name, or a position in `vyrelab devices`")
+    for command in check, demo:
+        command.add_argument("--device", help="a kind, a back end, part of a name, or a position in `vyrelab devices`")
 
     search = demo.add_argument_group("searching")
     search.add_argument("--from", dest="start", metavar="NODE", help="by default, the node with the most edges")
@@ -69,8 +78,10 @@ def _column(text: str) -> str | int:
 
 
 def _complain(level: str, message: str) -> None:
-    """Messages name Python's arguments, so they are put the way that they are typed here."""
-    message = re.sub(r"\b(directed|header)=(True|False)", lambda m: f"--{'no-' * (m[2] == 'False')}{m[1]}", message)
+    """Print a message, with Python's arguments written the way that they are typed here."""
+    message = re.sub(
+        r"\b(directed|header)=(True|False)", lambda m: f"--{m[1]}" if m[2] == "True" else f"--no-{m[1]}", message
+    )
     message = re.sub(rf"(?<=[ (])({'|'.join(_READING)}|allow|device)=", r"--\1=", message)
     print(f"{level}: {message}", file=sys.stderr)
 
@@ -78,11 +89,19 @@ def _complain(level: str, message: str) -> None:
 def _devices(_: argparse.Namespace) -> int:
     found = vl.devices()
     for position, device in enumerate(found):
-        print(f"{position}  {device}" + f"\n   {device.driver}" * bool(device.driver))
+        print(f"{position}  {device}\n   {device.driver}".rstrip())
+    for reason in adapters.unusable():
+        print(f"-  {reason}")
     print(f"\nThe default is {vl.device()}. To choose another, set VYRELAB_DEVICE to its position, kind or name.")
     if found[0].kind != "gpu":
         print(f"No GPU was found. {HOW_TO_GET_AN_ADAPTER}")
     return 0
+
+
+def _check(arguments: argparse.Namespace) -> int:
+    from vyrelab.check import check
+
+    return 0 if check(vl.device(arguments.device)) else 1
 
 
 def _demo(arguments: argparse.Namespace) -> int:

@@ -339,3 +339,28 @@ def test_results_keep_the_functions_keys_and_a_plan_can_be_copied(device):
     plan = vl.plan_fusion(vl.trace(lambda x: {"x": (y := x + 1), "again": y}, A))
     assert list(plan.run(A, device=device)) == ["x", "again"]
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(plan)).run(A, device=device)["x"], A + 1)
+
+
+@pytest.mark.parametrize("rules", ["extended", "vyre", "none"])
+@pytest.mark.parametrize("workload", vl.workloads.ALL)
+def test_a_rule_that_refuses_nothing_changes_nothing(workload, rules):
+    graph = vl.trace(workload, *vl.workloads.inputs(workload, 1 << 12))
+    alone = vl.plan_fusion(graph, rules).decisions
+    assert vl.plan_fusion(graph, [rules, lambda _: None]).decisions == alone
+    assert vl.plan_fusion(graph, [lambda _: None, rules]).decisions == alone
+
+
+def test_a_rule_beside_vyres_sees_its_groups_grow_in_order():
+    def at_most_two(candidate):
+        return vl.Rejection("MY001_LONG") if len(candidate.merged) > 2 else None
+
+    plan = vl.plan_fusion(vl.trace(lambda x: np.exp(np.sin(np.cos(-x + 1))), A), ["vyre", at_most_two])
+    assert [group.positions for group in plan.groups] == [(0, 1), (2, 3), (4,)]
+
+
+def test_the_tracer_leaves_a_product_for_lowering_to_tile(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("vyrelab.codegen.lower.lower", pytest.fail)
+        graphs = [vl.trace(lambda x: x @ x.T, np.ones((rows, 20), np.float32)) for rows in (15, 16)]
+    assert [graph.nodes[0].op.kind for graph in graphs] == ["reduce", "reduce"]
+    assert [vl.plan_fusion(graph).groups[0].kind for graph in graphs] == ["Reduction", "MatmulEpilogue"]

@@ -10,6 +10,7 @@ import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import psutil
 import pytest
 import wgpu
 
@@ -189,3 +190,28 @@ def test_listing_adapters_after_pygraphviz_is_loaded(adapter, require):
     script = "import pygraphviz, vyrelab as vl; print(len(vl.devices()) > 1)"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "True\n")
+
+
+@pytest.mark.parametrize(
+    "use", [np.asarray, lambda array: vl.jit(np.negative)(array).wait(), lambda _: vl.bfs(vl.grid_graph(2, 2), 0)]
+)
+def test_a_lost_device_is_an_error_and_the_next_call_opens_it_afresh(adapter, use):
+    fast, array = vl.jit(lambda x: x + X[0]), vl.to_device(X, adapter)
+    fast(array).wait()
+    backend_of(adapter).queue.handle.destroy()
+    with pytest.raises(RuntimeError, match="device was lost"):
+        use(array)
+    np.testing.assert_array_equal(np.asarray(fast(vl.to_device(X, adapter))), X + X[0])
+    assert vl.bfs(vl.grid_graph(2, 2), 0, device=adapter).depth == 2
+    for stale in (np.asarray, fast):
+        with pytest.raises(RuntimeError, match="device was lost"):
+            stale(array)
+
+
+def test_uploads_that_nothing_reads_leave_memory_flat(adapter):
+    array, process = np.ones(1 << 22, np.float32), psutil.Process()
+    vl.to_device(array, adapter).wait()
+    before = process.memory_info().rss
+    for _ in range(30):
+        vl.to_device(array, adapter).release()
+    assert process.memory_info().rss - before < 10 * array.nbytes

@@ -1,6 +1,5 @@
+import _thread
 import gc
-import os
-import signal
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -146,7 +145,7 @@ def test_the_search_after_an_interrupt_is_right(adapter, skewed, long):
     levels, interrupted = expected(skewed, source), 0
     bfs(skewed, source, device=adapter)
     for delay in np.random.default_rng(0).uniform(0.001, 0.02, 100 if long else 10):
-        timer = threading.Timer(delay, os.kill, (os.getpid(), signal.SIGINT))
+        timer = threading.Timer(delay, _thread.interrupt_main)
         try:
             timer.start()
             while timer.is_alive():
@@ -185,3 +184,29 @@ def test_a_result_in_a_reference_cycle_leaves_its_buffer_usable(adapter):
     del cycle
     gc.collect()
     assert bfs(graph, 0, device=adapter).levels.tolist() == list(range(11))
+
+
+@pytest.mark.parametrize(
+    ("strategy", "dropped"),
+    [
+        *(("auto", name) for name in ("seed", "narrow", "collect")),
+        ("push", "push"),
+        ("pull", "pull"),
+        ("persistent", "advance"),
+    ],
+)
+def test_a_dropped_dispatch_is_an_error_and_no_endless_search(adapter, drop, strategy, dropped):
+    graph = grid_graph(9, 9)
+    with drop(dropped), pytest.raises(RuntimeError, match="skipped work"):
+        bfs(graph, 0, strategy=strategy, device=adapter)
+    assert bfs(graph, 0, strategy=strategy, device=adapter).depth == 16
+
+
+def test_rounds_end_even_if_nothing_says_so(adapter, drop):
+    with drop("pause", "narrow", "collect", "push", "pull"), pytest.raises(RuntimeError, match="skipped work"):
+        bfs(grid_graph(9, 9), 0, device=adapter)
+
+
+def test_a_batch_whose_tally_is_dropped_is_an_error(adapter, drop):
+    with drop("tally"), pytest.raises(RuntimeError, match="skipped work"):
+        bfs_batch(grid_graph(9, 9), [0, 1], device=adapter)

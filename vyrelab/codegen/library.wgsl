@@ -1,6 +1,7 @@
 // The operators whose WGSL built-ins are undefined, or too coarse, where NumPy is not. A shader gets only the
 // functions that it calls. WGSL lets a compiler assume that no value is NaN or infinite, so tests look at bits,
 // and such constants are mixed with `hidden_zero()`, which the emitter supplies and no compiler can see through.
+// Each has one return, as FXC takes a function with two to be divergent.
 // Only + - *, fma, abs, a division by an ordinary number and the order of the infinities are trusted. Any other
 // built-in's result is dropped outside its domain. Where a float comparison may meet a NaN, either outcome will do.
 
@@ -121,8 +122,8 @@ fn pow_u32(a: u32, b: u32) -> u32 {
 }
 
 fn pow_i32(a: i32, b: i32) -> i32 {
-    if b < 0 { return select(0, select(1, a, (b & 1) != 0), (a == 1) | (a == -1)); }
-    return i32(pow_u32(u32(a), u32(b)));
+    let truncated = select(0, select(1, a, (b & 1) != 0), (a == 1) | (a == -1));
+    return select(i32(pow_u32(u32(a), u32(max(b, 0)))), truncated, b < 0);
 }
 
 fn div_f32(a: f32, b: f32) -> f32 {
@@ -135,20 +136,19 @@ fn div_f32(a: f32, b: f32) -> f32 {
 
 fn rem_f32(a: f32, b: f32) -> f32 {
     // Long division of the significands, which is exact.
-    if !is_finite_f32(a) | is_nan_f32(b) | (magnitude(b) < 0x800000u) { return from_bits(0x7fc00000u); }
-    if magnitude(a) < magnitude(b) { return a; }
     let divisor = (magnitude(b) & 0x7fffffu) | 0x800000u;
     var rest = ((magnitude(a) & 0x7fffffu) | 0x800000u) % divisor;
     for (var shift = i32(magnitude(a) >> 23u) - i32(magnitude(b) >> 23u); shift > 0; shift -= 8) {
         rest = (rest << u32(min(shift, 8))) % divisor;
     }
-    return copysign_f32(f32(rest) * 0x1p-23f * bitcast<f32>(magnitude(b) & 0x7f800000u), a);
+    let left = copysign_f32(f32(rest) * 0x1p-23f * bitcast<f32>(magnitude(b) & 0x7f800000u), a);
+    let undefined = !is_finite_f32(a) | is_nan_f32(b) | (magnitude(b) < 0x800000u);
+    return select(select(left, a, magnitude(a) < magnitude(b)), from_bits(0x7fc00000u), undefined);
 }
 
 fn mod_f32(a: f32, b: f32) -> f32 {
     let r = rem_f32(a, b);
-    if magnitude(r) == 0u { return copysign_f32(0.0, b); }
-    return select(r, r + b, sign_bit_f32(r) != sign_bit_f32(b));
+    return select(select(r, r + b, sign_bit_f32(r) != sign_bit_f32(b)), copysign_f32(0.0, b), magnitude(r) == 0u);
 }
 
 fn floor_div_f32(a: f32, b: f32) -> f32 {
@@ -171,11 +171,11 @@ fn exp_f32(x: f32) -> f32 { return unless_overflowing(x, 88.72284, exp(max(x, -1
 
 fn exp2_f32(x: f32) -> f32 { return unless_overflowing(x, 128.0, exp2(max(x, -151.0))); }
 
-fn log_near_one(d: f32) -> f32 {
-    // log(1 + d) = 2 atanh(d / (2 + d)). The built-in bounds only its absolute error here.
+fn log_near_one(d: f32, scale: f32) -> f32 {
+    // scale * log(1 + d), where log(1 + d) = 2 atanh(d / (2 + d)). The built-in bounds only its absolute error here.
     let s = d / (2.0 + d);
     let z = s * s;
-    return s * fma(z, fma(z, fma(z, 2.0 / 7.0, 2.0 / 5.0), 2.0 / 3.0), 2.0);
+    return s * fma(z, fma(z, fma(z, scale * (2.0 / 7.0), scale * 0.4), scale * (2.0 / 3.0)), scale * 2.0);
 }
 
 fn in_log_domain(x: f32, logarithm: f32) -> f32 {
@@ -186,11 +186,11 @@ fn in_log_domain(x: f32, logarithm: f32) -> f32 {
     return select(beyond, within, (bits < 0x7f800000u) | (bits == 0x80000000u));
 }
 
-fn log_f32(x: f32) -> f32 { return in_log_domain(x, select(log(x), log_near_one(x - 1.0), abs(x - 1.0) < 0.25)); }
+fn log_f32(x: f32) -> f32 { return in_log_domain(x, select(log(x), log_near_one(x - 1.0, 1.0), abs(x - 1.0) < 0.25)); }
 
-fn log1p_f32(x: f32) -> f32 { return in_log_domain(1.0 + x, select(log(1.0 + x), log_near_one(x), abs(x) < 0.25)); }
+fn log1p_f32(x: f32) -> f32 { return in_log_domain(1.0 + x, select(log(1.0 + x), log_near_one(x, 1.0), abs(x) < 0.25)); }
 
-fn raw_log2(x: f32) -> f32 { return select(log2(x), log_near_one(x - 1.0) * 1.442695041, abs(x - 1.0) < 0.25); }
+fn raw_log2(x: f32) -> f32 { return select(log2(x), log_near_one(x - 1.0, 1.442695041), abs(x - 1.0) < 0.25); }
 
 fn log2_f32(x: f32) -> f32 { return in_log_domain(x, raw_log2(x)); }
 
@@ -233,9 +233,8 @@ fn hypot_f32(a: f32, b: f32) -> f32 {
     return select(size, from_bits(0x7f800000u), is_inf_f32(a) | is_inf_f32(b));
 }
 
-fn modest_angle(x: f32) -> f32 {
+fn fraction_of_turn(x: f32) -> f32 {
     // Payne and Hanek: the fraction of a turn depends on just 48 bits of 1 / (2 pi), chosen by the exponent.
-    if abs(x) < 8192.0 { return x; }
     let first = min((magnitude(x) >> 23u) - 140u, 127u);
     let words = vec3u(
         vec4u(0x000a2f98u, 0x36e4e441u, 0x529fc275u, 0x7d1f534du)[first >> 5u],
@@ -251,7 +250,8 @@ fn modest_angle(x: f32) -> f32 {
 
 fn shifted_sine(angle: f32, shift: f32) -> f32 {
     // sin(angle + shift * pi). WGSL promises its own sine only 11 bits, and only within one turn.
-    let modest = modest_angle(angle);
+    var modest = angle;
+    if !(abs(angle) < 8192.0) { modest = fraction_of_turn(angle); }
     let x = abs(modest);  // the sign goes back on by its bit, as arithmetic would lose that of a zero
     let half_turns = round(fma(x, 0.3183098862, shift));
     let k = half_turns - shift;

@@ -49,13 +49,14 @@ class Module:
     requirements: tuple[ir.Require, ...]
 
 
-def emit(launch: Launch, named: bool = True, watch_loops: bool = False) -> Module:
+def emit(launch: Launch, named: bool = True, watch_loops: bool = False, slices: int = 1) -> Module:
     """The WGSL of one launch.
 
     Unless `named`, it has no names or comments: equal kernels share that text, and so are compiled once. With
-    `watch_loops`, a kernel that might outrun the driver's budget of iterations reports if it did.
+    `watch_loops`, a kernel that might outrun the driver's budget of iterations reports if it did. With `slices`, a
+    dispatch runs only one of so many parts of the grid, and the last of the launch's parameters says which.
     """
-    return _ModuleWriter(launch, named).module(watch_loops)
+    return _ModuleWriter(launch, named).module(watch_loops, slices)
 
 
 def listing_of(launches: Iterable[Launch | HostLoop]) -> Wgsl:
@@ -78,7 +79,7 @@ class _ModuleWriter(Expressions):
         self.last_source: ir.Source | None = None
         self.scope = ChainMap({name: Emitted(f"parameters.p{k}", U32) for k, name in enumerate(launch.parameters)})
 
-    def module(self, watch_loops: bool) -> Module:
+    def module(self, watch_loops: bool, slices: int) -> Module:
         sections = [(each, *self.section(each)) for each in self.program.body]
         helpers = library.needed_by(self.called)
         looping_helpers = any(helper.loops for helper in helpers)
@@ -108,7 +109,7 @@ class _ModuleWriter(Expressions):
                 "for (var lap = 0u; lap < 2u + hidden_zero(); lap++) { laps += 1u; }",
                 f"if laps != 2u {{ faults[parameters.fault] = {LOOP_CUT}u; }}",
             ]
-        entry, grid = self.entry_point(main)
+        entry, grid = self.entry_point(main, slices)
         code = [entry, *functions, *self.generated.values(), *(helper.text for helper in helpers)]
         storage = tuple(buffer for buffer in self.program.buffers if buffer.in_storage)
         if watch_loops or any("hidden_zero" in helper.calls for helper in helpers):
@@ -146,19 +147,20 @@ class _ModuleWriter(Expressions):
                 dtype = element if self.is_register(buffer) else f"array<{element}, {max(1, self.length(buffer))}>"
                 yield f"var<{buffer.access}> {self.buffer_names[buffer.name]}: {dtype};"
 
-    def entry_point(self, main: list[str]) -> tuple[str, ir.Extent]:
+    def entry_point(self, main: list[str], slices: int) -> tuple[str, ir.Extent]:
         """`main` and its grid. Where the hardware's ids cannot be the program's, they are rebuilt from flat ones."""
         size, grid, ids = self.program.workgroup_size, self.launch.grid, self.ids
         opening = []
-        folded = max(grid) > GRID_EXTENT
+        folded = max(grid) > GRID_EXTENT or slices > 1
         flattened = "subgroup_local_id" in ids and size[0] != math.prod(size)  # WGSL has lane ids in one dimension only
         if folded or flattened:
             ids = ids - {"invocation_id", "workgroup_id", "local_id"} | {"local_index", "block"}
             count = math.prod(grid)
-            height = ceil_div(count, GRID_EXTENT)
-            width = ceil_div(count, height)
+            height = ceil_div(count, slices * GRID_EXTENT)
+            width = ceil_div(count, slices * height)
+            row = f"({self.scope[self.launch.parameters[-1]].text} * {height}u + block.y)" if slices > 1 else "block.y"
             opening = [
-                f"let flat = block.y * {width}u + block.x;",
+                f"let flat = {row} * {width}u + block.x;",
                 f"if flat >= {count}u {{ return; }}",
                 f"let workgroup_id = {_unflattened('flat', grid)};",
                 f"let local_id = {_unflattened('local_index', size)};",

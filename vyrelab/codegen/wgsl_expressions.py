@@ -146,7 +146,12 @@ class Expressions:
         if not math.isfinite(value) or (value == 0 and math.copysign(1, value) < 0):
             self.called.add("from_bits")
             return Emitted(f"from_bits({number.view(np.uint32):#x}u)", dtype, literal, hidden=True)
-        return Emitted(f"{number!s}{dtype.suffix}", dtype, literal, loose=value < 0)
+        # The shortest digits can lie past the largest float, or round to another by way of a double.
+        shortest = float(str(number))
+        exact = abs(shortest) <= float(np.finfo(dtype.numpy).max) and dtype.numpy.type(shortest) == number
+        return Emitted(
+            f"{str(number) if exact else repr(float(number))}{dtype.suffix}", dtype, literal, loose=value < 0
+        )
 
     def _select(self, select: ir.Select, cond: Emitted, branches: list[Emitted], dtype: DType) -> Emitted:
         yes, no = (self.hidden(each) if each.constant else each for each in branches)
@@ -223,25 +228,20 @@ class Expressions:
             return _converted(Emitted(self._read(buffer, index.text), stored), dtype)
         lanes = ", ".join(self._read(buffer, f"4u * i + {k}u") for k in range(LANES))
         read = f"{stored.wgsl}({lanes})" if by_lane else self._read(buffer, "i")
-        body = f"if i < {_end(buffer, load.wide)}u {{ return {read}; }}\n    return {stored.wgsl}();"
-        name = self._accessor("load4" if load.wide else "load", buffer, f"(i: u32) -> {stored.wgsl} {{\n    {body}\n}}")
+        definition = _guarded("", stored, _end(buffer, load.wide), f"found = {read};")
+        name = self._accessor("load4" if load.wide else "load", buffer, definition)
         return _converted(_applied(name, [index], stored), dtype)
 
     def _atomic_function(self, atomic: ir.Atomic) -> str:
         buffer = self.program.declared[atomic.buffer]
-        place, dtype, op = self._place(buffer, "i"), buffer.dtype.wgsl, atomic.op
-        if op == "compare_exchange":  # WGSL's may fail for no reason
+        place, dtype = self._place(buffer, "i"), buffer.dtype.wgsl
+        parameters, body = f", value: {dtype}", f"found = atomic{atomic.op.title()}(&{place}, value);"
+        if atomic.op == "compare_exchange":  # WGSL's may fail for no reason
+            parameters += f", expected: {dtype}"
             attempt = f"atomicCompareExchangeWeak(&{place}, expected, value)"
-            body = (
-                f"var seen = {attempt};\n"
-                f"    while !seen.exchanged && seen.old_value == expected {{ seen = {attempt}; }}\n"
-                "    return seen.old_value;"
-            )
-        else:
-            body = f"return atomic{op.title()}(&{place}, value);"
-        parameters = f"i: u32, value: {dtype}" + (f", expected: {dtype}" if atomic.expected else "")
-        guard = f"if i >= {buffer.count}u {{ return {dtype}(); }}"
-        return self._accessor(f"atomic_{op}", buffer, f"({parameters}) -> {dtype} {{\n    {guard}\n    {body}\n}}")
+            retry = f"while !seen.exchanged && seen.old_value == expected {{ seen = {attempt}; }}"
+            body = f"\n        var seen = {attempt};\n        {retry}\n        found = seen.old_value;\n   "
+        return self._accessor(f"atomic_{atomic.op}", buffer, _guarded(parameters, buffer.dtype, buffer.count, body))
 
     def _accessor(self, action: str, buffer: ir.Buffer, definition: str) -> str:
         """A function for one kind of checked access to one buffer."""
@@ -267,6 +267,12 @@ def _applied(function: str, operands: list[Emitted], dtype: DType) -> Emitted:
 
 def _converted(value: Emitted, dtype: DType) -> Emitted:
     return value if value.dtype == dtype else _applied(dtype.wgsl, [value], dtype)
+
+
+def _guarded(parameters: str, dtype: DType, end: int, body: str) -> str:
+    """A function of `i` whose `body` sets `found` if that is in range. FXC takes two returns to be divergent."""
+    lines = f"var found = {dtype.wgsl}();", f"if i < {end}u {{ {body} }}", "return found;"
+    return f"(i: u32{parameters}) -> {dtype.wgsl} {{\n    " + "\n    ".join(lines) + "\n}"
 
 
 def _end(buffer: ir.Buffer, wide: bool) -> int:

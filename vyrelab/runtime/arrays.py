@@ -130,7 +130,8 @@ def run_on(
     """What a schedule keeps, as arrays of these signatures. A result computed from a doubtful one is doubtful too."""
     given, inherited = [], dict[Doubt, None]()
     for array in arrays:
-        array = placed(array, backend)
+        if not (isinstance(array, DeviceArray) and array._backend is backend):
+            array = placed(array, backend)
         given.append(_live_memory(array))
         for doubt in array._doubts:
             if not doubt.known_clean:

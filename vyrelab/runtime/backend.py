@@ -73,6 +73,7 @@ class Backend(ABC):
     evaluates_arrays: bool  # whether a step may be an Evaluate
     on_cpu: bool  # so that an idle invocation costs as much as a busy one, and any run is slow
     cuts_loops = False  # whether the driver silently ends a kernel's loops after 65,535 turns in all, as Mesa 22.3 does
+    most_effort = 1 << 62  # the instructions in one submission, past which a driver might take the device to hang
     lost = False  # whether the device has died, and must be opened again
 
     @property
@@ -117,5 +118,5 @@ def dropped_dispatch(device: Device) -> DeviceError:
     """The error for work that a driver accepted and did not do."""
     return DeviceError(
         f"{device} skipped work that it was given, with no error of its own.",
-        'Use another of vl.devices(), or device="reference".',
+        'Run `vyrelab check` and report what it prints. Meanwhile use another of vl.devices(), or device="reference".',
     )

@@ -17,7 +17,7 @@ from vyrelab.errors import DeviceError
 from vyrelab.runtime.interrupts import interrupts_deferred
 from vyrelab.runtime.queue import Command
 
-BURST_SECONDS = 0.001  # calls further apart than this never wait, and none waits for more than twice as long
+BURST_SECONDS = 0.001  # calls further apart than this never wait, and such a gap ends the wait of those before it
 MOST_CALLS = 16
 
 
@@ -26,7 +26,7 @@ class Submission:
 
     def __init__(self) -> None:
         self.commands: list[Command] = []
-        self.calls = 0
+        self.calls = self.effort = 0
         self.known_clean = False
         self.error: DeviceError | None = None
 
@@ -38,32 +38,37 @@ class Submission:
 class Backlog:
     """The calls that are waiting. Its owner holds `lock` round every use, and flushes before it uses the queue."""
 
-    def __init__(self, submit: Callable[[Sequence[Command]], None], lock: threading.RLock) -> None:
-        self._submit, self._lock = submit, lock
+    def __init__(self, submit: Callable[[Sequence[Command]], None], lock: threading.RLock, most_effort: int) -> None:
+        self._submit, self._lock, self._most_effort = submit, lock, most_effort
         self._waiting, self._wanted_calls = Submission(), 1
-        self._last_call = self._timer_due = 0.0
+        self._last_call = 0.0
+        self._alarm_is_set = False
         # Starting a thread takes longer than a kernel, and only this kind of queue is safe to interrupt.
-        self._alarms: SimpleQueue[float] = SimpleQueue()
+        self._alarms: SimpleQueue[None] = SimpleQueue()
         threading.Thread(target=self._flush_when_due, name="vyrelab-backlog", daemon=True).start()
         atexit.register(self._flush_at_exit, os.getpid())
 
-    def add(self, commands: Sequence[Command]) -> Submission | None:
+    def add(self, commands: Sequence[Command], effort: int) -> Submission | None:
         """Submit the commands at once, or else give the submission that they joined."""
-        now, waiting = time.perf_counter(), self._waiting
+        now = time.perf_counter()
         in_burst, self._last_call = now - self._last_call < BURST_SECONDS, now
         if self._wanted_calls == 1 or not in_burst:
             self.flush()
             self._submit(commands)
             self._wanted_calls = 2
             return None
+        if self._waiting.effort + effort > self._most_effort:
+            self.flush()
+        waiting = self._waiting
         waiting.commands += commands
+        waiting.effort += effort
         waiting.calls += 1
         if waiting.calls >= self._wanted_calls:
             self.flush()
             self._wanted_calls = min(2 * self._wanted_calls, MOST_CALLS)
-        elif now > self._timer_due:
-            self._timer_due = now + 2 * BURST_SECONDS
-            self._alarms.put(self._timer_due)
+        elif not self._alarm_is_set:
+            self._alarms.put(None)
+            self._alarm_is_set = True
         return waiting
 
     def flush(self, drained: bool = False) -> None:
@@ -80,11 +85,14 @@ class Backlog:
             self._wanted_calls = 1
 
     def _flush_when_due(self) -> None:
+        """Submit what a burst leaves waiting. While it lasts, this thread keeps out of the caller's way."""
         while True:
-            time.sleep(max(0.0, self._alarms.get() - time.perf_counter()))
-            if self._waiting.commands:
-                with self._lock:
-                    self.flush()
+            self._alarms.get()
+            while time.perf_counter() - self._last_call < BURST_SECONDS:
+                time.sleep(2 * BURST_SECONDS)
+            with self._lock:
+                self._alarm_is_set = False
+                self.flush()
 
     def _flush_at_exit(self, process: int) -> None:
         """Submit what waits, so that the thread is not inside the driver while Python shuts down."""

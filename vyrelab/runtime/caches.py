@@ -7,6 +7,8 @@ from collections import OrderedDict
 from collections.abc import Callable, Hashable
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
+import psutil
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -90,6 +92,11 @@ def empty_caches() -> None:
         cache.discard()
 
 
+def share_of_memory(parts: int) -> int:
+    """The bytes in one of so many parts of the machine's memory, which many GPUs share. wgpu does not tell theirs."""
+    return psutil.virtual_memory().total // parts
+
+
 # These two are always listed, whichever parts of the package have been imported.
 PIPELINES: Cache[Any] = Cache("pipelines", 1024)
-GRAPHS: Cache[Any] = Cache("graphs", 8 << 30, "bytes", lambda resident: resident.nbytes)
+GRAPHS: Cache[Any] = Cache("graphs", min(8 << 30, share_of_memory(4)), "bytes", lambda resident: resident.nbytes)

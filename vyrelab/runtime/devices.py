@@ -3,25 +3,19 @@
 from __future__ import annotations
 
 import os
-import re
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
-from vyrelab.errors import DeviceError, InputTypeError, LimitError, UnknownNameError, warn
+from vyrelab.errors import InputTypeError, LimitError, UnknownNameError, warn
 from vyrelab.forms import Shown
 from vyrelab.ir.limits import Limits
+from vyrelab.runtime import adapters
+from vyrelab.runtime.adapters import HOW_TO_GET_AN_ADAPTER
 
-HOW_TO_GET_AN_ADAPTER = (
-    "For a GPU, install its vendor's driver (on Linux, with the Vulkan loader: libvulkan1). For a software adapter, "
-    "run `apt install mesa-vulkan-drivers`, or without root `conda env create -f environment.yml`."
-)
-_FEATURES = frozenset({"immediates", "subgroup", "timestamp-query"})
-_ADAPTER_RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _lock = threading.RLock()
-_FORKED = threading.Event()  # set in a process that was forked after the adapters were listed
 
 
 @dataclass(frozen=True)
@@ -137,31 +131,6 @@ def found_again(which: DeviceLike) -> DeviceLike:
     return next((each for each in devices() if str(each) == str(which)), None)
 
 
-def require_unforked() -> None:
-    if _FORKED.is_set():
-        raise DeviceError(
-            "This process was forked after its parent had used the GPU, and graphics drivers do not survive a fork.",
-            'Start workers with multiprocessing.get_context("spawn"), or use device="reference" in them.',
-        )
-
-
-def request_device(chosen: Device) -> Any:
-    """A new wgpu device, with the features and limits of `chosen`."""
-    require_unforked()
-    limits = chosen.limits
-    required = {
-        "max-storage-buffers-per-shader-stage": limits.storage_buffers + (chosen.kind == "software"),
-        "max-storage-buffer-binding-size": limits.binding_bytes,
-        "max-compute-workgroup-storage-size": limits.workgroup_bytes,
-        "max-compute-invocations-per-workgroup": limits.workgroup_invocations,
-        **{f"max-compute-workgroup-size-{a}": size for a, size in zip("xyz", limits.workgroup_size, strict=True)},
-    }
-    try:
-        return chosen._adapter.request_device_sync(required_features=sorted(chosen.features), required_limits=required)
-    except RuntimeError as error:
-        raise DeviceError(f"Cannot open {chosen}: {error}", "Pick another of vl.devices().") from error
-
-
 def _find(which: str | int) -> Device:
     if not isinstance(which, str | int):
         raise InputTypeError(f"Expected a device, got {type(which).__name__}.", "Pass a name or one of vl.devices().")
@@ -183,50 +152,16 @@ def _find(which: str | int) -> Device:
 
 @cache
 def _adapters() -> tuple[Device, ...]:
-    import wgpu
-
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_FORKED.set)
-    # Mesa's layer that orders adapters by display is of no use here. On a server it prints errors about Wayland,
-    # and it crashes once pygraphviz has loaded its own libxcb.
-    borrowed = "NODEVICE_SELECT" not in os.environ
-    os.environ.setdefault("NODEVICE_SELECT", "1")
-    try:
-        adapters = wgpu.gpu.enumerate_adapters_sync()
-    finally:
-        if borrowed:
-            del os.environ["NODEVICE_SELECT"]
-    usable = [each for each in adapters if "immediates" in each.features and _limits(each).storage_buffers >= 8]
-    return tuple(_describe(adapter) for adapter in sorted(usable, key=_rank))
-
-
-def _rank(adapter: Any) -> tuple[int, bool, int]:
-    """The sort key, best first. Of two software adapters, the newer Mesa is faster and does not cut loops short."""
-    info = adapter.info
-    mesa = re.search(r"Mesa (\d+)", info["description"]) if info["adapter_type"] == "CPU" else None
-    return _ADAPTER_RANKS.get(info["adapter_type"], 2), info["backend_type"] == "OpenGL", -int(mesa[1]) if mesa else 0
+    return tuple(_describe(adapter) for adapter in adapters.listed() if not adapters.why_unusable(adapter))
 
 
 def _describe(adapter: Any) -> Device:
-    info, limits = adapter.info, _limits(adapter)
+    info, limits = adapter.info, adapters.limits_of(adapter)
     if os.environ.get("VYRELAB_LIMITS", "").lower() == "webgpu":
         limits = _lower(limits, Limits())
-    kind: Literal["gpu", "software"] = "software" if info["adapter_type"] == "CPU" else "gpu"
-    features = _FEATURES & adapter.features
+    kind: Literal["gpu", "software"] = "software" if adapters.is_software(adapter) else "gpu"
+    features = adapters.FEATURES & adapter.features
     return Device(info["device"], kind, info["backend_type"], info["description"], limits, features, adapter)
-
-
-def _limits(adapter: Any) -> Limits:
-    given = adapter.limits
-    x, y, z = (given[f"max-compute-workgroup-size-{axis}"] for axis in "xyz")
-    return Limits(
-        # A software adapter keeps one binding back, to report a loop that its driver cut short.
-        min(given["max-storage-buffers-per-shader-stage"] - (adapter.info["adapter_type"] == "CPU"), 64),
-        min(given["max-storage-buffer-binding-size"], given["max-buffer-size"], 1 << 32) // 16 * 16,
-        given["max-compute-workgroup-storage-size"],
-        given["max-compute-invocations-per-workgroup"],
-        (x, y, z),
-    )
 
 
 def _lower(own: Limits, wanted: Limits) -> Limits:

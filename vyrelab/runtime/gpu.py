@@ -18,10 +18,12 @@ from numpy.typing import DTypeLike, NDArray
 from vyrelab.errors import DeviceMemoryError, LimitError, VyrelabError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.types import BY_NUMPY_TYPE, U32, DType
-from vyrelab.runtime.backend import Backend, Doubt, Lap, Run, Stopwatch
+from vyrelab.runtime import adapters
+from vyrelab.runtime.adapters import require_unforked
+from vyrelab.runtime.backend import Backend, Doubt, Lap, Run, Stopwatch, dropped_dispatch
 from vyrelab.runtime.backlog import Backlog
-from vyrelab.runtime.caches import PIPELINES, Cache, empty_caches
-from vyrelab.runtime.devices import Device, has_timestamps, request_device, require_unforked
+from vyrelab.runtime.caches import PIPELINES, Cache, empty_caches, share_of_memory
+from vyrelab.runtime.devices import Device, has_timestamps
 from vyrelab.runtime.linking import Linked, Pipeline, link
 from vyrelab.runtime.memory import Memory, Pool
 from vyrelab.runtime.queue import MOST_SPANS, Command, Queue
@@ -51,11 +53,14 @@ class Gpu(Backend):
 
     def __init__(self, device: Device) -> None:
         self.device, self.on_cpu = device, device.kind == "software"
-        self.queue = Queue(request_device(device), spins=not self.on_cpu)
+        self.queue = Queue(adapters.opened(device._adapter, device.limits, device.features), spins=not self.on_cpu)
+        self.most_effort = adapters.most_effort(device._adapter)
         self.uploaded_bytes = self.downloaded_bytes = 0
         self._lock = threading.RLock()
-        self._pool = Pool(self.queue.create_buffer, self._forget_bind_groups, 2 * device.limits.binding_bytes)
-        self._backlog = Backlog(self.queue.submit, self._lock)
+        self._pool = Pool(
+            self.queue.create_buffer, self._forget_bind_groups, min(2 * device.limits.binding_bytes, share_of_memory(8))
+        )
+        self._backlog = Backlog(self.queue.submit, self._lock, self.most_effort)
         self._layouts: dict[str, Any] = {}
         self._linked: WeakKeyDictionary[Schedule, Linked] = WeakKeyDictionary()
         self.cuts_loops = self._probe(_LOOP_PROBE, 70_000) != 70_000
@@ -115,7 +120,7 @@ class Gpu(Backend):
             if stopwatch or not linked.has_run:  # a first run is not delayed, so that its errors are its own
                 replay.flush()
                 linked.has_run = True
-            elif replay.pending and (submission := self._backlog.add(replay.pending)):
+            elif replay.pending and (submission := self._backlog.add(replay.pending, replay.effort)):
                 doubts += (submission,)
         return Run([memory[number] for number in schedule.kept], doubts, replay.watched)
 
@@ -218,7 +223,9 @@ class Gpu(Backend):
     def _probe(self, text: str, argument: int) -> int:
         data = self.upload(np.array([argument, 0, 0], np.uint32))
         self.run(Schedule(("data",), (Dispatch("probe", Shader(text, "w"), (1, 1, 1), (0,)),)), [data])
-        return int(self.download(data, np.uint32, 3)[2])
+        if not (answer := int(self.download(data, np.uint32, 3)[2])):  # neither probe can give 0
+            raise dropped_dispatch(self.device)
+        return answer
 
 
 class _Faults:

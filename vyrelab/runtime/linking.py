@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from vyrelab.codegen.effort import effort_of
 from vyrelab.codegen.wgsl import emit
 from vyrelab.errors import LoopBudgetError, UnsupportedError, VyrelabError
 from vyrelab.ir import syntax as ir
+from vyrelab.ir.index import ceil_div
 from vyrelab.ir.program import Program
 from vyrelab.ir.types import U32
 from vyrelab.ir.walk import kind_of, walk
@@ -18,6 +21,7 @@ from vyrelab.runtime.devices import Device
 from vyrelab.runtime.interpreter import failed
 from vyrelab.runtime.schedule import Clear, Dispatch, Repeat, Schedule, Shader, Step, leaves_of
 
+_SLICE = "slice"  # a counter; those of kernels have "#" in their names
 _COMPILING_THREADS = 8  # most of the time is the driver's, which releases the GIL
 
 
@@ -29,13 +33,14 @@ class Pipeline(NamedTuple):
 
 
 class LinkedDispatch(NamedTuple):
-    """A dispatch with its pipeline. After the dispatch's own buffers and parameters come those that report faults."""
+    """A dispatch with its pipeline."""
 
     name: str
     pipeline: Pipeline
     grid: ir.Extent
     buffers: tuple[int, ...]
     parameters: tuple[int | str, ...]
+    effort: int
 
 
 @dataclass(eq=False)
@@ -55,50 +60,53 @@ class Linked:
 
 def link(schedule: Schedule, backend: Backend, compiled: Callable[[Shader, int], Pipeline]) -> Linked:
     """Link for a back end. `compiled` gives the pipeline of a shader that takes so many immediates."""
-    dispatches, errors = schedule.dispatches, list[list[VyrelabError]]()
-    fault_slot = len(schedule.given) + len(schedule.slots)
-    shaders, calls = [], []
-    for dispatch in dispatches:
-        shader, grid, faults = _shader_of(dispatch, backend)
-        buffers, parameters = dispatch.buffers, dispatch.parameters
-        if faults:
-            buffers, parameters = (*buffers, fault_slot), (*parameters, len(errors))
-            errors.append(faults)
-        shaders.append((shader, len(parameters)))
-        calls.append((grid, buffers, parameters))
-    distinct = list(dict.fromkeys(shaders))
-    with ThreadPoolExecutor(_COMPILING_THREADS) as pool:
-        made = (pool.map if len(distinct) > 1 else map)(lambda each: compiled(*each), distinct)
-        pipelines = dict(zip(distinct, made, strict=True))
-    remaining = zip(shaders, calls, strict=True)
+    fault_slot, errors = len(schedule.given) + len(schedule.slots), list[list[VyrelabError]]()
+
+    def as_wgsl(step: Step) -> Step:
+        """The step with shaders for its programs. A dispatch that would take too long is repeated over slices."""
+        if isinstance(step, Repeat):
+            return replace(step, steps=tuple(map(as_wgsl, step.steps)))
+        if not isinstance(step, Dispatch) or isinstance(program := step.code, Shader):
+            return step
+        _require_features(program, backend.device)
+        effort = effort_of(step.launch)
+        slices = max(1, min(ceil_div(effort, backend.most_effort), math.prod(step.grid)))
+        if slices > 1:
+            step = replace(step, parameters=(*step.parameters, _SLICE))
+        module = emit(step.launch, named=False, watch_loops=backend.cuts_loops, slices=slices)
+        access = "".join("r" if buffer.access == "read" else "w" for buffer in program.buffers if buffer.in_storage)
+        if module.reports_faults:
+            step = replace(step, buffers=(*step.buffers, fault_slot), parameters=(*step.parameters, len(errors)))
+            access += "w"
+            errors.append([_loops_cut(program), *map(failed, module.requirements)])
+        step = replace(step, code=Shader(module.text, access), grid=module.grid, effort=effort // slices)
+        return Repeat((step,), ir.u32(slices), counter=_SLICE) if slices > 1 else step
 
     def linked(step: Step) -> Any:
         if isinstance(step, Dispatch):
-            shader, call = next(remaining)
-            return LinkedDispatch(step.name, pipelines[shader], *call)
+            pipeline = pipelines[step.code, len(step.parameters)]
+            return LinkedDispatch(step.name, pipeline, step.grid, step.buffers, step.parameters, step.effort)
         return replace(step, steps=tuple(map(linked, step.steps))) if isinstance(step, Repeat) else step
 
-    steps, (sizes, places) = tuple(map(linked, schedule.steps)), _placed(schedule)
+    steps = tuple(map(as_wgsl, schedule.steps))
+    shaders: list[Any] = list(
+        {(each.code, len(each.parameters)) for each in leaves_of(steps) if isinstance(each, Dispatch)}
+    )
+    with ThreadPoolExecutor(_COMPILING_THREADS) as pool:
+        made = (pool.map if len(shaders) > 1 else map)(lambda each: compiled(*each), shaders)
+        pipelines = dict(zip(shaders, made, strict=True))
+    steps, (sizes, places) = tuple(map(linked, steps)), _placed(schedule)
     if errors:
         steps = (Clear(next(leaves_of(schedule.steps)).name, (fault_slot,)), *steps)
         sizes, places = [*sizes, U32.size * len(errors)], [*places, len(sizes)]
     return Linked(steps, sizes, places, errors)
 
 
-def _shader_of(dispatch: Dispatch, backend: Backend) -> tuple[Shader, ir.Extent, list[VyrelabError]]:
-    """A dispatch's shader and grid, and what each of its fault codes means, if it reports any."""
-    if isinstance(program := dispatch.code, Shader):
-        return program, dispatch.grid, []
-    _require_features(program, backend.device)
-    module = emit(dispatch.launch, named=False, watch_loops=backend.cuts_loops)
-    access = "".join("r" if buffer.access == "read" else "w" for buffer in program.buffers if buffer.in_storage)
-    if not module.reports_faults:
-        return Shader(module.text, access), module.grid, []
-    cut = LoopBudgetError(
+def _loops_cut(program: Program) -> VyrelabError:
+    return LoopBudgetError(
         f"{program.name} needs more than the 65,535 loop iterations that this driver allows a kernel.",
         'Spread the work over more invocations, install Mesa 25 or later, or use device="reference".',
     )
-    return Shader(module.text, access + "w"), module.grid, [cut, *map(failed, module.requirements)]
 
 
 def _require_features(program: Program, device: Device) -> None:

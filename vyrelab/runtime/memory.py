@@ -53,13 +53,17 @@ class Pool:
         self._idle: dict[int, list[Allocation]] = {}
         # Held here too while in use: in a cycle of garbage, wgpu would free a handle just as its Memory returned it.
         self._handles: dict[int, Any] = {}
-        self.allocated_bytes = 0
+        self.allocated_bytes = self._idle_bytes = 0
 
     def take(self, nbytes: int) -> Memory:
         nbytes = max(ALIGNMENT, ceil_div(nbytes, ALIGNMENT) * ALIGNMENT)
         self._collect()
         if idle := self._idle.get(nbytes):
-            return Memory(idle.pop(), self._returned)
+            self._idle_bytes -= nbytes
+            memory = Memory(idle.pop(), self._returned)
+            if self._idle_bytes > self._capacity:
+                self.trim(self._capacity)
+            return memory
         self.trim(self._capacity)
         allocation = Allocation(next(_serials), nbytes, self._create(nbytes))
         self._handles[allocation.key] = allocation.handle
@@ -69,14 +73,16 @@ class Pool:
     def trim(self, keep: int) -> None:
         """Free idle buffers, the sizes that have been idle longest first, until `keep` bytes remain."""
         self._collect()
-        excess = sum(size * len(idle) for size, idle in self._idle.items()) - keep
+        self._idle_bytes = sum(
+            size * len(idle) for size, idle in self._idle.items()
+        )  # an interrupt can spoil the count
         dropped = set()
         for size in list(self._idle):
-            if excess > 0 or not self._idle[size] or len(self._idle) > 256:
+            if self._idle_bytes > keep or not self._idle[size] or len(self._idle) > 256:
                 for allocation in self._idle.pop(size):
                     dropped.add(allocation.key)
                     del self._handles[allocation.key]
-                    excess -= size
+                    self._idle_bytes -= size
                     self.allocated_bytes -= size
         if dropped:
             self._forget(dropped)
@@ -86,4 +92,5 @@ class Pool:
             allocation = self._returned.popleft()
             idle = self._idle.pop(allocation.nbytes, [])
             idle.append(allocation)
+            self._idle_bytes += allocation.nbytes
             self._idle[allocation.nbytes] = idle

@@ -7,9 +7,10 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from vyrelab.errors import DeviceLostError
+from vyrelab.runtime.adapters import require_unforked
 from vyrelab.runtime.backend import Backend
 from vyrelab.runtime.caches import empty_caches
-from vyrelab.runtime.devices import Device, require_unforked
+from vyrelab.runtime.devices import Device
 from vyrelab.runtime.reference import Reference
 
 if TYPE_CHECKING:

@@ -78,7 +78,7 @@ class Reference(Backend):
                 return
             for turn in turns(step.start, step.stop, counters):
                 for inner in step.steps:
-                    play(inner, counters | {step.counter: turn} if step.counter else counters)
+                    play(inner, step.counting(counters, turn))
                 if step.until and memory[step.until.buffer][step.until.word]:
                     break
             if step.until:

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from vyrelab.codegen.effort import BYTE_EFFORT
 from vyrelab.ir.evaluate import turns
 from vyrelab.runtime.backend import Stopwatch
 from vyrelab.runtime.linking import LinkedDispatch
@@ -17,12 +18,15 @@ from vyrelab.runtime.queue import Command, Compute, Transfer, Zero
 from vyrelab.runtime.schedule import Clear, Flag, Repeat
 
 COMMANDS_PER_SUBMIT = 1024
+HEAD_START = 11  # commands: on an H100, the time that these take covers recording the rest of a search
 # A look at a flag is a round trip, and a turn past the end is wasted, so the commands between looks double.
 FIRST_LOOK, LONGEST_LOOK = 10, 512
 
 
 class Submitter(Protocol):
     """What a replay needs of its back end."""
+
+    most_effort: int
 
     def bind_group(self, layout: Any, buffers: list[Memory]) -> Any: ...
     def submit(self, commands: Sequence[Command], stopwatch: Stopwatch | None) -> None: ...
@@ -32,53 +36,74 @@ class Submitter(Protocol):
 class Replay:
     """The commands of one run. Those that are still `pending` at the end are the caller's to submit."""
 
-    __slots__ = ("gpu", "memory", "pending", "stopwatch", "submitted", "watched")
+    __slots__ = ("effort", "gpu", "memory", "most_pending", "pending", "stopwatch", "submitted", "watched")
 
     def __init__(self, gpu: Submitter, memory: list[Memory], stopwatch: Stopwatch | None) -> None:
         self.gpu, self.memory, self.stopwatch = gpu, memory, stopwatch
         self.pending: list[Command] = []
-        self.submitted = 0
+        self.effort = self.submitted = 0  # of the pending commands; and how many went before them
+        self.most_pending = COMMANDS_PER_SUBMIT
         self.watched: Any = None
 
     def play(self, steps: Iterable[Any], counters: dict[str, int]) -> None:
-        memory = self.memory
         for step in steps:
             if isinstance(step, Repeat):
                 self._repeat(step, counters)
-                continue
-            bound = [memory[number] for number in step.buffers]
-            command: Command
-            if isinstance(step, LinkedDispatch):
-                group = self.gpu.bind_group(step.pipeline.layout, bound)
-                immediates = _packed(step.parameters, counters) if step.parameters else b""
-                command = Compute(step.name, step.pipeline.handle, group, step.grid, immediates)
-            elif isinstance(step, Clear):
-                command = Zero(step.name, bound[0].handle, bound[0].nbytes)
             else:
-                command = Transfer(step.name, bound[0].handle, bound[1].handle, bound[1].nbytes)
-            if len(self.pending) == COMMANDS_PER_SUBMIT:
-                self.flush()
-            self.pending.append(command)
+                self._add(*self._command(step, counters))
 
     def flush(self) -> None:
         if commands := self._taken():
             self.gpu.submit(commands, self.stopwatch)
 
+    def _command(self, step: Any, counters: dict[str, int]) -> tuple[Command, int]:
+        """A step that is no repeat as a command, and its effort."""
+        bound = [self.memory[number] for number in step.buffers]
+        if isinstance(step, LinkedDispatch):
+            group = self.gpu.bind_group(step.pipeline.layout, bound)
+            immediates = _packed(step.parameters, counters) if step.parameters else b""
+            return Compute(step.name, step.pipeline.handle, group, step.grid, immediates), step.effort
+        target, nbytes = bound[-1].handle, bound[-1].nbytes
+        command = (
+            Zero(step.name, target, nbytes)
+            if isinstance(step, Clear)
+            else Transfer(step.name, bound[0].handle, target, nbytes)
+        )
+        return command, len(bound) * nbytes * BYTE_EFFORT
+
+    def _add(self, command: Command, effort: int) -> None:
+        if len(self.pending) >= self.most_pending or self.effort + effort > self.gpu.most_effort:
+            self.flush()
+        self.pending.append(command)
+        self.effort += effort
+
     def _taken(self) -> list[Command]:
-        commands, self.pending = self.pending, []
+        commands, self.pending, self.effort, self.most_pending = self.pending, [], 0, COMMANDS_PER_SUBMIT
         self.submitted += len(commands)
         return commands
 
     def _repeat(self, repeat: Repeat, counters: dict[str, int]) -> None:
+        every_turn = turns(repeat.start, repeat.stop, counters)
+        if repeat.until:
+            self._repeat_until(repeat, repeat.until, every_turn, counters)
+        elif repeat.counter or any(isinstance(step, Repeat) for step in repeat.steps):
+            for turn in every_turn:
+                self.play(repeat.steps, repeat.counting(counters, turn))
+        else:  # all turns are alike
+            for command, effort in [self._command(step, counters) for step in repeat.steps] * len(every_turn):
+                self._add(command, effort)
+
+    def _repeat_until(self, repeat: Repeat, flag: Flag, every_turn: range, counters: dict[str, int]) -> None:
         between, looked_at = FIRST_LOOK, self.submitted + len(self.pending)
-        for turn in turns(repeat.start, repeat.stop, counters):
-            self.play(repeat.steps, counters | {repeat.counter: turn} if repeat.counter else counters)
-            if repeat.until and self.submitted + len(self.pending) >= looked_at + between:
-                if self._is_set(repeat.until):
+        if not (self.stopwatch or self.submitted):  # the host is going to wait, so the device should start early
+            self.most_pending = HEAD_START
+        for turn in every_turn:
+            self.play(repeat.steps, repeat.counting(counters, turn))
+            if self.submitted + len(self.pending) >= looked_at + between:
+                if self._is_set(flag):
                     return
                 between, looked_at = min(2 * between, LONGEST_LOOK), self.submitted
-        if repeat.until:
-            self._is_set(repeat.until)
+        self._is_set(flag)
 
     def _is_set(self, flag: Flag) -> bool:
         if self.stopwatch:

@@ -42,7 +42,8 @@ class Shader(NamedTuple):
 class Dispatch:
     """A grid of workgroups. `buffers` has a number for each storage buffer of `code`, in order.
 
-    `parameters` are its u32 immediates: numbers, or the counters of the repeats round it.
+    `parameters` are its u32 immediates: numbers, or the counters of the repeats round it. A Shader states its
+    `effort`, in instructions; a Program's is estimated.
     """
 
     name: str
@@ -50,6 +51,7 @@ class Dispatch:
     grid: ir.Extent
     buffers: tuple[int, ...]
     parameters: tuple[int | str, ...] = ()
+    effort: int = 0
 
     @property
     def launch(self) -> Launch:
@@ -102,6 +104,10 @@ class Repeat:
     start: ir.Expr = ir.u32(0)  # noqa: RUF009 (it is immutable)
     counter: str | None = None
     until: Flag | None = None
+
+    def counting(self, counters: dict[str, int], turn: int) -> dict[str, int]:
+        """The counters that its steps see in one turn."""
+        return counters | {self.counter: turn} if self.counter else counters
 
 
 Leaf = Dispatch | Clear | Copy | Evaluate

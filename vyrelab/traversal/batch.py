@@ -259,7 +259,7 @@ def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) ->
     if not len(queries):
         yield 0, Answers.empty(shared, 0, table, backend.device)
     together = backend.runs_wgsl and shared.strategy in ("auto", "pull")
-    first, step = 0, capacity(shared, table, backend.device.limits) if together else 0
+    first, step = 0, capacity(shared, table, backend) if together else 0
     if not backend.runs_wgsl:
         device = backend.device  # so that a graph too large for the default device is warned of once
     while first < len(queries):

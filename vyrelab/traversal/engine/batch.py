@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vyrelab.codegen.effort import BYTE_EFFORT
 from vyrelab.ir.index import ceil_div
-from vyrelab.ir.limits import Limits
 from vyrelab.ir.types import U32
-from vyrelab.runtime.backend import Backend
+from vyrelab.runtime.backend import Backend, dropped_dispatch
+from vyrelab.runtime.caches import share_of_memory
 from vyrelab.runtime.schedule import Clear, Dispatch, Schedule, Shader, Step
 from vyrelab.traversal.chunks import Answers, Queries, Table, column_count
 from vyrelab.traversal.engine.resident import SPAN, WORKGROUPS, bit_words, grid_over, resident, source
@@ -23,13 +24,15 @@ _COUNTER_WORDS = 2 * MOST_QUERIES
 _DEEP = 32  # levels
 
 
-def capacity(shared: Query, table: Table, limits: Limits) -> int:
+def capacity(shared: Query, table: Table, backend: Backend) -> int:
     """How many queries one batch can take on a device: 0 if the graph is too large for any."""
     rows = 1 + max(shared.original.node_count, 0 if isinstance(shared.allowed, int) else len(shared.allowed) + 1024)
-    sizes = (size for size in (1024, 512, 256, 128) if rows * size // 8 <= min(limits.binding_bytes, _ROW_BYTES + 128))
-    count = next(sizes, 0)
+    most_bytes = min(backend.device.limits.binding_bytes, _ROW_BYTES + 128, share_of_memory(16))
+    sizes = [size for size in (1024, 512, 256, FEWEST_QUERIES) if rows * size // 8 <= most_bytes]
+    # A level may move a row for every arc, in one dispatch.
+    count = next((size for size in sizes if shared.arcs.arc_count * size // 8 * BYTE_EFFORT <= backend.most_effort), 0)
     if table == "levels" or len(shared.targets):
-        count = min(count, min(limits.binding_bytes, _ROW_BYTES) // (4 * max(1, column_count(shared))))
+        count = min(count, most_bytes // (4 * max(1, column_count(shared))))
     return count
 
 
@@ -56,6 +59,8 @@ class BatchSearch:
             backend.write(state, header, _COUNTER_WORDS)
             backend.run(schedule, given)
             reached, hits = backend.download(state, np.uint32, _COUNTER_WORDS).reshape(2, -1)[:, :count]
+            if (reached < np.diff(self._queries.starts)).any():
+                raise dropped_dispatch(backend.device)
             added = reached - summary["reached"]
             summary["reached"] = reached
             summary["distance_sum"] += level * added

@@ -5,14 +5,15 @@
 @group(0) @binding(1) var<storage, read> targets: array<u32>;
 @group(0) @binding(2) var<storage, read_write> hints: array<u32>;
 
-var<immediate> node_count: u32;
+struct Parameters { node_count: u32 } // DirectX takes an immediate only as a struct
+var<immediate> parameters: Parameters;
 
 @compute @workgroup_size(256)
 fn main(@builtin(global_invocation_id) id: vec3<u32>, @builtin(num_workgroups) grid: vec3<u32>) {
     let node = id.x + 256u * grid.x * id.y;
     if node >= arrayLength(&hints) { return; }
     var hint = NONE;
-    if node < node_count {
+    if node < parameters.node_count {
         let start = offsets[node];
         let end = offsets[node + 1u];
         var most = 0u;

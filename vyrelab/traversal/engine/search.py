@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vyrelab.codegen.effort import BYTE_EFFORT
 from vyrelab.errors import LoopBudgetError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import ceil_div
@@ -19,6 +20,7 @@ from vyrelab.traversal.query import NO_NODES, Outcome, Query
 
 LOG_LEVELS = 4096  # the most levels between two visits of the host
 LOOPS_CUT = "the search needs longer loops than this driver runs (Mesa 22.3 ends them after 65,535 turns)"
+_ARC_EFFORT = 8 * BYTE_EFFORT  # its target, and a word of a bitset
 _WIDE_LEVELS = 5  # levels of push or pull in a round: enough for most small-world graphs
 
 # These mirror the structs and constants of search.wgsl.
@@ -118,7 +120,12 @@ class Search:
         graph, turned = self._graph, self._turned
         seed_grid = None if self.resumed else grid_over(self._listed)
         schedule = _schedule(
-            self._variant, self._query.strategy, graph.grid, seed_grid, turned.grid if turned else None
+            self._variant,
+            self._query.strategy,
+            graph.grid,
+            graph.arc_count.bit_length(),
+            seed_grid,
+            turned.grid if turned else None,
         )
         given = [*self._own, graph.offsets, graph.targets, graph.classes]
         given += (turned.offsets, turned.targets, turned.classes, turned.hints) if turned else [None] * 4
@@ -167,14 +174,20 @@ def _variant_for(query: Query, graph: Resident, backend: Backend) -> _Variant:
 
 @lru_cache(maxsize=256)
 def _schedule(
-    variant: _Variant, strategy: str, grid: ir.Extent, seed_grid: ir.Extent | None, pull_grid: ir.Extent | None
+    variant: _Variant,
+    strategy: str,
+    grid: ir.Extent,
+    arc_bits: int,
+    seed_grid: ir.Extent | None,
+    pull_grid: ir.Extent | None,
 ) -> Schedule:
     """Rounds until the device pauses. With a `seed_grid` the search starts first, and with a `pull_grid` it pulls."""
 
     def dispatch(name: str, workgroups: ir.Extent) -> Dispatch:
         _, buffers, access = _KERNELS[name]
+        shader, numbers = Shader(_source(name, variant), access), tuple(map(_BUFFERS.index, buffers.split()))
         return Dispatch(
-            name, Shader(_source(name, variant), access), workgroups, tuple(map(_BUFFERS.index, buffers.split()))
+            name, shader, workgroups, numbers, effort=_ARC_EFFORT << arc_bits if name in ("push", "pull") else 0
         )
 
     collect = dispatch("collect", grid)

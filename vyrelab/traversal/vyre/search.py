@@ -14,7 +14,7 @@ from vyrelab.codegen.launches import Launches, split
 from vyrelab.ir.index import ceil_div
 from vyrelab.ir.program import Kernel, Program
 from vyrelab.ir.types import U32
-from vyrelab.runtime.backend import Backend, Run, Stopwatch, check_all
+from vyrelab.runtime.backend import Backend, Run, Stopwatch, check_all, dropped_dispatch
 from vyrelab.runtime.caches import GRAPHS, Cache
 from vyrelab.runtime.schedule import Clear, Flag, Schedule, ScheduleBuilder
 from vyrelab.traversal import reference
@@ -100,6 +100,8 @@ class _PrimitiveSearch:
 
         progress = self.run(plan.program_cache_key(self.backend.device.features), build).watched
         depth = int(progress[programs.DEPTH])
+        if not progress[programs.OVER] and depth < self.limit - 1:  # the device sees the end one step late
+            raise dropped_dispatch(self.backend.device)
         converged = not progress[programs.STOP] and depth < self.limit
         levels = self.backend.download(self.memory["levels"], np.int32, self.node_count)
         levels[levels == 0] = -1

@@ -1,0 +1,119 @@
+"""Rules for adapters that no test machine has, tried on descriptions of them."""
+
+import subprocess
+import sys
+import warnings
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import wgpu
+
+import vyrelab as vl
+from vyrelab import lang as k
+from vyrelab.cli import main
+from vyrelab.runtime import adapters, devices
+from vyrelab.runtime.devices import has_timestamps
+from vyrelab.runtime.gpu import Gpu
+
+
+class Described(SimpleNamespace):
+    __hash__ = object.__hash__
+
+
+def described(name, backend, kind="DiscreteGPU", features=("immediates", "timestamp-query"), buffers=31, vendor=0):
+    limits = {f"max-compute-workgroup-size-{axis}": 1024 for axis in "xyz"}
+    limits |= {"max-compute-invocations-per-workgroup": 1024, "max-compute-workgroup-storage-size": 32768}
+    limits |= {"max-storage-buffer-binding-size": 1 << 31, "max-buffer-size": 1 << 32}
+    limits["max-storage-buffers-per-shader-stage"] = buffers
+    info = {"device": name, "backend_type": backend, "adapter_type": kind, "description": "", "vendor_id": vendor}
+    return Described(info=info, features=set(features), limits=limits)
+
+
+@pytest.fixture
+def machine(monkeypatch, tmp_path):
+    """Gives the devices of a machine with these adapters, and with `tmp_path` as its folder of device files."""
+
+    def with_adapters(*found):
+        monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", lambda: list(found))
+        monkeypatch.setattr(adapters, "listed", adapters.listed.__wrapped__)
+        monkeypatch.setattr(devices, "_adapters", devices._adapters.__wrapped__)
+        return vl.devices()[:-1]
+
+    for name in "VYRELAB_DEVICE", "VYRELAB_LIMITS":
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setattr(adapters, "_DEVICE_FILES", tmp_path)
+    return with_adapters
+
+
+def test_a_windows_laptop_prefers_its_better_gpu_and_then_vulkan(machine):
+    found = machine(
+        described("Basic Render Driver", "D3D12", "CPU"),
+        described("Iris", "D3D12", "IntegratedGPU"),
+        described("Iris", "Vulkan", "IntegratedGPU"),
+        *(described("GeForce", backend) for backend in ("OpenGL", "D3D12", "Vulkan")),
+    )
+    assert [f"{each.name} {each.backend}" for each in found] == [
+        *("GeForce Vulkan", "GeForce D3D12", "GeForce OpenGL", "Iris Vulkan", "Iris D3D12", "Basic Render Driver D3D12")
+    ]
+
+
+def test_metal_gets_two_buffers_fewer_and_small_workgroups(machine):
+    @vl.kernel(workgroup_size=512)
+    def wide(out: k.Write[k.u32]):
+        out[k.invocation_id()] = k.local_id()
+
+    (mac,) = machine(described("M2", "Metal", "IntegratedGPU"))
+    assert mac.limits == vl.Limits(29, 1 << 31, 32768, 256, (256, 256, 256))
+    assert not has_timestamps(mac)
+    many = vl.trace(lambda *arrays: sum(arrays), *np.ones((40, 2), np.float32))
+    assert max(len(group.program.buffers) for group in vl.plan_fusion(many, limits=mac).groups) == 29
+    with pytest.raises(ValueError, match="256 invocations"):
+        vl.jit(wide, device=mac)(np.zeros(512, np.uint32))
+
+
+def test_the_command_line_says_why_an_adapter_is_left_out(machine, capsys):
+    assert machine(described("Old", "Vulkan", features=()), described("Small", "OpenGL", buffers=4)) == []
+    assert main(["devices"]) == 0
+    printed = capsys.readouterr().out
+    assert "Old (Vulkan) cannot be used: it has no immediates" in printed
+    assert "Small (OpenGL) cannot be used: a kernel can bind 4 storage buffers" in printed
+
+
+def test_an_nvidia_gpu_that_no_adapter_reaches_gets_a_warning_with_the_fix(machine, tmp_path, monkeypatch):
+    (tmp_path / "nvidia0").touch()
+    with pytest.warns(vl.VyrelabWarning, match="NVIDIA.*\nFix: .*libvulkan1 libegl1"):
+        machine(described("llvmpipe", "Vulkan", "CPU"))
+    monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", lambda: [described("Tesla T4", "Vulkan", vendor=0x10DE)])
+    with warnings.catch_warnings(action="error"):
+        assert vl.device().name == "Tesla T4"
+
+
+def test_windows_gets_submissions_of_well_under_two_seconds(monkeypatch):
+    monkeypatch.setattr("sys.platform", "win32")
+    slow_rates = {"IntegratedGPU": 100e9, "DiscreteGPU": 200e9}  # instructions a second
+    assert all(adapters.most_effort(described("", "D3D12", kind)) / rate <= 0.5 for kind, rate in slow_rates.items())
+
+
+def test_an_adapter_whose_probe_does_not_run_is_refused(adapter, drop):
+    with drop("probe"), pytest.raises(RuntimeError, match="skipped work"):
+        Gpu(adapter)
+
+
+def test_idle_buffers_are_scaled_to_the_machines_memory(adapter, monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(total=64 << 20))
+    gpu = Gpu(adapter)
+    held = [gpu.upload(np.zeros(1 << 20, np.uint8)) for _ in range(20)]
+    assert gpu.allocated_bytes >= 20 << 20
+    held[:] = [gpu.upload(np.zeros(1 << 20, np.uint8))]
+    gpu.upload(np.zeros(1 << 20, np.uint8))
+    assert gpu.allocated_bytes <= 10 << 20
+
+
+def test_cached_graphs_are_scaled_to_the_machines_memory():
+    script = """
+import psutil, types
+psutil.virtual_memory = lambda: types.SimpleNamespace(total=8 << 30)
+import vyrelab as vl
+print(vl.cache_info().capacity["graphs"] >> 30)"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout == "2\n"
