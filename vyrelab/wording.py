@@ -51,7 +51,7 @@ def figure(number: float) -> str:
 
 
 def size(nbytes: float) -> str:
-    """In powers of 1,000, like the rates beside it.
+    """A count of bytes, in powers of 1,000, like the rates beside it.
 
     >>> size(12), size(1_073_741_824)
     ('12 B', '1.07 GB')

@@ -28,16 +28,13 @@ class ArrayGroup:
     copies = ()  # no operation updates a value in place
 
     @property
+    def needs(self) -> Footprint:
+        """Its `bytes`, `work` and `bindings`."""
+        return self.footprint
+
+    @property
     def kind(self) -> str:
         return _KINDS[self.footprint.kind]
-
-    @property
-    def bytes(self) -> int:
-        return self.footprint.bytes
-
-    @property
-    def work(self) -> int:
-        return self.footprint.work
 
     @property
     def dispatch_count(self) -> int:
@@ -49,12 +46,8 @@ class ArrayGroup:
             return f"{tile.splits} workgroups share each row of {tile.length:,}, and a dispatch combines their results"
         return "each chunk of a running total needs the totals of the chunks before it"
 
-    @property
-    def bindings(self) -> int:
-        return self.footprint.bindings
-
     def unbuildable(self, _limits: Limits) -> Rejection | None:
-        """Nothing: lowering keeps within what every device has."""
+        """Why a device with these limits cannot run the group: never, as lowering keeps within every device's."""
 
     def passage(self, producer: Node, _consumer: Node, value: str) -> str:
         """How a value gets from one of its nodes to another."""

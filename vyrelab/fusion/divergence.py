@@ -18,6 +18,7 @@ from vyrelab.ir.program import Program
 from vyrelab.ir.text import Line, kind_text, name_text, program_lines
 from vyrelab.ir.uniformity import Fact, StatementFacts, Uniformity, analyze_uniformity, gate_on
 from vyrelab.ir.walk import holds, kind_of, walk
+from vyrelab.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -116,12 +117,14 @@ class Finding:
         how = f"line {self.gate.line + 1} gates it on" if self.gate else "it uses"
         route = ", ".join(str(mark.line + 1) for mark in self.taint)
         text = f"line {self.write.line + 1}: the write to {name_text(self.buffer)} differs between {who}: {how} "
-        text += self.origin + f" (by way of line{'s' * (len(self.taint) > 1)} {route})" * bool(route)
-        return (
-            text
-            + f"\n  from {self.write.source}" * bool(self.write.source)
-            + f"\n  vyre is blind: {self.blind}" * bool(self.blind)
-        )
+        text += self.origin
+        if route:
+            text += f" (by way of {'lines' if len(self.taint) > 1 else 'line'} {route})"
+        if self.write.source:
+            text += f"\n  from {self.write.source}"
+        if self.blind:
+            text += f"\n  vyre is blind: {self.blind}"
+        return text
 
 
 @dataclass(frozen=True, repr=False)
@@ -137,7 +140,7 @@ class DivergenceReport(Shown):
 
     @property
     def dependent_write(self) -> bool:
-        """Our verdict. False is a proof: every invocation makes the same writes."""
+        """Whether any write can differ, by our analysis. False is a proof: all invocations write alike."""
         return bool(self.findings)
 
     @property
@@ -182,7 +185,7 @@ class DivergenceReport(Shown):
 
     def __repr__(self) -> str:
         count, missed = len(self.findings), sum(finding.blind is not None for finding in self.findings)
-        writes = f"{count} dependent write{'s' * (count != 1)}"
+        writes = counted(count, "dependent write")
         return f"<DivergenceReport {name_text(self.name)}: {writes}, {missed} missed by vyre>"
 
 
@@ -277,4 +280,4 @@ def _why_blind(
 
 
 def _capped(items: list[str], most: int) -> list[str]:
-    return items[:most] + [f"... and {len(items) - most:,} more"] * (len(items) > most)
+    return [*items[:most], f"... and {len(items) - most:,} more"] if len(items) > most else items

@@ -41,7 +41,7 @@ class Explanation(Verdict):
 
 
 def explain(grouping: Grouping, edge: Edge) -> Explanation:
-    graph, decision = grouping.graph, grouping.decision(edge)
+    graph, decision = grouping.graph, grouping._decision(edge)
     producer, consumer, value = graph.nodes[edge.producer], graph.nodes[edge.consumer], graph.values[edge.value]
     facts = [decision.reason] if decision.code in CODES else []
     if consumer.op:
@@ -52,14 +52,14 @@ def explain(grouping: Grouping, edge: Edge) -> Explanation:
     readers = f"also read by {first_few(others, 6)}" if others else "with no other reader"
     facts.append(f"{value} is {value.nbytes:,} bytes, of lifetime {value.lifetime}, {readers}.")
 
-    flipped = grouping.flipped(edge) if decision.category in (None, "policy") else None
-    if flipped and (edge in flipped.refusals) == decision.fused:
+    flipped = grouping._flipped(edge) if decision.category in (None, "policy") else None
+    if flipped and (edge in flipped._refusals) == decision.fused:
         together, apart = (grouping, flipped) if decision.fused else (flipped, grouping)
         price = True, apart.bytes - together.bytes, apart.predicted_ms - together.predicted_ms
     else:
-        if flipped and (behind := flipped.refusals.get(edge)):
+        if flipped and (behind := flipped._refusals.get(edge)):
             facts.append(f"Forcing it would not help. {behind.code}: {behind.reason}")
-        cost, trip = grouping.options.cost, value.nbytes * (1 if others or value.lifetime != "invocation" else 2)
+        cost, trip = grouping._options.cost, value.nbytes * (1 if others or value.lifetime != "invocation" else 2)
         price = False, trip, (cost if isinstance(cost, Roofline) else Roofline())._ms(trip, work=0, dispatch_count=1)
     meaning = CODES[decision.code].meaning if decision.code in CODES else decision.reason
     names = decision.producer, decision.consumer, decision.value

@@ -5,7 +5,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 from vyrelab.forms import Shown
 from vyrelab.fusion.codes import Category
@@ -43,14 +43,14 @@ class Decision(Verdict):
 
 
 class Grouping:
-    """The groups of a graph under some options, and the `refusals` of the edges between them."""
+    """The groups of a graph under some options, and why each edge between them was refused."""
 
     def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
-        self.graph, self.options = graph, options
-        groups, self.refusals = choose_groups(graph, options)
+        self.graph, self._options = graph, options
+        groups, self._refusals = choose_groups(graph, options)
         self.groups, self.stages = _in_stages(graph, groups)
-        self.group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
-        self.runner = Runner(graph, self.groups)
+        self._group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
+        self._runner = Runner(graph, self.groups)
 
     @property
     def dispatch_count(self) -> int:
@@ -58,17 +58,18 @@ class Grouping:
 
     @property
     def bytes(self) -> int:
+        """The estimated memory traffic of a run."""
         return sum(group.bytes for group in self.groups)
 
     @property
     def predicted_ms(self) -> float:
-        return sum(map(checked(self.options.cost), self.groups))
+        return sum(map(checked(self._options.cost), self.groups))
 
-    def decision(self, edge: Edge) -> Decision:
+    def _decision(self, edge: Edge) -> Decision:
         producer, consumer = self.graph.nodes[edge.producer], self.graph.nodes[edge.consumer]
-        value, group = self.graph.values[edge.value].name, self.groups[self.group_ids[edge.consumer]]
+        value, group = self.graph.values[edge.value].name, self.groups[self._group_ids[edge.consumer]]
         names = producer.name, consumer.name, value
-        if refusal := self.refusals.get(edge):
+        if refusal := self._refusals.get(edge):
             return Decision(*names, False, refusal.code, refusal.category, refusal.reason, refusal.fix, consumer.source)
         if producer in group.recomputed:
             reason = f"{value} is computed again in this kernel, which is cheaper than storing it."
@@ -76,22 +77,22 @@ class Grouping:
             reason = group._inner.passage(producer, consumer, value)
         return Decision(*names, True, None, None, reason, "", consumer.source)
 
-    def flipped(self, edge: Edge) -> Grouping:
+    def _flipped(self, edge: Edge) -> Self:
         """The grouping in which this edge is forbidden if it is fused here, and forced if not."""
-        pair, options = edge[:2], self.options
+        pair, options = edge[:2], self._options
         forbid, force = (tuple(each for each in pairs if each != pair) for pairs in (options.forbid, options.force))
-        if edge in self.refusals:
-            return Grouping(self.graph, replace(options, forbid=forbid, force=(*force, pair)))
+        if edge in self._refusals:
+            return type(self)(self.graph, replace(options, forbid=forbid, force=(*force, pair)))
         # A part that the user gave is cut just before the consumer.
         cuts = [part.index(pair[1]) if set(pair) <= set(part) else 0 for part in options.partition]
         halves = (
             half for part, k in zip(options.partition, cuts, strict=True) for half in (part[:k], part[k:]) if half
         )
-        return Grouping(self.graph, replace(options, forbid=(*forbid, pair), force=force, partition=tuple(halves)))
+        return type(self)(self.graph, replace(options, forbid=(*forbid, pair), force=force, partition=tuple(halves)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is planned again, and starts with no retained state and nothing on a device."""
-        return Grouping, (self.graph, self.options)
+        return type(self), (self.graph, self._options)
 
 
 def _in_stages(graph: ProgramGraph, groups: Sequence[Group]) -> tuple[tuple[Group, ...], tuple[tuple[int, ...], ...]]:

@@ -80,11 +80,11 @@ class Group(Shown):
 
     @cached_property
     def bytes(self) -> int:
-        return self._inner.bytes
+        return self._inner.needs.bytes
 
     @cached_property
     def work(self) -> int:
-        return self._inner.work
+        return self._inner.needs.work
 
     @cached_property
     def dispatch_count(self) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from functools import partial
 from numbers import Integral
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from vyrelab.errors import InputError
 from vyrelab.fusion.arguments import Arguments
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
+G = TypeVar("G", bound=Grouping)
 LEAST_GAIN = 0.02  # of the time; a smaller one would not repeat
 
 
@@ -51,7 +52,7 @@ def profile(grouping: Grouping, backend: Backend, arguments: Arguments, samples:
     """The time of each group."""
     peak, kernels = copy_rate(backend.device), []
     totals = totals_by_name(
-        [each.laps for each in _sampled(grouping.runner, backend, arguments, samples, by_name=True)]
+        [each.laps for each in _sampled(grouping._runner, backend, arguments, samples, by_name=True)]
     )
     for position, group in enumerate(grouping.groups):
         ops, times = ", ".join(node.name for node in group._computed), tuple(totals[step_name(position)])
@@ -66,15 +67,15 @@ def profile(grouping: Grouping, backend: Backend, arguments: Arguments, samples:
 
 class _Flip(NamedTuple):
     edge: Edge
-    grouping: Grouping
+    grouping: Any
     median: float
     spread: float
 
 
 def _measured_flips(grouping: Grouping, backend: Backend, arguments: Arguments, most: int) -> tuple[_Flip, list[_Flip]]:
     """The plan as it is, and its flips, fastest first. Flips that give the same groups are timed once."""
-    refused = [edge for edge, refusal in grouping.refusals.items() if refusal.category == "policy"]
-    fused = [edge for edge in grouping.graph.edges if edge not in grouping.refusals]
+    refused = [edge for edge, refusal in grouping._refusals.items() if refusal.category == "policy"]
+    fused = [edge for edge in grouping.graph.edges if edge not in grouping._refusals]
     fused.sort(key=lambda edge: grouping.graph.values[edge.value].nbytes)  # a small value is cheap to store
     arguments = {name: placed(array, backend) for name, array in arguments.items()}
     times: dict[Hashable, tuple[float, float]] = {}
@@ -82,13 +83,15 @@ def _measured_flips(grouping: Grouping, backend: Backend, arguments: Arguments, 
     def measured(edge: Edge, each: Grouping) -> _Flip:
         key = frozenset((group.positions, group.outputs) for group in each.groups)
         if key not in times:
-            times[key] = median_and_spread(total_samples(each.runner, backend, arguments, 5 if backend.on_cpu else 15))
+            times[key] = median_and_spread(total_samples(each._runner, backend, arguments, 5 if backend.on_cpu else 15))
         return _Flip(edge, each, *times[key])
 
     flips = []
     for edge in list({edge[:2]: edge for edge in refused + fused}.values())[:most]:
-        flipped = grouping.flipped(edge)
-        if (edge in flipped.refusals) != (edge in grouping.refusals) and fits(backend.device, flipped.runner.too_large):
+        flipped = grouping._flipped(edge)
+        if (edge in flipped._refusals) != (edge in grouping._refusals) and fits(
+            backend.device, flipped._runner.too_large
+        ):
             flips.append(measured(edge, flipped))
     return measured(Edge(-1, -1, -1), grouping), sorted(flips, key=lambda flip: flip.median)
 
@@ -99,7 +102,7 @@ def price(grouping: Grouping, backend: Backend, arguments: Arguments, most: int)
     base, flips = _measured_flips(grouping, backend, arguments, most)
     rows = []
     for edge, flipped, median, spread in flips:
-        decision = grouping.decision(edge)
+        decision = grouping._decision(edge)
         rows.append(
             (
                 *(decision.producer, decision.consumer, "forbid" if decision.fused else "force", decision.code),
@@ -111,7 +114,7 @@ def price(grouping: Grouping, backend: Backend, arguments: Arguments, most: int)
     return pd.DataFrame(rows, columns=columns.split())
 
 
-def tune(grouping: Grouping, backend: Backend, arguments: Arguments, rounds: int) -> Grouping:
+def tune(grouping: G, backend: Backend, arguments: Arguments, rounds: int) -> G:
     for _ in range(rounds):
         base, flips = _measured_flips(grouping, backend, arguments, most=32)
         if not flips or base.median - flips[0].median <= max(LEAST_GAIN * base.median, base.spread + flips[0].spread):

@@ -45,16 +45,13 @@ class MergedGroup:
         return Merge(self.nodes, self.stored, self.ordered)
 
     @property
+    def needs(self) -> Merge:
+        """Its `bytes`, `work` and `bindings`."""
+        return self.merge
+
+    @property
     def copies(self) -> Sequence[tuple[str, str]]:
         return self.merge.copies
-
-    @property
-    def bytes(self) -> int:
-        return self.merge.bytes
-
-    @property
-    def work(self) -> int:
-        return self.merge.work
 
     @property
     def dispatch_count(self) -> int:
@@ -69,10 +66,6 @@ class MergedGroup:
     def why_several_dispatches(self) -> str:
         crossing = (hazard.facts for hazard in self.merge.hazards if hazard.sharing == Sharing.GRID)
         return next((f"a grid barrier is needed: {facts}" for facts in crossing), "its program holds a grid barrier")
-
-    @property
-    def bindings(self) -> int:
-        return self.merge.bindings
 
     def unbuildable(self, limits: Limits) -> Rejection | None:
         """Why these programs cannot be one, if they cannot."""

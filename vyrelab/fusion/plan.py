@@ -19,6 +19,7 @@ from vyrelab.fusion.explanation import Explanation, explain
 from vyrelab.fusion.grouping import Decision, Grouping
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import Member, position_of, require_graph
+from vyrelab.fusion.measurement import at_least_one
 from vyrelab.fusion.planner import Pair, PlanOptions
 from vyrelab.fusion.rules import Rules, rule_set_of
 from vyrelab.fusion.runner import Results, Runner
@@ -90,15 +91,15 @@ def plan_fusion(
     if strangers := set(options.force).difference(edge[:2] for edge in graph.edges):
         a, b = (graph.nodes[position].name for position in min(strangers))
         raise InputError(f"Cannot force {a} -> {b}: no value flows that way.", "Force a pair from plan.to_frame().")
-    grouping = Grouping(graph, options)
-    for edge, rejection in grouping.refusals.items():
+    plan = Plan(graph, options)
+    for edge, rejection in plan._refusals.items():
         if edge[:2] in options.force:
             a, b = graph.nodes[edge.producer].name, graph.nodes[edge.consumer].name
             warn(f"{a} -> {b} stays apart, though forced. {rejection.code} ({rejection.category}): {rejection.reason}")
-    return Plan(grouping)
+    return plan
 
 
-class Plan(Shown):
+class Plan(Grouping, Shown):
     """The groups of a graph, and a decision for every edge, as `plan_fusion` makes them.
 
     Methods that run take the inputs in the graph's order, or as one dict by name.
@@ -112,13 +113,7 @@ class Plan(Shown):
     (True, True)
     """
 
-    def __init__(self, grouping: Grouping) -> None:
-        self._grouping, self._options, self._runner = grouping, grouping.options, grouping.runner
-        self.graph, self.groups, self.stages = grouping.graph, grouping.groups, grouping.stages
-        self.last_profile: Profile | None = None  # the plan's view shows its times
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Plan, (self._grouping,)
+    last_profile: Profile | None = None  # the plan's view shows its times
 
     @property
     def rules(self) -> str:
@@ -136,22 +131,9 @@ class Plan(Shown):
     def force(self) -> tuple[tuple[str, str], ...]:
         return self._named(self._options.force)
 
-    @property
-    def dispatch_count(self) -> int:
-        return self._grouping.dispatch_count
-
-    @property
-    def bytes(self) -> int:
-        """The estimated memory traffic of a run."""
-        return self._grouping.bytes
-
-    @property
-    def predicted_ms(self) -> float:
-        return self._grouping.predicted_ms
-
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
-        return tuple(map(self._grouping.decision, self.graph.edges))
+        return tuple(map(self._decision, self.graph.edges))
 
     @property
     def schedule(self) -> Schedule:
@@ -168,7 +150,7 @@ class Plan(Shown):
         self._runner.state = {}
 
     def group_of(self, node: Member) -> Group:
-        return self.groups[self._grouping.group_ids[node_position(self.graph, node)]]
+        return self.groups[self._group_ids[node_position(self.graph, node)]]
 
     def to_frame(self) -> pd.DataFrame:
         """A row per dataflow edge."""
@@ -184,34 +166,24 @@ class Plan(Shown):
         import pandas as pd
 
         stage_of, cost = {k: n for n, stage in enumerate(self.stages) for k in stage}, checked(self._options.cost)
-        rows = [
-            (
-                g.name,
-                g.kind,
-                stage_of[k],
-                len(g),
-                g.dispatch_count,
-                g.bytes,
-                g.work,
-                cost(g),
-                g.why_several_dispatches or "",
-            )
-            for k, g in enumerate(self.groups)
-        ]
+        rows = []
+        for k, group in enumerate(self.groups):
+            sizes = len(group), group.dispatch_count, group.bytes, group.work
+            rows.append((group.name, group.kind, stage_of[k], *sizes, cost(group), group.why_several_dispatches or ""))
         columns = ["kernel", "kind", "stage", "nodes", "dispatches", "bytes", "work", "predicted_ms", "note"]
         return pd.DataFrame(rows, columns=columns)
 
     def explain(self, producer: Member, consumer: Member) -> Explanation:
         """Why an edge is fused or not: the facts, the source lines, the fix and the price."""
-        return explain(self._grouping, self._edge(producer, consumer))
+        return explain(self, self._edge(producer, consumer))
 
     def flip(self, producer: Member, consumer: Member) -> Plan:
         """The plan in which this edge is forbidden if it is fused here, and forced if not."""
-        return Plan(self._grouping.flipped(self._edge(producer, consumer)))
+        return self._flipped(self._edge(producer, consumer))
 
     def snapshot(self) -> Snapshot | None:
         """The plan in RunMat's form, or None if it has no groups."""
-        return take_snapshot(self._grouping) if self.groups else None
+        return take_snapshot(self) if self.groups else None
 
     def to_graphviz(self) -> graphviz.Digraph:
         """The fusion graph with every node, as an object of the graphviz package."""
@@ -243,31 +215,24 @@ class Plan(Shown):
 
     def verify(self, *arrays: Any, device: DeviceLike = None, rtol: float = 1e-4, atol: float = 1e-5) -> Verification:
         """Compare the plan's results with the unfused reference's, and look for races. It is true if all is well."""
-        return verify(self._grouping, *self._runner.prepared(arrays, device), rtol, atol)
+        return verify(self, *self._runner.prepared(arrays, device), rtol, atol)
 
     def profile(self, *arrays: Any, device: DeviceLike = None, samples: int | None = None) -> Profile:
         """Time each kernel, after warming the device up. By default, as many samples as fit in half a second."""
-        self.last_profile = measurement.profile(self._grouping, *self._runner.prepared(arrays, device), samples)
+        self.last_profile = measurement.profile(self, *self._runner.prepared(arrays, device), samples)
         return self.last_profile
 
     def price(self, *arrays: Any, device: DeviceLike = None, most: int = 32) -> pd.DataFrame:
         """Measure the plan with each decision flipped, best first. Of more than `most` flips, the likeliest are run."""
-        return measurement.price(
-            self._grouping, *self._runner.prepared(arrays, device), measurement.at_least_one(most, "most")
-        )
+        return measurement.price(self, *self._runner.prepared(arrays, device), at_least_one(most, "most"))
 
     def tune(self, *arrays: Any, device: DeviceLike = None, rounds: int = 4) -> Plan:
         """The fastest plan found by flipping one decision a round. Its `forbid` and `force` say what changed."""
-        best = measurement.tune(
-            self._grouping, *self._runner.prepared(arrays, device), measurement.at_least_one(rounds, "rounds")
-        )
-        return self if best is self._grouping else Plan(best)
+        return measurement.tune(self, *self._runner.prepared(arrays, device), at_least_one(rounds, "rounds"))
 
     def witness(self, producer: Member, consumer: Member, /, *arrays: Any) -> Witness:
         """Run the pair in one dispatch, on the interpreter and in adverse orders, and find the first wrong element."""
-        return find_witness(
-            self._grouping, self._edge(producer, consumer), self._runner.prepared(arrays, "reference")[1]
-        )
+        return find_witness(self, self._edge(producer, consumer), self._runner.prepared(arrays, "reference")[1])
 
     def _edge(self, producer: Member, consumer: Member) -> Edge:
         a, b = node_position(self.graph, producer), node_position(self.graph, consumer)
@@ -285,7 +250,7 @@ class Plan(Shown):
 
     def __repr__(self) -> str:
         sizes = f"{counted(len(self.graph.nodes), 'node')} in {counted(len(self.groups), 'group')}"
-        refused = f"{counted(len(self._grouping.refusals), 'edge')} refused"
+        refused = f"{counted(len(self._refusals), 'edge')} refused"
         return (
             f"<Plan of {self.graph.name}, rules={self.rules!r}: {sizes}, {dispatches(self.dispatch_count)}, {refused}>"
         )

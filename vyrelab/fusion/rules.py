@@ -168,7 +168,7 @@ def unbuildable(group: Group, limits: Limits) -> Rejection | None:
     """The checks that no rule set, and no `force`, can switch off."""
     if rejection := group._inner.unbuildable(limits):
         return rejection
-    if (bindings := group._inner.bindings) > limits.storage_buffers:
+    if (bindings := group._inner.needs.bindings) > limits.storage_buffers:
         reason = f"It would bind {bindings} storage buffers, and the limit is {limits.storage_buffers}."
         return Rejection(codes.TOO_MANY_BUFFERS, reason)
     return None

@@ -41,9 +41,9 @@ class Snapshot(Shown):
 
 def take_snapshot(grouping: Grouping) -> Snapshot:
     ids = [f"group-{k}" for k in range(len(grouping.groups))]
-    allowed = grouping.options.limits
+    allowed = grouping._options.limits
     limits = f"storage_buffers<={allowed.storage_buffers} workgroup_bytes<={allowed.workgroup_bytes}"
-    snapshot, cost = Snapshot([], [], [], []), checked(grouping.options.cost)
+    snapshot, cost = Snapshot([], [], [], []), checked(grouping._options.cost)
     for name, group in zip(ids, grouping.groups, strict=True):
         kind, span = group.kind, f"span=[{group.positions[0]}..{group.positions[-1]}]"
         label, size = f"{kind} {span} nodes={len(group)}", list(group.program.workgroup_size)
@@ -55,15 +55,15 @@ def take_snapshot(grouping: Grouping) -> Snapshot:
     snapshot.edges.extend({"from": a, "to": b, "reason": "program-order"} for a, b in itertools.pairwise(ids))
     producers = grouping.graph.flow.producers
     flows = {
-        (grouping.group_ids[producers[value]], k)
+        (grouping._group_ids[producers[value]], k)
         for k, g in enumerate(grouping.groups)
         for value in g.inputs
         if value in producers
     }
     snapshot.edges.extend({"from": ids[a], "to": ids[b], "reason": "dataflow"} for a, b in sorted(flows))
-    for edge, rejection in grouping.refusals.items():
+    for edge, rejection in grouping._refusals.items():
         pair = f"{grouping.graph.nodes[edge.producer].name} -> {grouping.graph.nodes[edge.consumer].name}"
-        reason, name = f"{rejection.code}: {pair}: {rejection.reason}", ids[grouping.group_ids[edge.consumer]]
+        reason, name = f"{rejection.code}: {pair}: {rejection.reason}", ids[grouping._group_ids[edge.consumer]]
         snapshot.decisions.append({"nodeId": name, "fused": False, "reason": reason, "thresholds": limits})
     return snapshot
 

@@ -95,7 +95,7 @@ def verify(grouping: Grouping, backend: Backend, arguments: Arguments, rtol: flo
         if 0 < invocations <= MOST_INTERPRETED:
             races.clear()
             Runner(graph, grouping.groups).start(judge, arguments)
-        actual = grouping.runner.start(backend, arguments)
+        actual = grouping._runner.start(backend, arguments)
     produced = [value for value in graph.values if value.name in expected and value.name in graph.flow.producers]
     outputs = (compared(value, expected[value.name], actual[value.name], rtol, atol) for value in produced)
     return Verification(backend.device, tuple(outputs), tuple(races))

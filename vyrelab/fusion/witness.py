@@ -75,7 +75,7 @@ class Witness(Shown):
 
 
 def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witness:
-    graph, refusal = grouping.graph, grouping.refusals.get(edge)
+    graph, refusal = grouping.graph, grouping._refusals.get(edge)
     code = refusal.code if refusal else None
     pair = Group(graph, edge[:2])
     merged = MergedGroup(pair.nodes, pair.outputs)

@@ -16,7 +16,7 @@ _CONFLICTS = {"read": ("write", "atomic"), "write": ("read", "write", "atomic"),
 
 @dataclass(frozen=True)
 class Race:
-    """Two invocations reach one element, at least one changing it, and no barrier orders them."""
+    """Two accesses to one element by different invocations, at least one changing it, that no barrier orders."""
 
     program: str
     buffer: str

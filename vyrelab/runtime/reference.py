@@ -31,8 +31,9 @@ def _warn_of(race: Race) -> None:
 
 @dataclass(eq=False)
 class Reference(Backend):
-    """Its memory is flat arrays. The first race on each buffer of a kernel goes to `on_race`.
+    """The back end that interprets Programs in NumPy, and checks them for races.
 
+    Its memory is flat arrays. The first race on each buffer of a kernel goes to `on_race`.
     `order` turns a count of workgroups into the batches to run them in, and `poison` fills new memory.
     """
 
@@ -61,7 +62,7 @@ class Reference(Backend):
         return memory[:length].astype(dtype)
 
     def wait(self) -> None:
-        """Every run is done by the time that it returns."""
+        """Returns at once: every run is done by the time that it returns."""
 
     def run(self, schedule: Schedule, given: Sequence[Array], stopwatch: Stopwatch | None = None) -> Run:
         memory, watched, raced = dict(enumerate(given)), None, set()

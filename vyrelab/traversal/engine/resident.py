@@ -117,6 +117,6 @@ def _further_spans(offsets: Words, degrees: NDArray[Any]) -> Words:
 
 
 def _work_words(degrees: NDArray[Any]) -> int:
-    """Enough for the work list of a frontier that holds every node. Never more than the arcs."""
+    """The words in the work list of a frontier that holds every node. Never more than the arcs."""
     words = np.where(degrees <= QUAD_DEGREE, (degrees + 3) // 4, (degrees + (PIECE - 1)) // PIECE * 2)
     return int(words.sum(dtype=np.int64))
