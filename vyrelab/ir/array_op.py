@@ -1,15 +1,12 @@
 """Array operations: the level at which a row reduction can still be recognised, and so fused well."""
 
-from __future__ import annotations
-
 import math
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal
 
 from vyrelab.ir.index import Index, axis, row_major_strides, strided, total
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.syntax import Binop, Expr, Unop, Var
+from vyrelab.ir.syntax import Binop, Expr, Record, Unop, Var
 from vyrelab.ir.types import DType, Typed
 from vyrelab.ir.walk import children, walk
 
@@ -22,8 +19,7 @@ def operand_name(position: int) -> str:
     return f"a{position}"
 
 
-@dataclass(frozen=True)
-class Operand(Typed):
+class Operand(Record, Typed):
     """Element `index` of the node's input `buffer`, which has `count` elements; with no buffer, the index itself.
 
     `index` depends on the axis "i", the row-major position in the domain. A gather also has axes named after earlier
@@ -45,8 +41,7 @@ class Operand(Typed):
         return bool(self.picks)
 
 
-@dataclass(frozen=True)
-class ArrayOp(Typed):
+class ArrayOp(Record, Typed):
     """`body`, in terms of the operands "a0", "a1"..., at every point of the domain `shape`.
 
     A "map" gives those values. A "reduce" combines them along `axes` with the operator `reducer`, then applies
@@ -104,7 +99,7 @@ class ArrayOp(Typed):
     def work(self) -> int:
         """Roughly, the instructions for one point."""
         steps = (OPERATORS[e.op].work if isinstance(e, Binop | Unop) else 1 for e in walk(self.body) if children(e))
-        return sum(steps) + bool(self.axes)
+        return sum(steps) + (1 if self.axes else 0)
 
     @cached_property
     def uses(self) -> tuple[int, ...]:

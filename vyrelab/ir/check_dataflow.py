@@ -4,14 +4,15 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import get_args
 
 import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError, VyrelabError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import POSITION, ArrayOp, Operand, operand_name
-from vyrelab.ir.check_types import check_literal, check_nesting, check_program, is_extent, sentence
-from vyrelab.ir.dataflow import Dataflow, Node, Value
+from vyrelab.ir.check_types import check_literal, check_nesting, check_program, is_extent, placed
+from vyrelab.ir.dataflow import Dataflow, Lifetime, Node, Value
 from vyrelab.ir.effects import written_buffers
 from vyrelab.ir.evaluate import PURE
 from vyrelab.ir.index import CLAMP, DIGIT, Index, Term
@@ -25,7 +26,7 @@ from vyrelab.ir.walk import walk
 MAX_VALUES = 5 * MAX_GRAPH_NODES
 MAX_AXES = 64  # as in NumPy
 MAX_INVOCATIONS = 1 << 40
-_LIFETIMES = ("constant", "invocation", "output", "retained")
+_LIFETIMES = get_args(Lifetime)
 _SAMPLED_POINTS = 1 << 12
 
 
@@ -37,11 +38,11 @@ def check_dataflow(flow: Dataflow, results: Iterable[str]) -> None:
             if count > 1:
                 raise InputError(f"{count} {what} are named {name!r}.", "Give each its own name.")
     for position, value in enumerate(flow.values):
-        with naming("values", position, value):
+        with _naming("values", position, value):
             check_value(value)
     checked: dict[int, set[str]] = {}  # by identity: many nodes often share one program
     for position, node in enumerate(flow.nodes):
-        with naming("nodes", position, node):
+        with _naming("nodes", position, node):
             _check_flow(flow, position, node)
             if node.op:
                 _check_op(flow, node, node.op)
@@ -65,17 +66,14 @@ def check_member_counts(nodes: int, values: int) -> None:
 
 
 @contextmanager
-def naming(members: str, position: int, member: Node | Value) -> Iterator[None]:
+def _naming(members: str, position: int, member: Node | Value) -> Iterator[None]:
     """Adds to an error which member of the graph it is about."""
     try:
-        try:
-            yield
-        except TypeMismatch as mismatch:
-            raise InputTypeError(sentence(mismatch.args[0]), mismatch.args[1]) from None
-    except VyrelabError as error:
+        yield
+    except (TypeMismatch, VyrelabError) as error:
         source = getattr(member, "source", None)
         place = f"\n  in {members}[{position}], {name_text(member.name)}" + (f", from {source}" if source else "")
-        raise type(error)(error.cause + place, error.fix) from None
+        raise placed(error, place) from None
 
 
 def check_value(value: Value) -> None:
@@ -158,7 +156,7 @@ def _check_successions(flow: Dataflow) -> None:
     for position, value in enumerate(flow.values):
         if value.succeeds is None:
             continue
-        with naming("values", position, value):
+        with _naming("values", position, value):
             before = _value_named(flow, value.succeeds)
             claim = f"{value.name!r} succeeds {before.name!r}"
             if {value.lifetime, before.lifetime} != {"retained"}:
@@ -166,9 +164,8 @@ def _check_successions(flow: Dataflow) -> None:
             if (value.dtype, value.shape) != (before.dtype, before.shape):
                 raise InputTypeError(f"{value} cannot succeed {before}.", "Give them the same type and shape.")
             if flow.producers.get(value.name) not in flow.consumers[before.name]:
-                raise InputError(
-                    f"{claim}, but no node makes one from the other.", "Have its producer read the old one."
-                )
+                cause = f"{claim}, but no node makes one from the other."
+                raise InputError(cause, "Have its producer read the old one.")
             if successors.setdefault(before.name, value.name) != value.name:
                 raise InputError(f"{claim}, and so does {successors[before.name]!r}.", "Keep one successor.")
 
@@ -233,10 +230,11 @@ def _terms(index: Index) -> Iterator[Term]:
 
 
 def _strays(index: Index, size: int, count: int) -> bool:
-    """`low` and `high` ignore that terms move together, so a doubt is settled by trying points along the domain."""
+    """Whether `index` leaves the `count` elements of its operand."""
     if index.low >= 0 and index.high < count:
         return False
 
+    # `low` and `high` ignore that terms move together, so a doubt is settled by trying points along the domain.
     def along(term: Term) -> np.ndarray:
         extent = size if term.name == POSITION else term.extent
         return np.linspace(0, min(extent, 2**53) - 1, _SAMPLED_POINTS).round().astype(np.int64)

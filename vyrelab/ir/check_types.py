@@ -4,6 +4,7 @@ import math
 from collections import ChainMap
 from collections.abc import Iterable
 from functools import cache
+from typing import get_args
 
 import numpy as np
 
@@ -24,14 +25,18 @@ MAX_PARTS = 1_000_000
 MAX_BUFFERS = 100_000
 MAX_WORKGROUP_INVOCATIONS = 1 << 16
 
-_ACCESSES = frozenset({*ir.BOUND, "scratch", "workgroup", "private"})
+_ACCESSES = sorted(get_args(ir.Access))
 
 
 def check_program(program: ir.ProgramParts) -> None:
     """Raise unless every name is in scope and every type fits. The error points at the first fault."""
     _check_declarations(program)
     check_nesting(program.body, f"Program {name_text(program.name)}")
-    _Checker(program).block(program.body, ("body",), {})
+    checker = _Checker(program)
+    try:
+        checker.block(program.body, ("body",), {})
+    except (TypeMismatch, VyrelabError) as error:
+        raise placed(error, place_text(program, checker.path)) from None
 
 
 def check_nesting(roots: Iterable[Element], what: str) -> None:
@@ -46,17 +51,13 @@ def check_nesting(roots: Iterable[Element], what: str) -> None:
 
 
 def too_deep(what: str) -> LimitError:
-    return LimitError(
-        f"{what} is nested more than {MAX_DEPTH} levels deep.",
-        "Give parts of long expressions names of their own, and flatten chains of branches.",
-    )
+    cause = f"{what} is nested more than {MAX_DEPTH} levels deep."
+    return LimitError(cause, "Give parts of long expressions names of their own, and flatten chains of branches.")
 
 
 def too_many_parts(what: str) -> LimitError:
-    return LimitError(
-        f"{what} has more than {MAX_PARTS:,} statements and expressions.",
-        "Use loops, or split it into several kernels.",
-    )
+    cause = f"{what} has more than {MAX_PARTS:,} statements and expressions."
+    return LimitError(cause, "Use loops, or split it into several kernels.")
 
 
 def check_literal(literal: ir.Lit) -> None:
@@ -79,9 +80,14 @@ def _overflow(dtype: DType) -> int:
     return 2**limits.maxexp - 2 ** (limits.maxexp - limits.nmant - 2)
 
 
-def sentence(cause: str) -> str:
-    """`cause` with a full stop, and with a capital unless it opens with a name or a type."""
-    return (cause[0].upper() + cause[1:] if cause.startswith(("a ", "an ", "the", "only ")) else cause) + "."
+def placed(error: TypeMismatch | VyrelabError, place: str) -> VyrelabError:
+    """The error for a user, with `place` after its cause."""
+    if isinstance(error, VyrelabError):
+        return type(error)(error.cause + place, error.fix)
+    cause, fix = error.args
+    if cause.startswith(("a ", "an ", "the", "only ")):  # a name or a type keeps its case
+        cause = cause[0].upper() + cause[1:]
+    return InputTypeError(f"{cause}.{place}", fix)
 
 
 def is_extent(extent: tuple[int, ...], least: int) -> bool:
@@ -105,9 +111,7 @@ def _check_declarations(program: ir.ProgramParts) -> None:
         if buffer.dtype not in DTYPES:
             raise InputTypeError(f"{here} has the type {buffer.dtype!r}.", f"Use one of: {', '.join(DTYPES)}.")
         if buffer.access not in _ACCESSES:
-            raise InputError(
-                f"{here} has the access {buffer.access!r}.", f"Use one of: {', '.join(sorted(_ACCESSES))}."
-            )
+            raise InputError(f"{here} has the access {buffer.access!r}.", f"Use one of: {', '.join(_ACCESSES)}.")
         if not 0 <= buffer.count <= MAX_ELEMENTS:
             error = InputError if buffer.count < 0 else LimitError
             raise error(f"{here} has {buffer.count:,} elements.", f"Give it from 0 to {MAX_ELEMENTS:,}.")
@@ -115,49 +119,39 @@ def _check_declarations(program: ir.ProgramParts) -> None:
 
 class _Checker:
     def __init__(self, program: ir.ProgramParts) -> None:
-        self.program = program
+        self.path: Location = ()  # what is being checked, for an error to point at
         self.buffers = {buffer.name: buffer for buffer in program.buffers}
         self.variables: ChainMap[str, DType] = ChainMap()
         self.sectioned = any(isinstance(statement, ir.Section) for statement in program.body)
 
-    def refusal(self, error: type[VyrelabError], cause: str, fix: str, path: Location) -> VyrelabError:
-        return error(sentence(cause) + place_text(self.program, path), fix)
-
     def block(self, body: ir.Body, path: Location, declared: dict[str, DType]) -> None:
         self.variables.maps.insert(0, declared)
         for position, statement in enumerate(body):
-            here = (*path, position)
-            self.placement(statement, here)
-            types = self.operand_types(statement, here)
-            try:
-                self.statement(statement, types, here)
-            except TypeMismatch as mismatch:
-                raise self.refusal(InputTypeError, mismatch.args[0], mismatch.args[1], here) from None
+            self.path = here = (*path, position)
+            self.placement(statement, top=len(path) == 1)
+            self.statement(statement, self.operand_types(statement, here))
             for name, inner in blocks_of(statement):
                 self.block(inner, (*here, name), {statement.var: U32} if isinstance(statement, ir.Loop) else {})
         del self.variables.maps[0]
 
-    def placement(self, statement: ir.Stmt, path: Location) -> None:
-        top = len(path) == 2
+    def placement(self, statement: ir.Stmt, top: bool) -> None:
         if isinstance(statement, ir.Section):
             if not top:
-                raise self.refusal(
-                    InputError, "a section is inside another statement", "Move it to the top level.", path
-                )
+                raise InputError("A section is inside another statement.", "Move it to the top level.")
             if not is_extent(statement.extent, 0):
-                raise self.refusal(InputError, "an extent must be three counts", "Write one such as (64, 1, 1).", path)
+                raise InputError("An extent must be three counts.", "Write one such as (64, 1, 1).")
         elif top and self.sectioned and not isinstance(statement, ir.Barrier):
-            raise self.refusal(InputError, "only barriers may stand between sections", "Move it into a section.", path)
+            raise InputError("Only barriers may stand between sections.", "Move it into a section.")
 
-    def statement(self, statement: ir.Stmt, types: list[DType], path: Location) -> None:
+    def statement(self, statement: ir.Stmt, types: list[DType]) -> None:
         for name in buffers_named(statement).values():
             buffer_named(name, self.buffers)
-        self.writable(statement, path)
+        self.writable(statement)
         match statement:
             case ir.Let(name):
                 self.variables[name] = types[0]
             case ir.Assign(name):
-                expect(types[0], self.variable(name, path), f"a value assigned to {name_text(name)}")
+                expect(types[0], self.variable(name), f"a value assigned to {name_text(name)}")
             case ir.Store(name, wide=wide):
                 stored = element_type(self.buffers[name], types[0], wide)
                 expect(types[1], stored, f"a value stored in {name_text(name)}")
@@ -180,34 +174,32 @@ class _Checker:
                 types.append(self.expression(part, (*path, name)))
             elif isinstance(part, tuple) and isinstance(element, ir.Expr):
                 types += [self.expression(item, (*path, name, k)) for k, item in enumerate(part)]
+        self.path = path
         return types
 
     def expression(self, expr: ir.Expr, path: Location) -> DType:
-        if isinstance(expr, ir.Var):
-            return self.variable(expr.name, path)
         operands = self.operand_types(expr, path)
-        try:
-            dtype = result_type(expr, operands, self.buffers)
-            if isinstance(expr, ir.Lit):
-                check_literal(expr)
-        except TypeMismatch as mismatch:
-            raise self.refusal(InputTypeError, mismatch.args[0], mismatch.args[1], path) from None
+        if isinstance(expr, ir.Var):
+            return self.variable(expr.name)
+        dtype = result_type(expr, operands, self.buffers)
+        if isinstance(expr, ir.Lit):
+            check_literal(expr)
         if isinstance(expr, ir.Atomic):
-            self.writable(expr, path)
+            self.writable(expr)
         return dtype
 
-    def variable(self, name: str, path: Location) -> DType:
+    def variable(self, name: str) -> DType:
         if name not in self.variables:
-            cause = f"the variable {name_text(name)} is not in scope"
-            raise self.refusal(InputError, cause, "Declare it with let, in this block or an outer one.", path)
+            cause = f"The variable {name_text(name)} is not in scope."
+            raise InputError(cause, "Declare it with let, in this block or an outer one.")
         return self.variables[name]
 
-    def writable(self, element: Element, path: Location) -> None:
+    def writable(self, element: Element) -> None:
         if (name := target_of(element)) is None:
             return
         if self.buffers[name].access == "read":
-            cause = f"the buffer {name_text(name)} is written, but declared as read"
-            raise self.refusal(InputError, cause, "Declare it as write or read_write.", path)
+            cause = f"The buffer {name_text(name)} is written, but declared as read."
+            raise InputError(cause, "Declare it as write or read_write.")
         if self.buffers[name].access == "private" and isinstance(element, ir.Atomic):
-            cause = f"the buffer {name_text(name)} is private, and so has no atomics"
-            raise self.refusal(InputError, cause, "Load and store it plainly: no other invocation sees it.", path)
+            cause = f"The buffer {name_text(name)} is private, and so has no atomics."
+            raise InputError(cause, "Load and store it plainly: no other invocation sees it.")

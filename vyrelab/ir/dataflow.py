@@ -1,7 +1,5 @@
 """The members of a graph, and the index of how its values flow between its nodes."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace

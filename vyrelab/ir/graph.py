@@ -72,27 +72,19 @@ class ProgramGraph(Shown):
     @cached_property
     def edges(self) -> tuple[Edge, ...]:
         """Every flow of a value from one node to another, sorted."""
-        found = (
-            Edge(producer, consumer, self.flow.value_ids[name])
-            for name, producer in self.flow.producers.items()
-            for consumer in self.flow.consumers[name]
-        )
-        return tuple(sorted(found))
+        flow, edges = self.flow, []
+        for name, producer in flow.producers.items():
+            edges += [Edge(producer, consumer, flow.value_ids[name]) for consumer in flow.consumers[name]]
+        return tuple(sorted(edges))
 
     def to_frame(self) -> pd.DataFrame:
         """A row per node."""
         import pandas as pd
 
-        rows = [
-            (
-                n.name,
-                n.op.name if n.op else "kernel",
-                tuple(n.inputs.values()),
-                tuple(n.outputs.values()),
-                str(n.source or ""),
-            )
-            for n in self.nodes
-        ]
+        rows = []
+        for node in self.nodes:
+            inputs, outputs = tuple(node.inputs.values()), tuple(node.outputs.values())
+            rows.append((node.name, node.op.name if node.op else "kernel", inputs, outputs, str(node.source or "")))
         return pd.DataFrame(rows, columns=["node", "op", "inputs", "outputs", "source"])
 
     def to_graphviz(self) -> graphviz.Digraph:
@@ -144,9 +136,7 @@ class ProgramGraph(Shown):
         return hash(self.values)
 
     def __str__(self) -> str:
-        given = [
-            f"{v.lifetime} {_value_text(v)}{'' if v.data is None else ' = captured'}" for v in self.flow.unproduced
-        ]
+        given = (f"{v.lifetime} {_value_text(v)}" for v in self.flow.unproduced)
         return "\n".join([*given, *(_node_text(self.flow, node) for node in self.nodes)])
 
     def __repr__(self) -> str:
@@ -187,4 +177,5 @@ def _node_text(flow: Dataflow, node: Node) -> str:
 
 def _value_text(value: Value) -> str:
     succeeds = "" if value.succeeds is None else f" succeeds {name_text(value.succeeds)}"
-    return f"{name_text(value.name)}: {value.signature}{succeeds}"
+    captured = "" if value.data is None else " = captured"
+    return f"{name_text(value.name)}: {value.signature}{succeeds}{captured}"

@@ -37,7 +37,9 @@ class Term:
         if self.name == CLAMP:
             return f"clamp({self.inner}, 0, {self.extent - 1})"
         text = str(self.inner) if " " not in str(self.inner) else f"({self.inner})"
-        return text + f" // {self.divisor}" * (self.divisor > 1) + f" % {self.extent}" * self.wraps
+        if self.divisor > 1:
+            text += f" // {self.divisor}"
+        return f"{text} % {self.extent}" if self.wraps else text
 
 
 @dataclass(frozen=True, order=True)
@@ -124,10 +126,10 @@ class Index:
         return total
 
     def __str__(self) -> str:
-        parts = [
-            (k, str(term) if abs(k) == 1 else f"{abs(k)} * " + (f"({term})" if term.name == DIGIT else str(term)))
-            for k, term in self.terms
-        ]
+        parts = []
+        for k, term in self.terms:
+            factor = f"({term})" if term.name == DIGIT else term
+            parts.append((k, str(term) if abs(k) == 1 else f"{abs(k)} * {factor}"))
         if self.constant or not parts:
             parts.append((self.constant, str(abs(self.constant))))
         parts.sort(key=lambda part: part[0] < 0)

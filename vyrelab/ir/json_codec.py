@@ -7,8 +7,8 @@ from collections import namedtuple
 from collections.abc import Callable, Mapping
 from dataclasses import MISSING, fields, is_dataclass
 from functools import cache
-from types import NoneType, UnionType
-from typing import Any, Literal, NamedTuple, Union, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, Literal, Union, get_args, get_origin, get_type_hints
 
 import numpy as np
 
@@ -33,18 +33,17 @@ _ARRAY_TYPES = (BOOL, *(f"{kind}{bits}" for kind in ("int", "uint") for bits in 
 _ARRAY_TYPES += ("float16", "float32", "float64")
 
 
-class _Field(NamedTuple):
-    name: str
-    annotation: Any
-    default: Any
+@cache
+def _fields(cls: Any) -> dict[str, tuple[str, Any, Any]]:
+    """The name, annotation and default of each field, by JSON key. A statement's line comes last."""
+    hints = get_type_hints(cls)
+    ordered = sorted(fields(cls), key=lambda field: field.name == "source")
+    return {_KEYS.get(f.name, f.name): (f.name, hints[f.name], f.default) for f in ordered}
 
 
 @cache
-def _fields(cls: Any) -> dict[str, _Field]:
-    """By JSON key, a statement's line last."""
-    hints = get_type_hints(cls)
-    ordered = sorted(fields(cls), key=lambda field: field.name == "source")
-    return {_KEYS.get(f.name, f.name): _Field(f.name, hints[f.name], f.default) for f in ordered}
+def _inspected(annotation: Any) -> tuple[bool, Any, tuple[Any, ...]]:
+    return is_dataclass(annotation), get_origin(annotation), get_args(annotation)
 
 
 def encode(item: Any) -> Any:
@@ -86,10 +85,8 @@ def encode_tree(tree: Any) -> Any:
             return {"named_tuple": [type(tree).__name__, list(tree._fields), list(map(encode_tree, tree))]}
         case tuple() | list():
             return {"tuple" if isinstance(tree, tuple) else "list": list(map(encode_tree, tree))}
-    raise UnsupportedError(
-        f"The traced function returned a {type(tree).__name__}, which cannot be saved.",
-        "Return only arrays, numbers, strings and None, in tuples, lists and dicts.",
-    )
+    cause = f"The traced function returned a {type(tree).__name__}, which cannot be saved."
+    raise UnsupportedError(cause, "Return only arrays, numbers, strings and None, in tuples, lists and dicts.")
 
 
 def malformed(path: Location, problem: str, fix: str = "Correct it, or save the file again.") -> VyrelabError:
@@ -124,7 +121,38 @@ class Decoder:
         self.parts = 0
 
     def decode(self, annotation: Any, data: Any, path: Location, depth: int = 0) -> Any:
-        return _reader(annotation)(self, data, path, depth)
+        """What `data` holds, as the type `annotation`."""
+        if annotation in _NOUNS:
+            return expect(data, annotation, path)
+        if annotation is DType:  # the checks say which names are types
+            return expect(data, str, path)
+        if annotation is Any:
+            return _scalar(data, path)
+        is_record, origin, arguments = _inspected(annotation)
+        if is_record:
+            return self.record(annotation, data, path, depth)
+        if origin in (Union, UnionType):  # always X | None
+            return None if data is None else self.decode(arguments[0], data, path, depth)
+        if origin is tuple:
+            return self.items(arguments, expect(data, list, path), path, depth)
+        if origin is Literal:
+            return _choice(data, arguments, path)
+        if origin is Mapping:
+            pairs = expect(data, dict, path).items()
+            return {expect(key, str, path): expect(item, str, (*path, key)) for key, item in pairs}
+        return _array(data, path)
+
+    def items(self, annotations: tuple[Any, ...], data: list[Any], path: Location, depth: int) -> tuple[Any, ...]:
+        if annotations[-1] is ...:
+            if len(data) > MAX_PARTS:
+                raise too_many_parts(f"The JSON at {path_text(path)}")
+            annotations = annotations[:1] * len(data)
+        if len(data) != len(annotations):
+            raise malformed(path, f"expected {len(annotations)} items, got {len(data)}")
+        items = []
+        for k, item in enumerate(data):  # a comprehension would cost a frame at every level
+            items.append(self.decode(annotations[k], item, (*path, k), depth))
+        return tuple(items)
 
     def enter(self, path: Location, depth: int) -> None:
         self.parts += 1
@@ -144,10 +172,11 @@ class Decoder:
                 raise malformed((*path, "kind"), problem, f"Use one of: {', '.join(kinds)}.")
             cls = kinds[kind]
         known = _fields(cls)
-        expect_keys(data, [key for key, field in known.items() if field.default is MISSING], known, path)
+        expect_keys(data, [key for key, (_, _, default) in known.items() if default is MISSING], known, path)
         values = {}
         for key, item in data.items():
-            values[known[key].name] = _reader(known[key].annotation)(self, item, (*path, key), depth + 1)
+            name, annotation, _ = known[key]
+            values[name] = self.decode(annotation, item, (*path, key), depth + 1)
         if cls is ir.Lit and values["dtype"] in FLOAT:
             values["value"] = _float(values["value"], (*path, "value"))
         return cls(**values)
@@ -179,48 +208,6 @@ class Decoder:
         raise malformed(path, f"{shown(data)} is not part of a result")
 
 
-_Reader = Callable[[Decoder, Any, Location, int], Any]
-
-
-@cache
-def _reader(annotation: Any) -> _Reader:
-    origin, arguments = get_origin(annotation), get_args(annotation)
-    if is_dataclass(annotation):
-        return lambda decoder, data, path, depth: decoder.record(annotation, data, path, depth)
-    if origin in (Union, UnionType):
-        (present,) = (_reader(option) for option in arguments if option is not NoneType)
-        return lambda decoder, data, path, depth: None if data is None else present(decoder, data, path, depth)
-    if origin is tuple:
-        return _tuple_reader([_reader(item) for item in arguments if item is not ...], arguments[-1] is ...)
-    if origin is Literal:
-        return lambda _, data, path, __: _choice(data, arguments, path)
-    if origin is Mapping:
-        return lambda _, data, path, __: {
-            expect(key, str, path): expect(item, str, (*path, key)) for key, item in expect(data, dict, path).items()
-        }
-    if annotation is Any:
-        return lambda _, data, path, __: _scalar(data, path)
-    if annotation is DType:  # the checks say which names are types
-        return _reader(str)
-    if annotation in _NOUNS:
-        return lambda _, data, path, __: expect(data, annotation, path)
-    return lambda _, data, path, __: _array(data, path)
-
-
-def _tuple_reader(readers: list[_Reader], any_length: bool) -> _Reader:
-    def read(decoder: Decoder, data: Any, path: Location, depth: int) -> tuple[Any, ...]:
-        if len(expect(data, list, path)) != len(readers) and not any_length:
-            raise malformed(path, f"expected {len(readers)} items, got {len(data)}")
-        if len(data) > MAX_PARTS:
-            raise too_many_parts(f"The JSON at {path_text(path)}")
-        items = []
-        for k, item in enumerate(data):
-            items.append(readers[k % len(readers)](decoder, item, (*path, k), depth))
-        return tuple(items)
-
-    return read
-
-
 def _choice(data: Any, choices: tuple[str, ...], path: Location) -> str:
     if expect(data, str, path) not in choices:
         raise malformed(path, f"{shown(data)} is not allowed", f"Use one of: {', '.join(choices)}.")
@@ -247,10 +234,8 @@ def _array(data: Any, path: Location) -> Any:
     shape = Decoder().decode(tuple[int, ...], data["shape"], (*path, "shape"))
     if min(shape, default=0) < 0:
         raise malformed((*path, "shape"), "an extent is negative")
-    return _built(
-        lambda: np.frombuffer(base64.b64decode(data["base64"], validate=True), stored).astype(dtype).reshape(shape),
-        path,
-    )
+    raw = _built(lambda: base64.b64decode(data["base64"], validate=True), path)
+    return _built(lambda: np.frombuffer(raw, stored).astype(dtype).reshape(shape), path)
 
 
 def _built(build: Callable[[], Any], path: Location) -> Any:

@@ -36,9 +36,8 @@ def load(path: PathLike) -> Any:
     except RecursionError:
         raise too_deep(f"The file {str(path)!r}") from None
     except ValueError as error:
-        raise InputError(
-            f"The file {str(path)!r} is not valid JSON: {error}.", "Name a file that save() wrote."
-        ) from None
+        cause = f"The file {str(path)!r} is not valid JSON: {error}."
+        raise InputError(cause, "Name a file that save() wrote.") from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -52,10 +51,8 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 def _check_file_size(size: int, path: PathLike) -> None:
     if size > MAX_FILE_BYTES:
-        raise LimitError(
-            f"The JSON of {str(path)!r} is {size >> 20:,} MiB, and the limit is {MAX_FILE_BYTES >> 20} MiB.",
-            "Pass large arrays as arguments, so that the graph does not capture them.",
-        )
+        cause = f"The JSON of {str(path)!r} is {size >> 20:,} MiB, and the limit is {MAX_FILE_BYTES >> 20} MiB."
+        raise LimitError(cause, "Pass large arrays as arguments, so that the graph does not capture them.")
 
 
 def content(data: Any, wanted: str, path: Location) -> dict[str, Any]:

@@ -40,13 +40,18 @@ def _integer_safe_power(a: Any, b: Any) -> Any:
     return np.where(b < 0, np.where(np.abs(a) == 1, np.power(a, b & 1), 0), np.power(a, np.maximum(b, 0)))
 
 
+def _popcount(a: Any) -> Any:
+    """The number of set bits. NumPy counts those of a signed integer's absolute value."""
+    return np.bitwise_count(a.astype(f"u{a.itemsize}")).astype(a.dtype)
+
+
 UNARY = {
     "neg": Operator(NUMBER, np.negative, "-"),
     "abs": Operator(NUMBER, np.abs, "abs"),
     "sign": Operator(NUMBER, np.sign, "sign", 4),
     "not": Operator(frozenset({BOOL}), np.logical_not, "!"),
     "bit_not": Operator(INTEGER, np.invert, "~"),
-    "popcount": Operator(INTEGER, lambda a: np.bitwise_count(a.astype(np.uint32)).astype(a.dtype), "countOneBits"),
+    "popcount": Operator(INTEGER, _popcount, "countOneBits"),
     "floor": Operator(FLOAT, np.floor, "floor"),
     "ceil": Operator(FLOAT, np.ceil, "ceil"),
     "trunc": Operator(FLOAT, np.trunc, "trunc"),
@@ -97,8 +102,8 @@ BINARY = {
     "and": Operator(BITS, np.bitwise_and, "&"),
     "or": Operator(BITS, np.bitwise_or, "|"),
     "xor": Operator(BITS, np.bitwise_xor, "^"),
-    "shl": Operator(INTEGER, lambda a, b: np.left_shift(a, b & 31)),
-    "shr": Operator(INTEGER, lambda a, b: np.right_shift(a, b & 31)),
+    "shl": Operator(INTEGER, lambda a, b: np.left_shift(a, b & (8 * a.itemsize - 1))),
+    "shr": Operator(INTEGER, lambda a, b: np.right_shift(a, b & (8 * a.itemsize - 1))),
     "lt": Operator(NUMBER, np.less, "<"),
     "le": Operator(NUMBER, np.less_equal, "<="),
     "gt": Operator(NUMBER, np.greater, ">"),
@@ -108,6 +113,8 @@ BINARY = {
 }
 
 OPERATORS = UNARY | BINARY
+BY_UFUNC: dict[Any, str] = {row.numpy: op for op, row in OPERATORS.items() if isinstance(row.numpy, np.ufunc)}
+BY_UFUNC |= {np.divide: "div", np.fabs: "abs"}
 PREDICATES = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "is_nan", "is_inf", "is_finite", "sign_bit"})
 ATOMICS = frozenset({"add", "or", "and", "xor", "min", "max", "exchange", "compare_exchange"})
 REDUCERS = frozenset({"add", "mul", "min", "max", "and", "or"})
@@ -118,4 +125,4 @@ def identity(reducer: str, dtype: DType) -> float:
     if reducer in ("min", "max"):
         low, high = dtype.bounds
         return high if reducer == "min" else low
-    return int(reducer in ("mul", "and"))
+    return 1 if reducer in ("mul", "and") else 0

@@ -10,7 +10,8 @@ _SHOWN_STEPS = 16
 
 
 def path_text(path: Location) -> str:
-    """
+    """A path as an error shows it.
+
     >>> path_text(("body", 2, "then", 0))
     'body[2].then[0]'
     """

@@ -12,14 +12,13 @@ from vyrelab.ir import json_files, syntax as ir
 from vyrelab.ir.check_types import check_program
 from vyrelab.ir.json_codec import Decoder, encode
 from vyrelab.ir.paths import Location
-from vyrelab.ir.syntax import Body, Buffer, Extent
 from vyrelab.ir.text import program_lines
 
 PROGRAM_FORMAT = "vyrelab.program"
 
 
 @dataclass(frozen=True, repr=False)
-class Program(Shown):
+class Program(ir.ProgramParts, Shown):
     """A kernel, as the code of one invocation. `print` shows it as text.
 
     >>> import vyrelab as vl
@@ -33,13 +32,8 @@ class Program(Shown):
       out[invocation_id.x] = 7u
     """
 
-    name: str
-    workgroup_size: Extent
-    buffers: tuple[Buffer, ...]
-    body: Body
-
     @cached_property
-    def declared(self) -> dict[str, Buffer]:
+    def declared(self) -> dict[str, ir.Buffer]:
         """The buffers, by name."""
         return {buffer.name: buffer for buffer in self.buffers}
 
@@ -73,7 +67,7 @@ class Kernel(NamedTuple):
     """A program and its workgroup counts."""
 
     program: Program
-    grid: Extent
+    grid: ir.Extent
 
 
 def read_program(data: Any, path: Location) -> Program:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vyrelab.errors import InputError, InputTypeError, VyrelabError, warn
-from vyrelab.ir.types import BOOL, BY_NUMPY_TYPE, F32, I32, U32, DType
+from vyrelab.ir.types import BOOL, BY_NUMPY_TYPE, F32, I32, U32, DType, type_list
 
 FLOAT64_WARNING = "float64 input runs as float32. Convert it with .astype(np.float32) to silence this warning."
 PYTHON_TYPES: dict[type, DType] = {bool: BOOL, int: I32, float: F32}
@@ -51,6 +51,11 @@ def common_type(strong: Iterable[DTypeLike], weak: Iterable[DType] = ()) -> DTyp
     return common
 
 
+def float_type(dtype: DType) -> DType:
+    """The type in which numbers of `dtype` are divided or averaged."""
+    return dtype if dtype.is_float else F32.shaped_like(dtype)
+
+
 def as_array(given: Any, what: str) -> NDArray[Any]:
     """`np.asarray`, refusing what it would lose or garble."""
     if isinstance(given, np.ma.MaskedArray):
@@ -82,15 +87,11 @@ def check_range(low: int, high: int, dtype: DType, what: str) -> None:
     """Raise unless `dtype` holds the integers from `low` to `high`."""
     least, greatest = dtype.bounds
     if low < least or high > greatest:
-        raise InputError(
-            f"The value {low if low < least else high} in {what} does not fit in {dtype.numpy}, which it runs as.",
-            "Shift or scale the values, or convert them with .astype(np.float32).",
-        )
+        cause = f"The value {low if low < least else high} in {what} does not fit in {dtype.numpy}, which it runs as."
+        raise InputError(cause, "Shift or scale the values, or convert them with .astype(np.float32).")
 
 
 def _no_such_type(dtype: np.dtype[Any], what: str) -> VyrelabError:
-    *names, last = map(str, BY_NUMPY_TYPE)
-    return InputTypeError(
-        f"{what[0].upper()}{what[1:]} has type {dtype}, but kernels have only {', '.join(names)} and {last}.",
-        f"Convert it first, with .astype(np.{'int32' if dtype.kind in 'iu' else 'float32'}).",
-    )
+    cause = f"{what[0].upper()}{what[1:]} has type {dtype}, but kernels have only {type_list('{.numpy}', joint='and')}."
+    usual = I32 if dtype.kind in "iu" else F32
+    return InputTypeError(cause, f"Convert it first, with .astype(np.{usual.numpy}).")

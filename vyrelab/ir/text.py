@@ -22,14 +22,14 @@ _QUOTED_WIDTH = 160
 
 
 class Line(NamedTuple):
-    """`path` is that of the line's statement or buffer. An "else:" has its block's path, and the heading has ()."""
+    """A line of text, and the path of its statement or buffer. An "else:" has its block's, and the heading has ()."""
 
     text: str
     path: Location
 
 
 def name_text(name: str) -> str:
-    """Quoted, with escapes, unless it could be nothing but a name."""
+    """A name as it is shown: quoted, with escapes, unless it could be nothing but a name."""
     return name if name.isidentifier() and name not in _RESERVED else repr(name)
 
 
@@ -38,7 +38,8 @@ def kind_text(element: Any) -> str:
 
 
 def expr_text(expr: ir.Expr) -> str:
-    """
+    """An expression, on one line.
+
     >>> expr_text(ir.Binop("mul", ir.Binop("add", ir.Var("a b"), ir.u32(1)), ir.LocalId(0)))
     "('a b' + 1u) * local_id.x"
     """
@@ -62,10 +63,8 @@ def expr_text(expr: ir.Expr) -> str:
         case ir.Lane(value, lane):
             return f"{_operand_text(value)}.{'xyzw'[lane] if lane in range(4) else lane}"
         case ir.Atomic(op, buffer, index, value, expected):
-            operands = (ir.Load(buffer, index), value)
-            return _call_text(
-                name_text(f"atomic_{op}"), operands, f", expected={expr_text(expected)}" if expected else ""
-            )
+            more = f", expected={expr_text(expected)}" if expected else ""
+            return _call_text(name_text(f"atomic_{op}"), (ir.Load(buffer, index), value), more)
     return _fields_text(expr)
 
 
@@ -92,15 +91,11 @@ def statement_text(statement: ir.Stmt) -> str:
 
 
 def program_lines(program: ir.ProgramParts) -> list[Line]:
-    heading = Line(f"program {name_text(program.name)} workgroup_size{program.workgroup_size}:", ())
-    declared = [
-        Line(
-            f"  {b.access} {name_text(b.name)}: {b.dtype}[{b.count}]{' overwritten' if b.overwritten else ''}",
-            ("buffers", k),
-        )
-        for k, b in enumerate(program.buffers)
-    ]
-    return [heading, *declared, *_block_lines(program.body, ("body",), "  ")]
+    lines = [Line(f"program {name_text(program.name)} workgroup_size{program.workgroup_size}:", ())]
+    for position, buffer in enumerate(program.buffers):
+        text = f"  {buffer.access} {name_text(buffer.name)}: {buffer.dtype}[{buffer.count}]"
+        lines.append(Line(f"{text} overwritten" if buffer.overwritten else text, ("buffers", position)))
+    return [*lines, *_block_lines(program.body, ("body",), "  ")]
 
 
 def place_text(program: ir.ProgramParts, path: Location) -> str:
@@ -139,7 +134,7 @@ def _element_text(access: ir.Load | ir.Store) -> str:
 
 
 def _operand_text(expr: ir.Expr, outer: str = "", leading: bool = False) -> str:
-    """In brackets, except where every language agrees on the precedence."""
+    """An operand of `outer`: in brackets, except where every language agrees on the precedence."""
     if isinstance(expr, ir.Binop) and expr.op in _INFIX:
         tighter = (expr.op in _PRODUCTS and outer in _SUMS) or (expr.op in _PRODUCTS + _SUMS and outer in _COMPARISONS)
         chained = leading and any(expr.op in level and outer in level for level in (_SUMS, _PRODUCTS))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Container
 from typing import Any, Self
 
 import numpy as np
@@ -53,6 +54,11 @@ class DType(str):
         return self is self.vector
 
     @property
+    def bits(self) -> int:
+        """The width of one lane's values."""
+        return 8 * self.numpy.itemsize
+
+    @property
     def bounds(self) -> tuple[Any, Any]:
         """The least and the greatest number that it holds."""
         return (-np.inf, np.inf) if self.is_float else (int(np.iinfo(self.numpy).min), int(np.iinfo(self.numpy).max))
@@ -83,6 +89,16 @@ BOOL = _row("bool", np.bool_, size=4, suffix="", storage=U32)
 def type_named(name: str) -> DType:
     """The scalar or the vector of this name."""
     return DTYPES.get(name) or DTYPES[name.removesuffix("x4")].vector
+
+
+def type_list(form: str, among: Container[str] = DTYPES, joint: str = "or") -> str:
+    """Two or more types for a message, each formatted with `form`.
+
+    >>> type_list("k.{}", {U32, I32, F32}), type_list("{.numpy}", {F32, BOOL}, "and")
+    ('k.f32, k.i32 or k.u32', 'float32 and bool')
+    """
+    *names, last = (form.format(dtype) for dtype in DTYPES.values() if dtype in among)
+    return f"{', '.join(names)} {joint} {last}"
 
 
 class Typed:

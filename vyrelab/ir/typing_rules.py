@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.operators import ATOMICS, BINARY, INTEGER, NUMBER, PREDICATES, UNARY
-from vyrelab.ir.types import BOOL, DTYPES, F32, LANES, U32, DType
+from vyrelab.ir.promotion import float_type
+from vyrelab.ir.types import BOOL, DTYPES, LANES, U32, DType
 from vyrelab.ir.walk import children, kind_of
 
 
@@ -78,9 +79,7 @@ def result_type(expr: ir.Expr, operands: Sequence[DType], buffers: Mapping[str, 
             return dtype.shaped_like(operands[0])
         case ir.Fma():
             for operand in operands:
-                expect(
-                    operand, operands[0] if operands[0].is_float else F32.shaped_like(operands[0]), "an operand of fma"
-                )
+                expect(operand, float_type(operands[0]), "an operand of fma")
             return operands[0]
         case ir.Pack():
             expect_one_of(str(len(operands)), frozenset("14"), "the number of parts of a vector")

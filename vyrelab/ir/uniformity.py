@@ -52,7 +52,7 @@ class Fact:
 
 @dataclass(frozen=True)
 class StatementFacts:
-    """`control`: whether the statement is reached. `value`: what it evaluates. `writes`: its stores and atomics."""
+    """The facts of a statement: whether it is reached, what it evaluates, and its stores and atomics."""
 
     control: Fact
     value: Fact
@@ -75,10 +75,9 @@ def check_runnable(program: Program) -> None:
             barriers.append(path)
         for element in (statement, *walk(expressions_of(statement))):
             if isinstance(element, ir.UNRUNNABLE):
-                raise UnsupportedError(
-                    f"A WGSL kernel cannot run {kind_text(element)}.{place_text(program, path)}",
-                    "Remove it to run the program. As it is, it can be printed, saved and analysed.",
-                )
+                cause = f"A WGSL kernel cannot run {kind_text(element)}.{place_text(program, path)}"
+                fix = "Remove it to run the program. As it is, it can be printed, saved and analysed."
+                raise UnsupportedError(cause, fix)
     facts = analyze_uniformity(program) if barriers else {}
     for path in barriers:
         if (control := facts[path].control).uniformity is Uniformity.DIVERGENT:

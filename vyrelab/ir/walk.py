@@ -9,8 +9,6 @@ from vyrelab.ir.syntax import BUFFER_FIELDS, Body, Expr, Stmt
 
 Element = Expr | Stmt
 E = TypeVar("E", bound=Element)
-
-
 _CLASSES: tuple[type, ...] = (*Expr.__subclasses__(), *Stmt.__subclasses__())
 _KINDS = {cls: re.sub(r"(?<=.)(?=[A-Z])", "_", cls.__name__).lower().removesuffix("_value") for cls in _CLASSES}
 
