@@ -25,9 +25,8 @@ INTEGERS = np.random.default_rng(0).integers(-20, 20, 64).astype(np.int32)
 
 def run(function, device, *arrays, grid=None):
     """The arrays, after one run."""
-    bound = function._bind([(array.dtype, array.shape) for array in arrays], grid)
-    memory = {p.name: array for p, array in zip(bound.parameters, arrays, strict=True)}
-    return list(run_kernel(bound.kernel, device, memory).values())
+    memory = dict(zip(function.parameter_shapes, arrays, strict=True))
+    return list(run_kernel(function._bind(arrays, grid), device, memory).values())
 
 
 def as_python(function, *arrays):
@@ -330,13 +329,13 @@ def test_faults_in_a_signature(define):
 
 def test_sizes_and_the_default_grid():
     function = kernel(branches)
-    assert function._bind([("i32", (10, 100)), ("i32", (3,))]).kernel.grid == (16, 1, 1)
+    assert function._bind([np.zeros((10, 100), np.int32), INTEGERS[:3]]).grid == (16, 1, 1)
     with pytest.raises(InputError, match="needs the size of x, out"):
         as_program(function)
     with pytest.raises(InputTypeError, match="is i32, and got f32"):
-        function._bind([("f32", (1,)), ("i32", (1,))])
+        function._bind([np.zeros(1, np.float32), INTEGERS[:1]])
     with pytest.raises(InputTypeError, match="outputs included"):
-        function._bind([("i32", (1,))])
+        function._bind([INTEGERS[:1]])
 
 
 def test_a_changed_constant_is_never_stale():

@@ -45,7 +45,7 @@ class GraphBuilder:
         self._name = _text(name)
         self._values: dict[str, Value] = {}
         self._nodes: dict[str, Node] = {}
-        self._awaited: list[str] = []
+        self._temporaries: set[str] = set()
 
     def input(self, name: str, dtype: Any, shape: Size) -> Value:
         """An array that the caller passes to each run. Its lifetime is "invocation"."""
@@ -58,18 +58,16 @@ class GraphBuilder:
     def temporary(self, name: str, dtype: Any, shape: Size) -> Value:
         """An array that one node passes to others. Its lifetime is "invocation"."""
         value = self._declare(name, dtype, shape, "invocation")
-        self._awaited.append(name)
+        self._temporaries.add(name)
         return value
 
     def output(self, name: str, dtype: Any, shape: Size) -> Value:
         """An array that each run returns."""
-        value = self._declare(name, dtype, shape, "output")
-        self._awaited.append(name)
-        return value
+        return self._declare(name, dtype, shape, "output")
 
     def retained(self, name: str, dtype: Any, shape: Size, succeeds: Value | str | None = None) -> Value:
         """State that stays on the device. With `succeeds`, it takes that state's place in the next run."""
-        return self._declare(name, dtype, shape, "retained", None if succeeds is None else self._find(succeeds).name)
+        return self._declare(name, dtype, shape, "retained", None if succeeds is None else self._known_name(succeeds))
 
     def add(
         self,
@@ -87,9 +85,10 @@ class GraphBuilder:
         """
         reads, writes = self._bound(inputs), self._bound(outputs)
         if isinstance(program, KernelFunction):
-            sizes = {buffer: value.shape for buffer, value in (writes | reads).items() if value.count is not None}
+            bound = {buffer: self._values[value] for buffer, value in (writes | reads).items()}
+            sizes = {buffer: value.shape for buffer, value in bound.items() if value.count is not None}
             for parameter in program.parameter_shapes:
-                if parameter not in writes | reads:
+                if parameter not in bound:
                     cause = f"Parameter {parameter} of kernel {program.name} is bound to no value."
                     raise InputError(cause, "Add it to the inputs or the outputs.")
             program = program.program(**sizes)
@@ -97,20 +96,18 @@ class GraphBuilder:
         name = self._unused(program.name) if name is None else _text(name)
         if name in self._nodes:
             raise InputError(f"There is already a node named {name!r}.", "Use another name, or a new GraphBuilder.")
-        names = ({buffer: value.name for buffer, value in side.items()} for side in (reads, writes))
         kernel = Kernel(program, launch_grid(program, grid))
-        self._nodes[name] = Node(name, kernel, next(names), next(names), source=caller_source())
+        self._nodes[name] = Node(name, kernel, reads, writes, source=caller_source())
         return name
 
     def build(self) -> ProgramGraph:
         """The graph so far, checked."""
         graph = ProgramGraph(tuple(self._values.values()), tuple(self._nodes.values()), self._name)
         check_graph(graph)
-        for name in self._awaited:
-            if name not in graph.flow.producers:
-                raise InputError(
-                    f"No node produces {name!r}.", "Add it to a node's outputs, or declare it as an input."
-                )
+        for value in graph.flow.unproduced:
+            if value.lifetime == "output" or value.name in self._temporaries:
+                cause = f"No node produces {value.name!r}."
+                raise InputError(cause, "Add it to a node's outputs, or declare it as an input.")
         return graph
 
     def __repr__(self) -> str:
@@ -121,27 +118,26 @@ class GraphBuilder:
             raise InputError(f"There is already a value named {name!r}.", "Use another name, or a new GraphBuilder.")
         extents = None
         if shape is not None:
-            extents = tuple(
-                None if n is None else as_shape((n,))[0] for n in (shape if isinstance(shape, Sequence) else [shape])
-            )
+            given = shape if isinstance(shape, Sequence) else [shape]
+            extents = tuple(None if n is None else as_shape((n,))[0] for n in given)
         value = Value(name, _type_named(dtype), extents, lifetime, succeeds)
         check_value(value)
         self._values[name] = value
         return value
 
-    def _find(self, value: Value | str) -> Value:
+    def _known_name(self, value: Value | str) -> str:
         name = value.name if isinstance(value, Value) else value
         if not isinstance(name, str):
             fix = "Declare it with input() or constant(), and pass the array when the plan runs."
             raise InputTypeError(f"Expected a value or its name, got {type(value).__name__}.", fix)
         if name not in self._values:
             raise UnknownNameError(f"This builder has no value {name!r}.", "Declare it first, with input() or its kin.")
-        return self._values[name]
+        return name
 
-    def _bound(self, bindings: Mapping[str, Value | str]) -> dict[str, Value]:
+    def _bound(self, bindings: Mapping[str, Value | str]) -> dict[str, str]:
         if not isinstance(bindings, Mapping):
             raise InputTypeError(f"Expected a dict, got {type(bindings).__name__}.", 'Write {"buffer": value, ...}.')
-        return {_text(buffer): self._find(value) for buffer, value in bindings.items()}
+        return {_text(buffer): self._known_name(value) for buffer, value in bindings.items()}
 
     def _unused(self, stem: str) -> str:
         name, number = stem, len(self._nodes)

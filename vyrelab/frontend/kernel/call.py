@@ -1,40 +1,25 @@
 """Calling a @kernel. In a trace it becomes a node, which writes into its output arguments."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 from vyrelab.errors import InputError, UnsupportedError, VyrelabError
 from vyrelab.frontend.kernel.statements import Parameter
-from vyrelab.frontend.kernel.vocabulary import Shape
 from vyrelab.frontend.numpy.creation import is_zeros
 from vyrelab.frontend.numpy.formula import as_value, is_number, lifted, literal, recorder_of
 from vyrelab.frontend.numpy.recorder import refusal
 from vyrelab.frontend.numpy.traced_array import Storage, TracedArray
 from vyrelab.ir.program import Kernel
-from vyrelab.ir.types import DType
 
-
-class Binding(NamedTuple):
-    """A kernel at the sizes of one call. Each parameter's name is also its buffer's."""
-
-    kernel: Kernel
-    parameters: tuple[Parameter, ...]
-
-
-Bind = Callable[[Sequence[tuple[DType, Shape]]], Binding]
+Bind = Callable[[list[TracedArray]], Kernel]
 
 
 def call_kernel(name: str, parameters: Sequence[Parameter], arguments: Sequence[Any], bind: Bind) -> None:
-    """Record a call of the kernel that `bind` compiles for the arguments' types and shapes."""
+    """Record a call of the kernel that `bind` compiles for the arguments. Each parameter names its buffer."""
     if not any(isinstance(argument, TracedArray) for argument in arguments):
-        raise refusal(
-            UnsupportedError,
-            f"Kernel {name} was called outside a traced function.",
-            f"Call it as vl.jit({name})(...), or from a function that you pass to vl.jit or vl.trace.",
-        )
+        fix = f"Call it as vl.jit({name})(...), or from a function that you pass to vl.jit or vl.trace."
+        raise refusal(UnsupportedError, f"Kernel {name} was called outside a traced function.", fix)
     recorder, arrays = recorder_of(*arguments), []
     for position, argument in enumerate(arguments):
         if is_number(argument) and position < len(parameters):
@@ -44,13 +29,13 @@ def call_kernel(name: str, parameters: Sequence[Parameter], arguments: Sequence[
                 argument = dtype.numpy.type(literal(argument, dtype).value)
         arrays.append(lifted(argument, recorder))
     try:
-        binding = bind([(array.type, array.shape) for array in arrays])
+        program, grid = bind(arrays)
     except VyrelabError as error:
         raise refusal(type(error), error.cause, error.fix) from None
 
-    inputs, program = {}, binding.kernel.program
+    inputs = {}
     written: dict[str, TracedArray] = {}
-    for parameter, array in zip(binding.parameters, arrays, strict=True):
+    for parameter, array in zip(parameters, arrays, strict=True):
         if parameter.access != "read":
             if not array.writeable:
                 cause = f"Kernel {name} cannot write {parameter.name} into a plain or read-only array."
@@ -63,11 +48,9 @@ def call_kernel(name: str, parameters: Sequence[Parameter], arguments: Sequence[
         if parameter.access == "read" or not is_zeros(array):  # an output starts as zeros by itself
             inputs[parameter.name] = as_value(array)
     # What the kernel leaves unwritten keeps its old value, which makes that buffer an update in place.
-    buffers = tuple(
-        replace(buffer, access="read_write") if buffer.name in inputs.keys() & written.keys() else buffer
-        for buffer in program.buffers
-    )
-    kernel = Kernel(replace(program, buffers=buffers), binding.kernel.grid)
+    updated = inputs.keys() & written.keys()
+    buffers = tuple(replace(b, access="read_write") if b.name in updated else b for b in program.buffers)
+    kernel = Kernel(replace(program, buffers=buffers), grid)
     outputs = recorder.record(name, kernel, inputs, {buffer: (a.type, a.shape) for buffer, a in written.items()})
     for buffer, array in written.items():
         array[...] = TracedArray.whole(recorder, Storage.holding(outputs[buffer], array.shape))

@@ -7,13 +7,13 @@ import functools
 import inspect
 import math
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Any, overload
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError, UnsupportedError
 from vyrelab.forms import Shown
-from vyrelab.frontend.kernel.call import Binding, call_kernel
+from vyrelab.frontend.kernel.call import call_kernel
 from vyrelab.frontend.kernel.source import KernelSource
 from vyrelab.frontend.kernel.statements import Compiled, Parameter, compile_kernel
 from vyrelab.frontend.kernel.vocabulary import ArrayType, Shape, as_shape, written_type
@@ -50,9 +50,8 @@ def kernel(function: Any = None, /, *, workgroup_size: Counts = 64) -> Any:
       out[i] = x[i] * by + 1.0
     """
     size = as_extent(workgroup_size, "workgroup_size", least=1)
-    return (
-        functools.partial(KernelFunction, workgroup_size=size) if function is None else KernelFunction(function, size)
-    )
+    make = functools.partial(KernelFunction, workgroup_size=size)
+    return make if function is None else make(function)
 
 
 class KernelFunction(Shown):
@@ -74,10 +73,8 @@ class KernelFunction(Shown):
     @property
     def text(self) -> str:
         """The Python that it was written as."""
-        source = self._source
-        return textwrap.dedent(
-            "".join(source.lines[source.function.__code__.co_firstlineno - 1 : source.tree.end_lineno])
-        )
+        first, last = self._source.function.__code__.co_firstlineno, self._source.tree.end_lineno
+        return textwrap.dedent("".join(self._source.lines[first - 1 : last]))
 
     @property
     def parameter_shapes(self) -> dict[str, Shape | None]:
@@ -95,18 +92,15 @@ class KernelFunction(Shown):
         >>> [buffer.count for buffer in first.program(x=(3, 4), out=1).buffers]
         [12, 1]
         """
-        names = [parameter.name for parameter in self._parameters]
+        names = self.parameter_shapes
         if unknown := [name for name in sizes if name not in names]:
             raise UnknownNameError(f"{self.name} has no parameter {unknown[0]!r}.", f"Use: {', '.join(names)}.")
         given = {p.name: sizes.get(p.name, size if p.shape is None else p.shape) for p in self._parameters}
         if missing := [name for name in names if given[name] is None]:
-            raise InputError(
-                f"Kernel {self.name} needs the size of {', '.join(missing)}.",
-                f"Use {self.name}.program({', '.join(f'{name}=1024' for name in missing)}), "
-                "or declare sizes, as in k.Read[k.f32, 1024].",
-            )
-        shapes = (as_shape(getattr(item, "shape", None) or item) for item in given.values())
-        return self._program(tuple(map(self._sized, self._parameters, shapes)))
+            example = ", ".join(f"{name}=1024" for name in missing)
+            fix = f"Use {self.name}.program({example}), or declare sizes, as in k.Read[k.f32, 1024]."
+            raise InputError(f"Kernel {self.name} needs the size of {', '.join(missing)}.", fix)
+        return self._program(as_shape(getattr(item, "shape", None) or item) for item in given.values())
 
     def __call__(self, *arrays: Any, grid: Counts | None = None) -> Any:
         """In a traced function, run on an array for every parameter, outputs too. `grid` counts workgroups.
@@ -115,17 +109,18 @@ class KernelFunction(Shown):
         """
         return call_kernel(self.name, self._parameters, arrays, functools.partial(self._bind, grid=grid))
 
-    def _bind(self, arguments: Sequence[tuple[Any, Shape]], grid: Counts | None = None) -> Binding:
+    def _bind(self, arguments: Sequence[Any], grid: Counts | None = None) -> Kernel:
+        """The program and the grid for the types and shapes of these arrays."""
         if len(arguments) != len(self._parameters):
             cause = f"Kernel {self.name} has {len(self._parameters)} parameters, and got {len(arguments)} arguments."
             raise InputTypeError(cause, f"Pass one for each, outputs included: {self._signature()}.")
-        for parameter, (dtype, _) in zip(self._parameters, arguments, strict=True):
-            if (found := written_type(dtype) or str(dtype)) != parameter.dtype:
+        for parameter, array in zip(self._parameters, arguments, strict=True):
+            if array.dtype != parameter.dtype.numpy:
+                found = written_type(array.dtype) or array.dtype
                 cause = f"Parameter {parameter.name} of kernel {self.name} is {parameter.dtype}, and got {found}."
                 raise InputTypeError(cause, "Convert the argument with astype, or change the annotation.")
-        parameters = tuple(map(self._sized, self._parameters, (tuple(shape) for _, shape in arguments)))
-        program = self._program(parameters)
-        return Binding(Kernel(program, launch_grid(program, grid)), parameters)
+        program = self._program(tuple(array.shape) for array in arguments)
+        return Kernel(program, launch_grid(program, grid))
 
     def _sized(self, parameter: Parameter, shape: Shape) -> Parameter:
         if parameter.shape is None:
@@ -137,7 +132,8 @@ class KernelFunction(Shown):
             raise InputError(cause, f"Pass that shape, or annotate it with no size, as in k.Read[k.{parameter.dtype}].")
         return parameter
 
-    def _program(self, parameters: tuple[Parameter, ...]) -> Program:
+    def _program(self, shapes: Iterable[Shape]) -> Program:
+        parameters = tuple(map(self._sized, self._parameters, shapes))
         found = self._compiled.pop(parameters, None)
         if found is None or any(_differs(read(), value) for read, value in found.captures):
             found = compile_kernel(self._source, parameters, self.workgroup_size)
@@ -194,8 +190,9 @@ def _read_parameters(source: KernelSource) -> tuple[Parameter, ...]:
     if signature.vararg or signature.kwarg or signature.kwonlyargs or signature.defaults:
         with source.pointing_at(source.tree):
             raise UnsupportedError("A kernel has only plain parameters.", "Remove *, ** and default values.")
+    enclosing = {name: source.captured(name) for name in function.__code__.co_freevars}
     try:
-        annotations = inspect.get_annotations(function, locals=_enclosing(source), eval_str=True)
+        annotations = inspect.get_annotations(function, locals=enclosing, eval_str=True)
     except NameError as error:
         fix = "Postponed annotations see only global names: make it global, or leave the size out."
         raise UnknownNameError(f"In the annotations of kernel {function.__name__}: {error}.", fix) from None
@@ -206,14 +203,8 @@ def _read_parameters(source: KernelSource) -> tuple[Parameter, ...]:
         elif dtype := written_type(kind):
             parameters.append(Parameter(node.arg, "read", dtype, (), scalar=True))
         else:
+            found = f"the type {ast.unparse(node.annotation)}" if node.annotation else "no type"
+            fix = "Annotate it as k.Read[k.f32], k.Write[k.f32] or k.ReadWrite[k.f32], or as k.f32 for a scalar."
             with source.pointing_at(node):
-                raise InputTypeError(
-                    f"Parameter {node.arg} has "
-                    + (f"the type {ast.unparse(node.annotation)}." if node.annotation else "no type."),
-                    "Annotate it as k.Read[k.f32], k.Write[k.f32] or k.ReadWrite[k.f32], or as k.f32 for a scalar.",
-                )
+                raise InputTypeError(f"Parameter {node.arg} has {found}.", fix)
     return tuple(parameters)
-
-
-def _enclosing(source: KernelSource) -> dict[str, Any]:
-    return {name: source.captured(name) for name in source.function.__code__.co_freevars}

@@ -18,7 +18,8 @@ from vyrelab.frontend.kernel.source import KernelSource
 from vyrelab.frontend.kernel.vocabulary import Shape, written_type
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import row_major_strides
-from vyrelab.ir.types import BOOL, I32, U32
+from vyrelab.ir.operators import NUMBER
+from vyrelab.ir.types import BOOL, I32, U32, type_list
 from vyrelab.ir.walk import holds
 
 PYTHON_OPERATORS: dict[type, tuple[str, Callable[..., Any]]] = {
@@ -76,8 +77,8 @@ def in_python(function: Callable[..., Any], *arguments: Any) -> Any:
 
 
 class ExpressionCompiler:
-    def __init__(self, source: KernelSource) -> None:
-        self.source = source
+    def __init__(self, source: KernelSource, workgroup_size: ir.Extent) -> None:
+        self.source, self.workgroup_size = source, workgroup_size
         self.out: list[ir.Stmt] = []
         self.line = source.line_of(source.tree)
         self.taken = {node.id for node in ast.walk(source.tree) if isinstance(node, ast.Name)}
@@ -145,9 +146,8 @@ class ExpressionCompiler:
                 case ast.UnaryOp(ast.UAdd(), operand):
                     return self.evaluate(operand)
                 case ast.UnaryOp(op, operand):
-                    return self.operate(
-                        op, self.condition(operand) if isinstance(op, ast.Not) else self.evaluate(operand)
-                    )
+                    evaluate = self.condition if isinstance(op, ast.Not) else self.evaluate
+                    return self.operate(op, evaluate(operand))
                 case ast.BinOp(left, op, right):
                     return self.operate(op, *self.in_order([left, right]))
                 case ast.Compare(left, ops, comparators):
@@ -157,10 +157,8 @@ class ExpressionCompiler:
                 case ast.IfExp(test, if_true, if_false):
                     test_value = self.condition(test)
                     return self.choose(test_value, lambda: self.evaluate(if_true), lambda: self.evaluate(if_false))
-            raise UnsupportedError(
-                f"A kernel cannot hold this kind of expression ({type(node).__name__}).",
-                "Work on one element at a time, with numbers, operators, indexing and calls.",
-            )
+            cause = f"A kernel cannot hold this kind of expression ({type(node).__name__})."
+            raise UnsupportedError(cause, "Work on one element at a time, with numbers, operators, indexing and calls.")
 
     def condition(self, node: ast.expr) -> bool | Number:
         if isinstance(node, ast.BoolOp):
@@ -169,7 +167,7 @@ class ExpressionCompiler:
             return _truth(self.evaluate(node))
 
     def in_order(self, nodes: Sequence[ast.expr], first: tuple[Any, ...] = ()) -> tuple[Any, ...]:
-        """If a later operand needs statements of its own, the earlier ones are evaluated ahead of those."""
+        """The values of `nodes`. If one needs statements of its own, the earlier ones are evaluated ahead of those."""
         values = first
         for node in nodes:
             position, value = len(self.out), self.evaluate(node)
@@ -212,7 +210,7 @@ class ExpressionCompiler:
         return reduce(join, nodes[1:], evaluate(nodes[0]))
 
     def choose(self, test: bool | Number, if_true: Callable[[], Any], if_false: Callable[[], Any]) -> Any:
-        """Both sides are computed, as that is quicker than a branch, unless that could be seen."""
+        """One side or the other. Both are computed, as that is quicker than a branch, unless that could be seen."""
         if not isinstance(test, Number):
             return if_true() if test else if_false()
         with self.collecting() as then:
@@ -237,7 +235,7 @@ class ExpressionCompiler:
         if isinstance(owner, BoundArray) and name in ("shape", "size", "ndim"):
             return {"shape": owner.shape, "size": math.prod(owner.shape), "ndim": len(owner.shape)}[name]
         if at_run_time(owner):
-            fix = "An array has shape, size and ndim. Convert a number with k.f32(...), k.i32(...) or k.u32(...)."
+            fix = f"An array has shape, size and ndim. Convert a number with {type_list('k.{}(...)', NUMBER)}."
             raise UnsupportedError(f"In a kernel, {describe(owner)} has no attribute {name!r}.", fix)
         return self.capture(lambda: in_python(getattr, owner, name))
 
@@ -245,10 +243,8 @@ class ExpressionCompiler:
         if isinstance(owner, BoundArray):
             return Number(ir.Load(owner.buffer.name, self.address(owner, index)), owner.buffer.dtype)
         if at_run_time(owner, index):
-            raise UnsupportedError(
-                f"Only the kernel's own arrays can be indexed at run time, and this is {describe(owner)}.",
-                "Pass it as a parameter, such as `table: k.Read[k.f32]`.",
-            )
+            cause = f"Only the kernel's own arrays can be indexed at run time, and this is {describe(owner)}."
+            raise UnsupportedError(cause, "Pass it as a parameter, such as `table: k.Read[k.f32]`.")
         return self.capture(lambda: in_python(operator.getitem, owner, index))
 
     def address(self, array: BoundArray, index: Any) -> ir.Expr:
@@ -270,11 +266,7 @@ class ExpressionCompiler:
             for part, stride in zip(parts, row_major_strides(array.shape), strict=True)
         ]
         inside = [ir.Binop("lt", part.expr, ir.u32(extent)) for part, extent in zip(parts, array.shape, strict=True)]
-        return ir.Select(_joined("and", inside), _joined("add", scaled), ir.u32(-1))
-
-
-def _joined(op: str, parts: Sequence[ir.Expr]) -> ir.Expr:
-    return reduce(lambda left, right: ir.Binop(op, left, right), parts)
+        return ir.Select(ir.joined("and", inside), ir.joined("add", scaled), ir.u32(-1))
 
 
 def _truth(value: Any) -> bool | Number:

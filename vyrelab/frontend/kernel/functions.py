@@ -3,7 +3,7 @@
 import ast
 import inspect
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from functools import reduce
 from typing import Any
 
@@ -13,37 +13,25 @@ from vyrelab.errors import InputError, InputTypeError, UnsupportedError
 from vyrelab.frontend.kernel import numbers, vocabulary
 from vyrelab.frontend.kernel.expressions import BoundArray, ExpressionCompiler, at_run_time, has_effects, in_python
 from vyrelab.frontend.kernel.numbers import Number, cast, describe, number
-from vyrelab.frontend.kernel.source import KernelSource
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.operators import INTEGER, OPERATORS, UNARY
-from vyrelab.ir.types import BOOL, F32, I32, U32
+from vyrelab.ir.operators import BY_UFUNC, INTEGER, OPERATORS, UNARY
+from vyrelab.ir.types import BOOL, F32, I32, U32, type_list
+from vyrelab.ir.walk import kind_of
 
-FUNCTIONS: dict[Any, str] = {row.numpy: op for op, row in OPERATORS.items() if isinstance(row.numpy, np.ufunc)}
-FUNCTIONS |= {getattr(math, name): op for op in OPERATORS if hasattr(math, name := op.replace("is_", "is"))}
-FUNCTIONS |= {abs: "abs", math.fabs: "abs", np.fabs: "abs", math.fmod: "rem", pow: "pow", np.power: "pow"}
-FUNCTIONS |= {np.divide: "div", round: "round", np.round: "round", np.bitwise_count: "popcount", min: "min", max: "max"}
+FUNCTIONS = BY_UFUNC | {getattr(math, name): op for op in OPERATORS if hasattr(math, name := op.replace("is_", "is"))}
+FUNCTIONS |= {abs: "abs", math.fabs: "abs", math.fmod: "rem", pow: "pow", np.power: "pow"}
+FUNCTIONS |= {round: "round", np.round: "round", np.bitwise_count: "popcount", min: "min", max: "max"}
 _GIVE_INTEGERS = (math.floor, math.ceil, math.trunc, round)
 _TAKE_FLOATS = (math.fabs, np.fabs, math.fmod, math.pow)
-_IDS: dict[str, Callable[[int], ir.Expr]] = {
-    "invocation_id": ir.InvocationId,
-    "workgroup_id": ir.WorkgroupId,
-    "local_id": ir.LocalId,
-    "grid_size": ir.GridSize,
-}
+_IDS = {kind_of(cls): cls for cls in (*ir.IDS, ir.GridSize)}  # each is named like its function in vyrelab.lang
 
 
 class CallCompiler(ExpressionCompiler):
-    def __init__(self, source: KernelSource, workgroup_size: ir.Extent) -> None:
-        super().__init__(source)
-        self.workgroup_size = workgroup_size
-
     def call(self, node: ast.Call) -> Any:
         function = self.evaluate(node.func)
         values = self.in_order([*node.args, *(keyword.value for keyword in node.keywords)])
-        arguments = values[: len(node.args)]
-        keywords = {
-            str(keyword.arg): value for keyword, value in zip(node.keywords, values[len(node.args) :], strict=True)
-        }
+        arguments, named = values[: len(node.args)], values[len(node.args) :]
+        keywords = {str(keyword.arg): value for keyword, value in zip(node.keywords, named, strict=True)}
         if getattr(function, "__module__", None) == vocabulary.__name__ and inspect.isfunction(function):
             try:
                 bound = inspect.signature(function).bind(*arguments, **keywords)
@@ -63,9 +51,9 @@ class CallCompiler(ExpressionCompiler):
     def known(self, function: Any, arguments: tuple[Any, ...]) -> Any:
         op, count = FUNCTIONS.get(function), len(arguments)
         if function is len and count == 1 and not isinstance(sized := arguments[0], Number):
-            return (
-                math.prod(sized.shape) if isinstance(sized, BoundArray) else self.capture(lambda: in_python(len, sized))
-            )
+            if isinstance(sized, BoundArray):
+                return math.prod(sized.shape)
+            return self.capture(lambda: in_python(len, sized))
         if (op or function in (int, float, bool)) and not at_run_time(*arguments):
             value = in_python(function, *arguments)
             return value.item() if isinstance(value, np.generic) else value
@@ -94,10 +82,8 @@ class CallCompiler(ExpressionCompiler):
         match name, *arguments:
             case "workgroup_size", axis:
                 return self.workgroup_size[_axis(axis)]
-            case _, axis if name in _IDS:
-                return Number(_IDS[name](_axis(axis)), U32, plain=True)
-            case ("subgroup_local_id" | "subgroup_size",):
-                return Number(ir.SubgroupSize() if name == "subgroup_size" else ir.SubgroupLocalId(), U32, plain=True)
+            case _, *axes if name in _IDS:
+                return Number(_IDS[name](*map(_axis, axes)), U32, plain=True)
             case ("barrier" | "grid_barrier",):
                 return self.emit(ir.Barrier("workgroup" if name == "barrier" else "grid"))
             case "subgroup_ballot", condition:
@@ -125,7 +111,7 @@ class CallCompiler(ExpressionCompiler):
         name, dtype = array.buffer.name, array.buffer.dtype
         if dtype not in INTEGER or array.buffer.access == "private":
             cause = f"{name} is a {array.buffer.access} array of {dtype}, and has no atomics."
-            raise InputTypeError(cause, "Use an array of k.u32 or k.i32 that invocations share.")
+            raise InputTypeError(cause, f"Use an array of {type_list('k.{}', INTEGER)} that invocations share.")
         if has_effects(index, operands):  # the IR evaluates them in another order
             index, operands = self.held((index, operands))
         values = [numbers.assigned(operand, dtype, name) for operand in reversed(operands)]

@@ -13,7 +13,7 @@ from vyrelab.errors import InputError, InputTypeError, VyrelabError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.operators import BINARY, FLOAT, INTEGER, PREDICATES, UNARY
 from vyrelab.ir.promotion import MixedSigns, common_type
-from vyrelab.ir.types import BOOL, F32, I32, U32, DType, convert
+from vyrelab.ir.types import BOOL, F32, I32, U32, DType, convert, type_list
 
 _SIGN_BLIND = ("add", "sub", "mul", "and", "or", "xor")  # the same bits for i32 and u32
 _MIRRORED = {"lt": "gt", "le": "ge", "gt": "lt", "ge": "le", "eq": "eq", "ne": "ne"}
@@ -92,7 +92,7 @@ def meeting_type(left: Number, right: Number, wrapping: bool = False) -> tuple[D
         dtype = common_type((side.dtype.numpy for side in sides if side not in weak), (side.dtype for side in weak))
     except MixedSigns:
         cause = "This mixes a u32 with an integer that may be negative."
-        raise InputTypeError(cause, "Choose one type, with k.i32(...) or k.u32(...).") from None
+        raise InputTypeError(cause, f"Choose one type, with {type_list('k.{}(...)', INTEGER)}.") from None
     return dtype, dtype != BOOL and all(side.plain or side.dtype == BOOL for side in sides)
 
 
@@ -104,16 +104,16 @@ def binary(op: str, left: Any, right: Any) -> Number:
     a, b = number(left), number(right)
     if op in ("shl", "shr"):
         return _shift(op, a, b)
-    if op in PREDICATES and {a.dtype, b.dtype} == {I32, U32} and not (a if a.dtype == U32 else b).plain:
-        return _exact_comparison(op, a, b) if a.dtype == I32 else _exact_comparison(_MIRRORED[op], b, a)
+    if op in PREDICATES and {a.dtype, b.dtype} == {I32, U32} and not (a if a.dtype.is_unsigned else b).plain:
+        return _exact_comparison(op, a, b) if a.dtype.is_signed else _exact_comparison(_MIRRORED[op], b, a)
     dtype, plain = meeting_type(a, b, wrapping=op in _SIGN_BLIND)
     if dtype == BOOL and dtype not in BINARY[op].dtypes:
         dtype, plain = U32, True
     if dtype not in BINARY[op].dtypes:
-        raise _needs_integers()
+        raise _needs_integers(dtype)
     if plain and op == "sub":
         dtype = I32
-    if dtype == U32 and isinstance(b.expr, ir.Lit) and b.expr.value:
+    if dtype.is_unsigned and isinstance(b.expr, ir.Lit) and b.expr.value:
         op = {"floor_div": "div", "mod": "rem"}.get(op, op)  # the same here, and a single instruction
     expr = ir.Binop(op, cast(a, dtype).expr, cast(b, dtype).expr)
     if plain and dtype == I32 and op in _SIGN_BLIND:
@@ -128,7 +128,7 @@ def unary(op: str, operand: Any) -> Number:
     if found.dtype == BOOL or (found.plain and op in ("neg", "bit_not")):
         found = Number(cast(found, I32).expr, I32, plain=True)
     if found.dtype not in UNARY[op].dtypes:
-        raise _needs_integers()
+        raise _needs_integers(found.dtype)
     return Number(ir.Unop(op, found.expr), BOOL if op in PREDICATES else found.dtype, found.plain)
 
 
@@ -145,11 +145,12 @@ def integer(value: Any, what: str) -> Number:
 
 
 def _shift(op: str, value: Number, count: Number) -> Number:
-    if F32 in (value.dtype, count.dtype):
-        raise _needs_integers()
-    if isinstance(count.expr, ir.Lit) and count.expr.value not in range(32):
-        raise InputError(f"A 32-bit integer cannot be shifted by {count.expr.value}.", "Shift by 0 to 31.")
+    if value.dtype.is_float or count.dtype.is_float:
+        raise _needs_integers(value.dtype if value.dtype.is_float else count.dtype)
     dtype = U32 if value.dtype == BOOL else value.dtype
+    if isinstance(count.expr, ir.Lit) and count.expr.value not in range(dtype.bits):
+        cause = f"A {dtype.bits}-bit integer cannot be shifted by {count.expr.value}."
+        raise InputError(cause, f"Shift by 0 to {dtype.bits - 1}.")
     return Number(ir.Binop(op, cast(value, dtype).expr, cast(count, dtype).expr), dtype, value.plain)
 
 
@@ -176,5 +177,5 @@ def _literal(value: float, dtype: DType) -> ir.Lit:
         raise InputError(f"{dtype} cannot hold {value}.", "Use a number in range, or another type.") from None
 
 
-def _needs_integers() -> VyrelabError:
-    return InputTypeError("A bitwise operation needs integers, but got f32.", "Convert with int(...), or k.bitcast.")
+def _needs_integers(got: DType) -> VyrelabError:
+    return InputTypeError(f"A bitwise operation needs integers, but got {got}.", "Convert with int(...), or k.bitcast.")

@@ -16,7 +16,7 @@ from vyrelab.ir.syntax import Source
 
 
 class KernelSource:
-    """Read once, when the function is defined, as its file or cell may change afterwards."""
+    """A kernel's source. It is read once, when the function is defined, as its file or cell may change afterwards."""
 
     def __init__(self, function: FunctionType) -> None:
         code = function.__code__
@@ -30,15 +30,14 @@ class KernelSource:
     def _parse(self, first: int, name: str) -> ast.FunctionDef:
         with suppress(SyntaxError, tokenize.TokenError):
             text = "".join(inspect.getblock(self.lines[first - 1 :]))
-            indented = text[:1].isspace()
-            tree = ast.increment_lineno(ast.parse("if 1:\n" * indented + text), first - 1 - indented)
+            if text[:1].isspace():  # an indented def parses only inside a block
+                text, first = "if 1:\n" + text, first - 1
+            tree = ast.increment_lineno(ast.parse(text), first - 1)
             for node in ast.walk(tree):
                 if isinstance(node, ast.FunctionDef) and node.name == name:
                     return node
-        raise UnsupportedError(
-            f"The source of {name} cannot be read, and a kernel is compiled from its source.",
-            "Define it with a plain `def`, in a file or a notebook cell.",
-        )
+        cause = f"The source of {name} cannot be read, and a kernel is compiled from its source."
+        raise UnsupportedError(cause, "Define it with a plain `def`, in a file or a notebook cell.")
 
     def line_of(self, node: ast.AST) -> Source:
         line = getattr(node, "lineno", self.tree.lineno)

@@ -6,7 +6,7 @@ assignments, and `_declared` then puts each `let` in the innermost block that ho
 
 import ast
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from math import prod
@@ -21,14 +21,15 @@ from vyrelab.frontend.kernel.source import KernelSource
 from vyrelab.frontend.kernel.vocabulary import ArrayType, Shape, required_type
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.check_types import check_program
+from vyrelab.ir.operators import NUMBER
 from vyrelab.ir.paths import blocks_of, expressions_of
 from vyrelab.ir.program import Program
-from vyrelab.ir.types import BOOL, I32, U32, DType
+from vyrelab.ir.types import BOOL, I32, U32, DType, type_list
 from vyrelab.ir.walk import walk
 
 
 class Parameter(NamedTuple):
-    """A `scalar` is a read buffer of shape (). A shape of None is left to each use."""
+    """A kernel's parameter. A `scalar` is a read buffer of shape (). A shape of None is left to each use."""
 
     name: str
     access: ir.Access
@@ -43,9 +44,9 @@ class Compiled(NamedTuple):
 
 
 def compile_kernel(source: KernelSource, parameters: Sequence[Parameter], workgroup_size: ir.Extent) -> Compiled:
-    """A variable's type can be widened by a later line, so compile until none is. Each widens at most thrice."""
+    """The checked Program of a kernel, and what it captured."""
     variables: dict[str, Number] = {}
-    while True:
+    while True:  # a later line can widen a variable's type, so compile until none does; each widens at most thrice
         compiler = _Compiler(source, workgroup_size, variables)
         try:
             program = compiler.program(parameters)
@@ -119,7 +120,7 @@ class _Compiler(CallCompiler):
                 self.statement(node)
             if self.loops and self.loops[-1].count > jumps:
                 if rest := self.inner(nodes[position + 1 :]):
-                    self.emit(ir.If(_none_of(*self.loops[-1].flags.values()), rest))
+                    self.emit(ir.If(_none_of(self.loops[-1].flags.values()), rest))
                 return
 
     def inner(self, nodes: Sequence[ast.stmt]) -> ir.Body:
@@ -222,7 +223,7 @@ class _Compiler(CallCompiler):
                 self.variables[name] = Number(ir.Var(name), dtype, plain)
                 raise _Widened
         cause = f"{name} is {known.dtype} elsewhere, and cannot also hold {found.dtype}."
-        raise InputTypeError(cause, "Use another name, or convert one side with k.f32, k.i32 or k.u32.")
+        raise InputTypeError(cause, f"Use another name, or convert one side with {type_list('k.{}', NUMBER)}.")
 
     def branch(self, test: bool | Number, then: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
         if not isinstance(test, Number):
@@ -257,7 +258,7 @@ class _Compiler(CallCompiler):
         body = (*head, *self.inner(nodes))
         if ast.Break in flags:
             self.emit(ir.Let(flags[ast.Break], ir.lit(BOOL, False)))
-            body = (ir.If(_none_of(flags[ast.Break]), body, source=self.line),)
+            body = (ir.If(_none_of([flags[ast.Break]]), body, source=self.line),)
         self.emit(ir.Loop(counter, start, stop, body))
         self.loops.pop()
         self.counters.pop(name, None)
@@ -266,22 +267,21 @@ class _Compiler(CallCompiler):
     def iterations(self, bounds: tuple[Any, ...]) -> tuple[ir.Expr, ir.Expr, Callable[[ir.Expr], Number]]:
         """The u32 bounds of a counter for `range(*bounds)`, and the range's value at each count."""
         if len(bounds) not in (1, 2, 3) or (len(bounds) == 3 and numbers.constant(bounds[2]) == 0):
-            raise InputError(
-                "range takes one to three integers, and no step of zero.", "Write range(start, stop, step)."
-            )
+            cause = "range takes one to three integers, and no step of zero."
+            raise InputError(cause, "Write range(start, stop, step).")
         given = (0, *bounds, 1) if len(bounds) == 1 else (*bounds, 1)[:3]
         start, stop, step = (numbers.integer(bound, "A bound of range") for bound in given)
         first, last, stride = map(numbers.constant, (start, stop, step))
-        plain = all(bound.plain or bound.dtype == I32 for bound in (start, stop))
+        plain = all(bound.plain or bound.dtype.is_signed for bound in (start, stop))
         if stride == 1 and start.dtype == U32:
-            stop = stop if stop.dtype == U32 else numbers.binary("max", stop, 0)
+            stop = stop if stop.dtype.is_unsigned else numbers.binary("max", stop, 0)
             return start.expr, cast(stop, U32).expr, lambda counter: Number(counter, U32, plain)
         start, stop, step = self.held((start, stop, step), copy=True)
         if at_run_time(first, last, stride):
             count = _trip_count(start, stop, step)
         else:
             count = ir.u32(len(range(first, last, stride)))
-        falls_to_zero = isinstance(stride, int) and stride < 0 and (stop.dtype == U32 or last == -1)
+        falls_to_zero = isinstance(stride, int) and stride < 0 and (stop.dtype.is_unsigned or last == -1)
         dtype = U32 if falls_to_zero or start.dtype == step.dtype == U32 else I32
         origin, spacing = cast(start, dtype).expr, cast(step, dtype).expr
         plain = plain and (dtype == U32 or (start.plain and stop.plain))
@@ -294,7 +294,7 @@ class _Compiler(CallCompiler):
 
 
 def _trip_count(start: Number, stop: Number, step: Number) -> ir.Expr:
-    """A run-time step of zero gives no iterations."""
+    """The length of a range. A run-time step of zero gives 0."""
 
     def rising(low: Number, high: Number, size: Number) -> Number:
         gap = numbers.binary("sub", numbers.binary("sub", cast(high, U32), cast(low, U32)), 1)
@@ -304,7 +304,7 @@ def _trip_count(start: Number, stop: Number, step: Number) -> ir.Expr:
     if isinstance(stride := numbers.constant(step), int):
         return (rising(start, stop, step) if stride > 0 else rising(stop, start, number(-stride))).expr
     backwards: Any = 0
-    if step.dtype == I32:
+    if step.dtype.is_signed:
         backwards = numbers.select(numbers.binary("lt", step, 0), rising(stop, start, numbers.unary("neg", step)), 0)
     return numbers.select(numbers.binary("gt", step, 0), rising(start, stop, step), backwards).expr
 
@@ -320,8 +320,8 @@ def _jumps(nodes: Sequence[ast.stmt]) -> Iterator[type]:
         yield from _jumps(node.body + node.orelse) if isinstance(node, ast.If) else [type(node)]
 
 
-def _none_of(first: str, second: str | None = None) -> ir.Expr:
-    return ir.Unop("not", ir.Binop("or", ir.Var(first), ir.Var(second)) if second else ir.Var(first))
+def _none_of(flags: Iterable[str]) -> ir.Expr:
+    return ir.Unop("not", ir.joined("or", map(ir.Var, flags)))
 
 
 def _declared(body: ir.Body, undeclared: Mapping[str, DType]) -> ir.Body:

@@ -11,9 +11,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar, cast
 import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError
+from vyrelab.ir.operators import NUMBER
 from vyrelab.ir.promotion import PYTHON_TYPES
 from vyrelab.ir.syntax import Access
-from vyrelab.ir.types import BY_NUMPY_TYPE, DType
+from vyrelab.ir.types import BY_NUMPY_TYPE, DType, type_list
 
 if TYPE_CHECKING:  # to a type checker, a kernel is arithmetic on Python's own numbers
     f32 = float
@@ -48,7 +49,7 @@ def written_type(written: Any) -> DType | None:
 
 def required_type(written: Any) -> DType:
     if (name := written_type(written)) is None:
-        raise InputTypeError(f"A kernel has no type {written!r}.", "Use k.f32, k.i32, k.u32 or bool.")
+        raise InputTypeError(f"A kernel has no type {written!r}.", f"Use bool, {type_list('k.{}', NUMBER)}.")
     return name
 
 
@@ -63,7 +64,7 @@ def as_shape(size: Any) -> Shape:
 
 
 class Array(Generic[T]):
-    """`a[i]` and `len(a)` treat it as flat, and `a[i, j]` uses its shape. Out of range, a load gives 0."""
+    """A kernel's array: flat to `a[i]` and `len(a)`, and shaped to `a[i, j]`. Out of range, a load gives 0."""
 
     _access: ClassVar[Access]
     shape: Shape

@@ -1,7 +1,5 @@
 """New arrays. `np.zeros(shape, like=x)` is traced, and so can be written into; plain `np.zeros(shape)` is not."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,8 +8,6 @@ from vyrelab.frontend.numpy.formula import Formula, copied, lifted, promoted, re
 from vyrelab.frontend.numpy.traced_array import TracedArray, implements
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.types import DType
-
-_FILLS = {"zeros": 0, "empty": 0, "ones": 1}
 
 
 def _filled(name: str, like: TracedArray, shape: Any, value: Any, dtype: DType) -> TracedArray:
@@ -24,8 +20,8 @@ def _filled(name: str, like: TracedArray, shape: Any, value: Any, dtype: DType) 
 
 
 @implements(np.full_like)
-def _full_like(a: TracedArray, fill_value: Any, dtype: Any = None, *, shape: Any = None, name: str = "full") -> Any:
-    return _filled(name, a, a.shape if shape is None else shape, fill_value, requested_type(dtype or a.dtype))
+def _full_like(a: TracedArray, fill_value: Any, dtype: Any = None, *, shape: Any = None) -> TracedArray:
+    return _like("full", fill_value, a, dtype, shape=shape)
 
 
 @implements(np.full)
@@ -35,20 +31,20 @@ def _full(
     return _filled("full", like, shape, fill_value, promoted(fill_value) if dtype is None else requested_type(dtype))
 
 
-def _register_fill(name: str) -> None:
-    @implements(getattr(np, f"{name}_like"))
-    def alike(a: TracedArray, dtype: Any = None, *, shape: Any = None) -> TracedArray:
-        return _full_like(a, _FILLS[name], dtype, shape=shape, name=name)
-
-    @implements(getattr(np, name))
-    def shaped(
-        shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: TracedArray
-    ) -> TracedArray:
-        return _filled(name, like, shape, _FILLS[name], requested_type(dtype))
+@implements(np.zeros_like, "zeros", 0)
+@implements(np.empty_like, "empty", 0)
+@implements(np.ones_like, "ones", 1)
+def _like(name: str, value: Any, a: TracedArray, dtype: Any = None, *, shape: Any = None) -> TracedArray:
+    return _filled(name, a, a.shape if shape is None else shape, value, requested_type(dtype or a.dtype))
 
 
-for _name in _FILLS:
-    _register_fill(_name)
+@implements(np.zeros, "zeros", 0)
+@implements(np.empty, "empty", 0)
+@implements(np.ones, "ones", 1)
+def _shaped(
+    name: str, value: int, shape: Any, dtype: Any = None, order: str = "C", *, device: Any = None, like: TracedArray
+) -> TracedArray:
+    return _filled(name, like, shape, value, requested_type(dtype))
 
 
 @implements(np.asarray)

@@ -1,7 +1,5 @@
 """Ufuncs, and the other calls that work element by element."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from functools import lru_cache
@@ -26,21 +24,24 @@ from vyrelab.frontend.numpy.formula import (
 from vyrelab.frontend.numpy.recorder import refusal
 from vyrelab.frontend.numpy.traced_array import CALLS, TracedArray, implements, ufunc_name, unsupported
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.operators import INTEGER, PREDICATES
-from vyrelab.ir.promotion import running_type
-from vyrelab.ir.types import BOOL, F32, I32, U32, DType
+from vyrelab.ir.operators import BY_UFUNC, INTEGER, PREDICATES
+from vyrelab.ir.promotion import float_type, running_type
+from vyrelab.ir.types import BOOL, I32, U32, DType
 
 Expansion = Callable[..., ir.Expr]  # (the operands' type, the operands...) -> the result
 
 
 def _direct(op: str) -> Expansion:
-    if op in PREDICATES:  # a comparison of bools compares 0 and 1
-        return lambda t, *xs: operator(op, *((U32, *(ir.Cast(U32, x) for x in xs)) if t == BOOL else (t, *xs)))
-    return lambda t, *xs: operator(op, t, *xs)
+    def rule(t: DType, *operands: ir.Expr) -> ir.Expr:
+        if t == BOOL and op in PREDICATES:  # a comparison of bools compares 0 and 1
+            return operator(op, U32, *(ir.Cast(U32, operand) for operand in operands))
+        return operator(op, t, *operands)
+
+    return rule
 
 
 def _on_floats(op: str, otherwise: bool | None = None) -> Expansion:
-    """For an integer, the result is `otherwise`, or the integer itself."""
+    """`op` of a float. For an integer, the result is `otherwise`, or the integer itself."""
     return lambda t, x: ir.Unop(op, x) if t.is_float else x if otherwise is None else ir.Lit(BOOL, otherwise)
 
 
@@ -49,11 +50,11 @@ def _scaled(factor: float) -> Expansion:
 
 
 def _shift(op: str) -> Expansion:
-    """Past 31 places NumPy shifts everything out, where WGSL wraps the count."""
+    """NumPy's shift. Past the type's width it shifts everything out, where WGSL wraps the count."""
 
     def rule(t: DType, x: ir.Expr, places: ir.Expr) -> ir.Expr:
-        beyond = ir.Binop("shr", x, ir.lit(t, 31)) if op == "shr" and t.is_signed else ir.lit(t, 0)
-        return ir.Select(ir.Binop("lt", ir.Cast(U32, places), ir.u32(32)), ir.Binop(op, x, places), beyond)
+        beyond = ir.Binop("shr", x, ir.lit(t, t.bits - 1)) if op == "shr" and t.is_signed else ir.lit(t, 0)
+        return ir.Select(ir.Binop("lt", ir.Cast(U32, places), ir.u32(t.bits)), ir.Binop(op, x, places), beyond)
 
     return rule
 
@@ -89,37 +90,9 @@ def _heaviside(t: DType, x: ir.Expr, at_zero: ir.Expr) -> ir.Expr:
     return ir.Select(ir.Binop("eq", x, ir.lit(t, 0)), at_zero, ir.Binop("max", ir.Unop("sign", x), ir.lit(t, 0)))
 
 
-_SAME_NAME = "sqrt cbrt exp exp2 expm1 log log2 log10 log1p sin cos tan sinh cosh tanh sign hypot copysign"
-_SAME_NAME += " asin acos atan atan2 asinh acosh atanh"
-_RENAMED: dict[Any, str] = {
-    np.add: "add",
-    np.subtract: "sub",
-    np.multiply: "mul",
-    np.divide: "div",
-    np.floor_divide: "floor_div",
-    np.remainder: "mod",
-    np.fmod: "rem",
-    np.negative: "neg",
-    np.absolute: "abs",
-    np.fabs: "abs",
-    np.rint: "round",
-    np.minimum: "min",
-    np.maximum: "max",
-    np.signbit: "sign_bit",
-    np.less: "lt",
-    np.less_equal: "le",
-    np.greater: "gt",
-    np.greater_equal: "ge",
-    np.equal: "eq",
-    np.not_equal: "ne",
-    np.bitwise_and: "and",
-    np.bitwise_or: "or",
-    np.bitwise_xor: "xor",
-}
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
 UFUNCS: dict[Any, Expansion] = {
-    **{getattr(np, name): _direct(name) for name in _SAME_NAME.split()},
-    **{ufunc: _direct(op) for ufunc, op in [*_RENAMED.items(), *_LOGICAL.items()]},
+    **{ufunc: _direct(op) for ufunc, op in (BY_UFUNC | _LOGICAL).items()},
     **{getattr(np, name): _on_floats(name) for name in ("floor", "ceil", "trunc")},
     **dict.fromkeys([np.deg2rad, np.radians], _scaled(math.pi / 180)),
     **dict.fromkeys([np.rad2deg, np.degrees], _scaled(180 / math.pi)),
@@ -139,7 +112,7 @@ UFUNCS: dict[Any, Expansion] = {
     np.logaddexp: _logaddexp,
     np.heaviside: _heaviside,
 }
-_COMPARISONS = {ufunc for ufunc, op in _RENAMED.items() if op in PREDICATES and ufunc is not np.signbit}
+_COMPARISONS = {ufunc for ufunc, op in BY_UFUNC.items() if op in PREDICATES and ufunc.nin == 2}
 _WRAP_ALIKE = {np.add, np.subtract, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
 
 
@@ -164,9 +137,9 @@ def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dty
     types: list[Any] = [
         type(each) if type(each) in (int, float) else np.result_type(getattr(each, "dtype", each)) for each in inputs
     ]
-    operand_type, result_type = _resolved(
-        ufunc, tuple(types if dtype is None else [requested_type(dtype).numpy] * len(types))
-    )
+    if dtype is not None:
+        types = [requested_type(dtype).numpy] * len(types)
+    operand_type, result_type = _resolved(ufunc, tuple(types))
     formula = Formula(recorder, np.broadcast_shapes(*map(shape_of, inputs)))
     body = _beyond_32_bits(ufunc, inputs, formula, operand_type) if operand_type in INTEGER else None
     body = body or UFUNCS[ufunc](operand_type, *(formula.read(each, operand_type) for each in inputs))
@@ -177,14 +150,14 @@ def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dty
 
 
 def _beyond_32_bits(ufunc: np.ufunc, inputs: tuple[Any, ...], formula: Formula, dtype: DType) -> ir.Expr | None:
-    """NumPy uses int64 for a uint32 beside a signed integer, and to compare with any Python integer."""
+    """The body where NumPy would use int64: for a uint32 beside a signed integer, or to compare with a number."""
     unsigned = [not is_number(each) and each.dtype == np.uint32 for each in inputs]
     if ufunc in _COMPARISONS and (numbers := [int(each) for each in inputs if is_number(each)]):
-        own, limits = (U32, np.iinfo(np.uint32)) if any(unsigned) else (I32, np.iinfo(np.int32))
-        if not limits.min <= numbers[0] <= limits.max:
+        own = U32 if any(unsigned) else I32
+        if not own.bounds[0] <= numbers[0] <= own.bounds[1]:
             return ir.Lit(BOOL, bool(ufunc(*(np.sign(float(each)) if is_number(each) else 0 for each in inputs))))
         return UFUNCS[ufunc](own, *(formula.read(each, own) for each in inputs))
-    if dtype == U32 or not any(unsigned) or ufunc in _WRAP_ALIKE:
+    if dtype.is_unsigned or not any(unsigned) or ufunc in _WRAP_ALIKE:
         return None
     if ufunc not in _COMPARISONS:
         raise unsupported(f"np.{ufunc.__name__} of uint32 and a signed integer", "Convert one of them with .astype.")
@@ -234,25 +207,27 @@ def astype(x: TracedArray, dtype: Any, *, copy: bool = True) -> TracedArray:
     return computed_copy(x, "astype", target)
 
 
-@implements(np.round, np.around)
+@implements(np.round)
+@implements(np.around)
 def _round(a: TracedArray, decimals: int = 0) -> TracedArray:
     if not a.type.is_float and decimals >= 0:
         return copied(a)
-    formula, scale = Formula.over(a), ir.lit(F32, 10.0 ** abs(decimals))
+    formula, dtype = Formula.over(a), float_type(a.type)
+    scale = ir.lit(dtype, 10.0 ** abs(decimals))
     there, back = ("mul", "div") if decimals >= 0 else ("div", "mul")
-    body = ir.Binop(back, ir.Unop("round", ir.Binop(there, formula.read(a, F32), scale)), scale)
-    return formula.map("round", cast(body, F32, a.type), a.type)
+    body = ir.Binop(back, ir.Unop("round", ir.Binop(there, formula.read(a, dtype), scale)), scale)
+    return formula.map("round", cast(body, dtype, a.type), a.type)
 
 
 @implements(np.nan_to_num)
 def _nan_to_num(x: TracedArray, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Any:
     if not x.type.is_float:
         return copied(x)
-    formula, largest = Formula.over(x), float(np.finfo(np.float32).max)
-    value = formula.read(x, F32)
-    ends = ir.lit(F32, -largest if neginf is None else neginf), ir.lit(F32, largest if posinf is None else posinf)
+    formula, largest = Formula.over(x), float(np.finfo(x.dtype).max)
+    value = formula.read(x, x.type)
+    ends = ir.lit(x.type, -largest if neginf is None else neginf), ir.lit(x.type, largest if posinf is None else posinf)
     finite = ir.Select(ir.Unop("is_inf", value), ir.Select(ir.Unop("sign_bit", value), *ends), value)
-    return formula.map("nan_to_num", ir.Select(ir.Unop("is_nan", value), ir.lit(F32, nan), finite), F32)
+    return formula.map("nan_to_num", ir.Select(ir.Unop("is_nan", value), ir.lit(x.type, nan), finite), x.type)
 
 
 @implements(np.isclose)

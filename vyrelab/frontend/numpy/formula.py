@@ -5,29 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
 from vyrelab.errors import InputTypeError
 from vyrelab.frontend.numpy.recorder import Draft, Recorder, refusal
 from vyrelab.frontend.numpy.traced_array import Storage, TracedArray, unsupported
-from vyrelab.ir import syntax as ir
+from vyrelab.ir import promotion, syntax as ir
 from vyrelab.ir.array_op import RESULT, ArrayOp, Operand, operand_name
 from vyrelab.ir.index import Index, axis, unravel
 from vyrelab.ir.operators import INTEGER, OPERATORS
-from vyrelab.ir.promotion import (
-    PYTHON_TYPES,
-    MixedSigns,
-    as_array,
-    check_range,
-    common_type,
-    exact_type,
-    narrowed,
-    running_type,
-)
 from vyrelab.ir.trees import leaves
-from vyrelab.ir.types import BOOL, I32, U32, DType
+from vyrelab.ir.types import BOOL, I32, U32, DType, type_list
 
 MAX_VIEW_DEPTH = 3  # of nested divisions in an index; past it, a copy is cheaper than the arithmetic
 
@@ -35,11 +25,10 @@ MAX_VIEW_DEPTH = 3  # of nested divisions in an index; past it, a copy is cheape
 def requested_type(dtype: Any) -> DType:
     """The type for one that the user asked for."""
     try:
-        return exact_type(dtype, "the result")
+        return promotion.exact_type(dtype, "the result")
     except InputTypeError:
-        raise unsupported(
-            f"The type {np.dtype(dtype)}", "Use float32, int32, uint32 or bool, and convert afterwards."
-        ) from None
+        fix = f"Use {type_list('{.numpy}')}, and convert afterwards."
+        raise unsupported(f"The type {np.dtype(dtype)}", fix) from None
 
 
 def is_number(value: Any) -> bool:
@@ -52,11 +41,12 @@ def recorder_of(*arguments: Any) -> Recorder:
 
 def promoted(*arguments: Any) -> DType:
     """The type in which the arguments of a call meet. Python's own numbers are weak."""
-    weak = [PYTHON_TYPES[type(each)] for each in arguments if type(each) in PYTHON_TYPES]
-    others = (each for each in arguments if type(each) not in PYTHON_TYPES)
+    weak = [promotion.PYTHON_TYPES[type(each)] for each in arguments if type(each) in promotion.PYTHON_TYPES]
+    others = (each for each in arguments if type(each) not in promotion.PYTHON_TYPES)
+    strong = (each.dtype if hasattr(each, "dtype") else np.asarray(each).dtype for each in others)
     try:
-        return common_type((each.dtype if hasattr(each, "dtype") else np.asarray(each).dtype for each in others), weak)
-    except MixedSigns:
+        return promotion.common_type(strong, weak)
+    except promotion.MixedSigns:
         raise unsupported("Mixing uint32 and a signed integer here", "Convert one of them with .astype.") from None
     except InputTypeError as error:
         raise refusal(InputTypeError, error.cause, error.fix) from None
@@ -74,17 +64,17 @@ def lifted(value: Any, recorder: Recorder) -> TracedArray:
         return value
     if isinstance(value, list | tuple) and any(isinstance(leaf, TracedArray) for leaf in leaves(value)):
         return np.stack([lifted(item, recorder) for item in value])  # type: ignore[return-value]
-    array = as_array(value, "a captured array")
-    if array.dtype.itemsize < (target := running_type(array.dtype, "a captured array")).numpy.itemsize:
+    array = promotion.as_array(value, "a captured array")
+    if array.dtype.itemsize < (target := promotion.running_type(array.dtype, "a captured array")).numpy.itemsize:
         array = array.astype(target.numpy)
-    array = narrowed(array, "a captured array", warn_of_float64=False)
+    array = promotion.narrowed(array, "a captured array", warn_of_float64=False)
     captured = TracedArray.whole(recorder, Storage.holding(recorder.constant(array), array.shape))
     return replace(captured, writeable=False)
 
 
 def literal(value: Any, dtype: DType) -> ir.Lit:
     if dtype in INTEGER:
-        check_range(int(value), int(value), dtype, "a constant")
+        promotion.check_range(int(value), int(value), dtype, "a constant")
     with np.errstate(over="ignore"):
         return ir.lit(dtype, int(value) if dtype in INTEGER else value)
 
@@ -106,7 +96,7 @@ class Formula:
     def __init__(self, recorder: Recorder, shape: Sequence[int]) -> None:
         self.recorder, self.shape = recorder, tuple(map(int, shape))
         self.size = math.prod(self.shape)
-        self._operands: list[Operand] = []
+        self.operands: list[Operand] = []
         self._inputs: dict[Draft, str] = {}
 
     @staticmethod
@@ -123,9 +113,9 @@ class Formula:
         """`value` as `dtype`: broadcast over the domain, or at the given coordinates."""
         if is_number(value):
             return literal(value, dtype)
-        array = lifted(
-            value if not dtype.is_float or isinstance(value, TracedArray) else _as_float(value), self.recorder
-        )
+        if dtype.is_float and type(value) is np.ndarray and value.dtype.kind in "iu":
+            value = value.astype(dtype.numpy)  # as floats, they need not fit an integer type of ours
+        array = lifted(value, self.recorder)
         if not self.size:
             return ir.lit(dtype, 0)
         index = array.index_over(self.shape) if at is None else array.index_at(at)
@@ -143,45 +133,18 @@ class Formula:
         return [ir.Binop(op, self.position(index), ir.lit(I32, bound)) for op, bound, needed in tests if needed]
 
     def map(self, name: str, body: ir.Expr, dtype: DType) -> TracedArray:
-        return self.record(ArrayOp(name, "map", self.shape, dtype, tuple(self._operands), body), self.shape)
-
-    def reduce(
-        self,
-        name: str,
-        body: ir.Expr,
-        dtype: DType,
-        axes: tuple[int, ...],
-        reducer: str,
-        result_shape: tuple[int, ...],
-        finish: ir.Expr | None = None,
-        kind: Literal["reduce", "scan"] = "reduce",
-    ) -> TracedArray:
-        op = ArrayOp(name, kind, self.shape, dtype, tuple(self._operands), body, axes, reducer, finish)
-        return self.record(op, result_shape)
+        return self.record(ArrayOp(name, "map", self.shape, dtype, tuple(self.operands), body), self.shape)
 
     def record(self, op: ArrayOp, shape: tuple[int, ...]) -> TracedArray:
+        """The result of `op`, which is over this domain and these operands, as an array of `shape`."""
         inputs = {buffer: draft for draft, buffer in self._inputs.items()}
         draft = self.recorder.record(op.name, op, inputs, {RESULT: (op.dtype, shape)})[RESULT]
         return TracedArray.whole(self.recorder, Storage.holding(draft, shape))
 
     def _named(self, operand: Operand) -> ir.Var:
-        if operand not in self._operands:
-            self._operands.append(operand)
-        return ir.Var(operand_name(self._operands.index(operand)))
-
-
-def _as_float(value: Any) -> Any:
-    """A plain array of integers as floats, so that it need not fit in 32 bits."""
-    return value.astype(np.float32) if type(value) is np.ndarray and value.dtype.kind in "iu" else value
-
-
-def where_all(tests: Sequence[ir.Expr], value: ir.Expr, otherwise: ir.Expr) -> ir.Expr:
-    if not tests:
-        return value
-    cond = tests[0]
-    for test in tests[1:]:
-        cond = ir.Binop("and", cond, test)
-    return ir.Select(cond, value, otherwise)
+        if operand not in self.operands:
+            self.operands.append(operand)
+        return ir.Var(operand_name(self.operands.index(operand)))
 
 
 def computed_copy(array: TracedArray, name: str = "copy", dtype: DType | None = None) -> TracedArray:
@@ -202,7 +165,5 @@ def copied(array: TracedArray) -> TracedArray:
 def as_value(array: TracedArray) -> Draft:
     """A value with exactly the elements and the shape of `array`."""
     draft = array.storage.draft
-    exact = draft.value.shape == array.shape and (
-        not array.size or array.index_over(array.shape) == axis("i", array.size)
-    )
-    return draft if exact else computed_copy(array).storage.draft
+    in_order = not array.size or array.index_over(array.shape) == axis("i", array.size)
+    return draft if in_order and draft.value.shape == array.shape else computed_copy(array).storage.draft

@@ -11,16 +11,7 @@ from numpy.lib.array_utils import normalize_axis_index
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError
-from vyrelab.frontend.numpy.formula import (
-    Formula,
-    computed_copy,
-    copied,
-    is_number,
-    lifted,
-    recorder_of,
-    shape_of,
-    where_all,
-)
+from vyrelab.frontend.numpy.formula import Formula, computed_copy, copied, is_number, lifted, recorder_of, shape_of
 from vyrelab.frontend.numpy.recorder import refusal, same_contents
 from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
 from vyrelab.ir import syntax as ir
@@ -41,11 +32,8 @@ class Selection(NDArrayOperatorsMixin):
         if isinstance(value, Selection):
             ours, theirs = self.selected_by, value.selected_by
             alike = (ours.shape, ours.index_over(ours.shape)) == (theirs.shape, theirs.index_over(theirs.shape))
-            if (
-                alike
-                and self.full.shape == value.full.shape
-                and same_contents(ours.storage.draft, theirs.storage.draft)
-            ):
+            alike = alike and self.full.shape == value.full.shape
+            if alike and same_contents(ours.storage.draft, theirs.storage.draft):
                 return value.full
         elif len(shape_of(value)) <= self.full.ndim - self.selected_by.ndim:
             return value
@@ -120,9 +108,13 @@ def _sliced(array: TracedArray, parts: list[Any]) -> TracedArray:
     return array.viewed(lambda stand_in: stand_in[key])
 
 
-def _selection(array: TracedArray, mask: Any) -> Selection:
-    if mask.shape != array.shape[: mask.ndim]:
+def _check_mask(array: TracedArray, mask: Any, first_axis: int = 0) -> None:
+    if mask.shape != array.shape[first_axis : first_axis + mask.ndim]:
         raise IndexError(f"a mask of shape {mask.shape} does not match an array of shape {array.shape}")
+
+
+def _selection(array: TracedArray, mask: Any) -> Selection:
+    _check_mask(array, mask)
     return Selection(copied(array), copied(lifted(mask, array.recorder)))
 
 
@@ -140,17 +132,21 @@ def _getitem(array: TracedArray, key: Any) -> TracedArray | Selection:
 
 
 def _one_axis_each(array: TracedArray, parts: list[Any]) -> list[Any]:
-    """An Ellipsis stays, after the slices that it stands for: even an empty one separates the arrays round it."""
-    used = sum(part.ndim if _is_mask(part) else part is not None and part is not ... for part in parts)
+    """The key with masks as positions and an Ellipsis as slices, so that no part covers several axes."""
+    used = sum(part.ndim if _is_mask(part) else 1 for part in parts if part is not None and part is not ...)
     if used > array.ndim:
         raise IndexError(f"too many indices for an array of shape {array.shape}")
     expanded: list[Any] = []
     whole: list[Any] = parts if any(part is ... for part in parts) else [*parts, ...]
     for part in whole:
         first = sum(each is not None and each is not ... for each in expanded)
-        if _is_mask(part) and part.shape != array.shape[first : first + part.ndim]:
-            raise IndexError(f"a mask of shape {part.shape} does not match an array of shape {array.shape}")
-        expanded += np.nonzero(part) if _is_mask(part) else [slice(None)] * (array.ndim - used) * (part is ...) + [part]
+        if _is_mask(part):
+            _check_mask(array, part, first)
+            expanded += np.nonzero(part)
+        elif part is ...:  # it stays too, as even an empty one separates the arrays round it
+            expanded += [*[slice(None)] * (array.ndim - used), part]
+        else:
+            expanded.append(part)
     return expanded
 
 
@@ -177,11 +173,12 @@ def _gather(array: TracedArray, parts: list[Any]) -> TracedArray:
         if isinstance(pick, int) or not formula.size:
             coordinates[k] = Index((), pick % extent if formula.size else 0)
             continue
-        if extent == 1 or not view.steps[k]:  # an axis must really be in memory for its indices to be checked
-            view = computed_copy(view.repeat(1 + (extent == 1), k))
-            pick, extent = (
-                (np.clip(pick, None if pick.dtype.kind == "u" else -2, 1) * 2, 2) if extent == 1 else (pick, extent)
-            )
+        # An axis must really be in memory for its indices to be checked.
+        if extent == 1:  # so double it, and the indices: 0 and -1 stay in range, and all others leave it
+            view, extent = computed_copy(view.repeat(2, k)), 2
+            pick = np.clip(pick, None if pick.dtype.kind == "u" else -2, 1) * 2
+        elif not view.steps[k]:
+            view = computed_copy(view.repeat(1, k))
         indices: Any = np.broadcast_to(lifted(pick, array.recorder), picked_shape)
         operand = formula.read(indices, indices.type, at)
         assert isinstance(operand, ir.Var)
@@ -223,10 +220,8 @@ def _setitem(array: TracedArray, key: Any, value: Any) -> None:
         choice = formula.read(selection.mask, BOOL), formula.read(value, array.type), formula.read(array, array.type)
         _write(array, formula.map("assign", ir.Select(*choice), array.type))
     elif any(map(_is_array, parts)):
-        raise unsupported(
-            "Assignment through an array of indices",
-            "Assign through slices or one mask, or write the scatter as a @vl.kernel.",
-        )
+        fix = "Assign through slices or one mask, or write the scatter as a @vl.kernel."
+        raise unsupported("Assignment through an array of indices", fix)
     else:
         _write(_sliced(array, parts), value)
 
@@ -248,11 +243,8 @@ def _into(out: Any, result: TracedArray) -> TracedArray:
 
 def _traced_target(target: Any) -> TracedArray:
     if not isinstance(target, TracedArray):
-        raise refusal(
-            UnsupportedError,
-            "A traced value cannot be written into a plain array.",
-            "Make that array with np.zeros_like(x) or np.zeros(shape, like=x).",
-        )
+        cause = "A traced value cannot be written into a plain array."
+        raise refusal(UnsupportedError, cause, "Make that array with np.zeros_like(x) or np.zeros(shape, like=x).")
     return target
 
 
@@ -271,15 +263,15 @@ def _write(target: TracedArray, value: Any) -> None:
         return
     storage = target.storage
     old = TracedArray.whole(target.recorder, storage)
-    if (target.shape, target.steps, target.offset) == (old.shape, old.steps, 0) and getattr(
-        value, "type", ""
-    ) == old.type:
+    is_whole = (target.shape, target.steps, target.offset) == (old.shape, old.steps, 0)
+    if is_whole and isinstance(value, TracedArray) and value.type == old.type:
         new = copied(value).storage
     else:
         formula = Formula(target.recorder, storage.shape)
         coordinates, tests = _located(target, formula)
-        inside = formula.read(value, target.type, coordinates)
-        body = where_all(tests, inside, formula.read(old, target.type) if tests else inside)
+        body = formula.read(value, target.type, coordinates)
+        if tests:
+            body = ir.Select(ir.joined("and", tests), body, formula.read(old, target.type))
         new = formula.map("assign", body, target.type).storage
     storage.draft, storage.index = new.draft, new.index
 

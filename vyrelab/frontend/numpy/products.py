@@ -1,7 +1,5 @@
 """Matrix, dot and outer products."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -10,6 +8,7 @@ from vyrelab.frontend.numpy.elementwise import astype
 from vyrelab.frontend.numpy.formula import Formula, lifted, operator, promoted, recorder_of, shape_of
 from vyrelab.frontend.numpy.reductions import reduced
 from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
+from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.types import BOOL
 
 
@@ -27,7 +26,9 @@ def _matmul(a: Any, b: Any) -> TracedArray:
     factors = formula.read(left, dtype), formula.read(right, dtype)
     body, last = operator("mul", dtype, *factors), (len(formula.shape) - 1,)
     if depth > 1 and formula.size:
-        return formula.reduce("matmul", body, dtype, last, "or" if dtype == BOOL else "add", shape)
+        reducer = "or" if dtype == BOOL else "add"
+        op = ArrayOp("matmul", "reduce", formula.shape, dtype, tuple(formula.operands), body, last, reducer)
+        return formula.record(op, shape)
     return reduced("matmul", formula, body, dtype, last, "add").reshape(shape)
 
 

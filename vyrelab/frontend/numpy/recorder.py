@@ -67,9 +67,8 @@ class Recorder:
         if key not in self._constants:
             data = array.copy()
             data.flags.writeable = False
-            self._constants[key] = _draft(
-                Value("constant", BY_NUMPY_TYPE[array.dtype], array.shape, "constant", data=data)
-            )
+            value = Value("constant", BY_NUMPY_TYPE[array.dtype], array.shape, "constant", data=data)
+            self._constants[key] = _draft(value)
         return self._constants[key]
 
     def record(
@@ -80,17 +79,11 @@ class Recorder:
         outputs: Mapping[str, tuple[DType, tuple[int, ...]]],
     ) -> dict[str, Draft]:
         if self.finished:
-            raise refusal(
-                UnsupportedError,
-                "A traced array was used after its function had returned.",
-                "Return it from the function, rather than keeping it.",
-            )
+            cause = "A traced array was used after its function had returned."
+            raise refusal(UnsupportedError, cause, "Return it from the function, rather than keeping it.")
         if len(self.steps) == MAX_GRAPH_NODES // 2:
-            raise refusal(
-                LimitError,
-                f"The trace has passed {MAX_GRAPH_NODES // 2:,} operations; Python loops are unrolled.",
-                "Trace the body of the loop, and call it repeatedly on device arrays.",
-            )
+            cause = f"The trace has passed {MAX_GRAPH_NODES // 2:,} operations; Python loops are unrolled."
+            raise refusal(LimitError, cause, "Trace the body of the loop, and call it repeatedly on device arrays.")
         self.steps.append(step := DraftNode(name, action, inputs, caller_source()))
         for buffer, (dtype, shape) in outputs.items():
             step.outputs[buffer] = _draft(Value(name, dtype, shape, "invocation"), step)
@@ -105,9 +98,8 @@ class Recorder:
             if needed.intersection(step.outputs.values()):
                 needed.update(step.inputs.values())
                 steps.append(step)
-        keys = (
-            {item: key for key, item in result.items() if isinstance(item, Draft)} if isinstance(result, dict) else {}
-        )
+        items = result.items() if isinstance(result, dict) else ()
+        keys = {item: key for key, item in items if isinstance(item, Draft)}
         names: dict[Draft, str] = {}
         taken: set[str] = set()
 
@@ -156,9 +148,6 @@ def same_contents(a: Draft, b: Draft) -> bool:
 
 def _draft(value: Value, producer: DraftNode | None = None) -> Draft:
     if (value.count or 0) > MAX_ELEMENTS:
-        raise refusal(
-            LimitError,
-            f"An array of shape {value.shape} has more than {MAX_ELEMENTS:,} elements.",
-            "Work on it in pieces.",
-        )
+        cause = f"An array of shape {value.shape} has more than {MAX_ELEMENTS:,} elements."
+        raise refusal(LimitError, cause, "Work on it in pieces.")
     return Draft(value, producer)

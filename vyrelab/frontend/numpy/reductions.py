@@ -1,7 +1,5 @@
 """Reductions over any axes, and running totals."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from typing import Any
@@ -14,9 +12,11 @@ from vyrelab.frontend.numpy.formula import Formula, computed_copy, literal, oper
 from vyrelab.frontend.numpy.recorder import refusal
 from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
 from vyrelab.ir import syntax as ir
+from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.index import row_major_strides, total
 from vyrelab.ir.operators import identity
-from vyrelab.ir.types import BOOL, F32, I32, DType
+from vyrelab.ir.promotion import float_type
+from vyrelab.ir.types import BOOL, I32, DType
 
 Axes = int | tuple[int, ...] | None
 Finish = Callable[[ir.Expr], ir.Expr]
@@ -45,14 +45,16 @@ def reduced(
     keepdims: bool = False,
     finish: Finish | None = None,
 ) -> TracedArray:
-    """Rows of no elements, or of one, need no reduction."""
+    """`body`, combined along `axes`. Rows of no elements, or of one, need only a map."""
     shape = tuple(1 if k in axes else n for k, n in enumerate(formula.shape) if keepdims or k not in axes)
     if not formula.size:
         formula, body = Formula(formula.recorder, shape), ir.lit(dtype, identity(reducer, dtype))
     elif math.prod(shape) == formula.size:
         formula.shape = shape
     else:
-        return formula.reduce(name, body, dtype, axes, reducer, shape, finish(ir.Var("a0")) if finish else None)
+        last = finish(ir.Var("a0")) if finish else None
+        op = ArrayOp(name, "reduce", formula.shape, dtype, tuple(formula.operands), body, axes, reducer, last)
+        return formula.record(op, shape)
     return formula.map(name, finish(body) if finish else body, dtype)
 
 
@@ -67,7 +69,14 @@ def _accumulating_type(array: TracedArray, reducer: str, dtype: Any) -> tuple[DT
 
 
 def _reduce(
-    reducer: str, a: TracedArray, axis: Axes, dtype: Any, keepdims: bool, initial: Any = None, where: Any = True
+    reducer: str,
+    a: TracedArray,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
 ) -> TracedArray:
     name = _NAMES[reducer]
     if reducer in ("min", "max") and initial is None and (where is not True or not _length(a, axis)):
@@ -82,22 +91,8 @@ def _reduce(
     return reduced(name, formula, body, kind, _axes(a, axis), reducer, keepdims, finish)
 
 
-def _register(reducer: str, *calls: Any) -> None:
-    @implements(*calls)
-    def reduction(
-        a: TracedArray,
-        axis: Axes = None,
-        dtype: Any = None,
-        *,
-        keepdims: bool = False,
-        initial: Any = None,
-        where: Any = True,
-    ) -> TracedArray:
-        return _reduce(reducer, a, axis, dtype, keepdims, initial, where)
-
-
-for _reducer, _name in _NAMES.items():
-    _register(_reducer, getattr(np, _name), *{"min": [np.amin], "max": [np.amax]}.get(_name, []))
+for _reducer, _name in [*_NAMES.items(), ("min", "amin"), ("max", "amax")]:
+    implements(getattr(np, _name), _reducer)(_reduce)
 
 
 def _reducer_of(ufunc: np.ufunc, method: str) -> str:
@@ -110,62 +105,56 @@ def _reducer_of(ufunc: np.ufunc, method: str) -> str:
 def _ufunc_reduce(
     ufunc: np.ufunc, a: TracedArray, axis: Axes = 0, dtype: Any = None, keepdims: bool = False, initial: Any = None
 ) -> TracedArray:
-    return _reduce(_reducer_of(ufunc, "reduce"), a, axis, dtype, keepdims, initial)
+    return _reduce(_reducer_of(ufunc, "reduce"), a, axis, dtype, keepdims=keepdims, initial=initial)
 
 
-def _over(count: float) -> Finish:
-    return lambda result: ir.Binop("div", result, ir.lit(F32, count))
-
-
-def _float_only(name: str, dtype: Any) -> None:
+def _averaging_type(name: str, a: TracedArray, dtype: Any) -> DType:
     if dtype is not None and not requested_type(dtype).is_float:
         raise unsupported(f"np.{name} with dtype={np.dtype(dtype)}", "Convert the result instead.")
+    return float_type(a.type)
 
 
 @implements(np.mean)
 def _mean(a: TracedArray, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> TracedArray:
-    _float_only("mean", dtype)
-    formula = Formula.over(a)
-    return reduced("mean", formula, formula.read(a, F32), F32, _axes(a, axis), "add", keepdims, _over(_length(a, axis)))
+    kind, formula = _averaging_type("mean", a, dtype), Formula.over(a)
+    body, count = formula.read(a, kind), ir.lit(kind, _length(a, axis))
+    return reduced("mean", formula, body, kind, _axes(a, axis), "add", keepdims, lambda s: ir.Binop("div", s, count))
 
 
-def _register_spread(name: str, after: Finish) -> None:
-    @implements(getattr(np, name))
-    def spread(a: TracedArray, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False) -> Any:
-        _float_only(name, dtype)
-        mean, formula, over = _mean(a, axis, keepdims=True), Formula.over(a), _over(max(_length(a, axis) - ddof, 0))
-        gap = ir.Binop("sub", formula.read(a, F32), formula.read(mean, F32))
-        body = ir.Binop("mul", gap, gap)
-        return reduced(name, formula, body, F32, _axes(a, axis), "add", keepdims, lambda result: after(over(result)))
+@implements(np.var, "var")
+@implements(np.std, "std")
+def _spread(
+    name: str, a: TracedArray, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+) -> TracedArray:
+    kind, formula = _averaging_type(name, a, dtype), Formula.over(a)
+    gap = ir.Binop("sub", formula.read(a, kind), formula.read(_mean(a, axis, keepdims=True), kind))
+
+    def finish(squares: ir.Expr) -> ir.Expr:
+        variance = ir.Binop("div", squares, ir.lit(kind, max(_length(a, axis) - ddof, 0)))
+        return ir.Unop("sqrt", variance) if name == "std" else variance
+
+    return reduced(name, formula, ir.Binop("mul", gap, gap), kind, _axes(a, axis), "add", keepdims, finish)
 
 
-_register_spread("var", lambda variance: variance)
-_register_spread("std", lambda variance: ir.Unop("sqrt", variance))
-
-
-def _register_position(reducer: str) -> None:
-    @implements(getattr(np, f"arg{reducer}"))
-    def first_extreme(a: TracedArray, axis: int | None = None, *, keepdims: bool = False) -> TracedArray:
-        """The extreme, then the least position that holds it: two reductions, which fuse into one kernel."""
-        axes = _axes(a, axis if axis is None else normalize_axis_index(axis, max(1, a.ndim)))
-        extreme, formula = _reduce(reducer, a, axes, None, True), Formula.over(a)
-        value = formula.read(a, a.type)
-        found: ir.Expr = ir.Binop("eq", value, formula.read(extreme, a.type))
-        if a.type.is_float:
-            found = ir.Binop("or", found, ir.Unop("is_nan", value))
-        strides = row_major_strides([a.shape[k] for k in axes])
-        position = formula.position(total(formula.coordinates[k] * step for k, step in zip(axes, strides, strict=True)))
-        body = ir.Select(found, position, ir.lit(I32, identity("min", I32)))
-        return reduced(f"arg{reducer}", formula, body, I32, axes, "min", keepdims)
-
-
-_register_position("min")
-_register_position("max")
+@implements(np.argmin, "min")
+@implements(np.argmax, "max")
+def _first_extreme(reducer: str, a: TracedArray, axis: int | None = None, *, keepdims: bool = False) -> TracedArray:
+    """The extreme, then the least position that holds it: two reductions, which fuse into one kernel."""
+    axes = _axes(a, axis if axis is None else normalize_axis_index(axis, max(1, a.ndim)))
+    extreme, formula = _reduce(reducer, a, axes, keepdims=True), Formula.over(a)
+    value = formula.read(a, a.type)
+    found: ir.Expr = ir.Binop("eq", value, formula.read(extreme, a.type))
+    if a.type.is_float:
+        found = ir.Binop("or", found, ir.Unop("is_nan", value))
+    strides = row_major_strides([a.shape[k] for k in axes])
+    position = formula.position(total(formula.coordinates[k] * step for k, step in zip(axes, strides, strict=True)))
+    body = ir.Select(found, position, ir.lit(I32, identity("min", I32)))
+    return reduced(f"arg{reducer}", formula, body, I32, axes, "min", keepdims)
 
 
 @implements(np.count_nonzero)
 def _count_nonzero(a: TracedArray, axis: Axes = None, *, keepdims: bool = False) -> TracedArray:
-    return _reduce("add", a.astype(bool), axis, None, keepdims)
+    return _reduce("add", a.astype(bool), axis, keepdims=keepdims)
 
 
 @implements(np.ptp)
@@ -180,44 +169,38 @@ def _trace(a: TracedArray, offset: int = 0, axis1: int = 0, axis2: int = 1) -> T
 
 @implements(np.linalg.norm)
 def _norm(x: TracedArray, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> TracedArray:
-    axes = _axes(x, axis)
+    axes, kind = _axes(x, axis), float_type(x.type)
     if (ord is not None or axis is not None) and len(axes) not in (1, 2):
         raise ValueError("a norm is over one axis or two")
     if ord is None or ord == ("fro" if len(axes) == 2 else 2):
         formula = Formula.over(x)
-        square = ir.Binop("mul", formula.read(x, F32), formula.read(x, F32))
-        return reduced("norm", formula, square, F32, axes, "add", keepdims, lambda result: ir.Unop("sqrt", result))
-    size: Any = np.abs(x.astype(np.float32))
+        square = ir.Binop("mul", formula.read(x, kind), formula.read(x, kind))
+        return reduced("norm", formula, square, kind, axes, "add", keepdims, lambda result: ir.Unop("sqrt", result))
+    size: Any = np.abs(x.astype(kind.numpy))
     if len(axes) == 2:
         if ord not in (1, -1, np.inf, -np.inf):
             raise unsupported(f"The matrix norm {ord!r}", "It needs singular values: take it outside the function.")
         rows, columns = normalize_axis_tuple((0, 1) if axis is None else axis, x.ndim)
         size = size.sum(rows if abs(ord) == 1 else columns, keepdims=True)
     if len(axes) == 2 or ord in (np.inf, -np.inf):
-        return _reduce("max" if ord > 0 else "min", size, axes, None, keepdims, 0 if ord > 0 else None)
+        return _reduce("max" if ord > 0 else "min", size, axes, keepdims=keepdims, initial=0 if ord > 0 else None)
     if ord == 0:
-        return (size != 0).sum(axes, dtype=np.float32, keepdims=keepdims)
+        return (size != 0).sum(axes, dtype=kind.numpy, keepdims=keepdims)
     return size.sum(axes, keepdims=keepdims) if ord == 1 else (size**ord).sum(axes, keepdims=keepdims) ** (1 / ord)
 
 
-def _scan(reducer: str, a: TracedArray, axis: int | None, dtype: Any) -> TracedArray:
+@implements(np.cumsum, "add")
+@implements(np.cumprod, "mul")
+def _scan(reducer: str, a: TracedArray, axis: int | None = None, dtype: Any = None) -> TracedArray:
     a, name = a.ravel() if axis is None or not a.ndim else a, f"cum{_NAMES[reducer]}"
     along = normalize_axis_index(axis or 0, a.ndim)
     kind, reducer = _accumulating_type(a, reducer, dtype)
     if not a.size or a.shape[along] == 1:
         return computed_copy(a, name, kind)
     formula = Formula.over(a)
-    return formula.reduce(name, formula.read(a, kind), kind, (along,), reducer, a.shape, kind="scan")
-
-
-@implements(np.cumsum)
-def _cumsum(a: TracedArray, axis: int | None = None, dtype: Any = None) -> TracedArray:
-    return _scan("add", a, axis, dtype)
-
-
-@implements(np.cumprod)
-def _cumprod(a: TracedArray, axis: int | None = None, dtype: Any = None) -> TracedArray:
-    return _scan("mul", a, axis, dtype)
+    body = formula.read(a, kind)
+    op = ArrayOp(name, "scan", formula.shape, kind, tuple(formula.operands), body, (along,), reducer)
+    return formula.record(op, a.shape)
 
 
 @implements("accumulate")

@@ -1,7 +1,5 @@
 """Views, and the calls that rearrange or join arrays."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -10,7 +8,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 from numpy.lib.stride_tricks import sliding_window_view
 
-from vyrelab.frontend.numpy.formula import Formula, copied, lifted, promoted, rearranged, recorder_of, where_all
+from vyrelab.frontend.numpy.formula import Formula, copied, lifted, promoted, rearranged, recorder_of
 from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import Index, ceil_div
@@ -19,10 +17,8 @@ from vyrelab.ir.types import BOOL, I32
 PIECES_PER_NODE = 4  # so that joining any number of arrays fits the bindings of any device
 
 
-def _register_view(function: Any) -> None:
-    @implements(function)
-    def view(array: TracedArray, *args: Any, **kwargs: Any) -> Any:
-        return array.viewed(lambda stand_in: function(stand_in, *args, **kwargs))
+def _viewed(function: Any, array: TracedArray, *args: Any, **kwargs: Any) -> Any:
+    return array.viewed(lambda stand_in: function(stand_in, *args, **kwargs))
 
 
 for _view in (
@@ -30,7 +26,7 @@ for _view in (
     *(np.fliplr, np.flipud, np.rot90, np.diagonal, np.atleast_1d, np.atleast_2d, sliding_window_view),
     *(np.split, np.array_split, np.hsplit, np.vsplit),
 ):
-    _register_view(_view)
+    implements(_view, _view)(_viewed)
 
 implements(np.shape)(lambda a: a.shape)
 implements(np.ndim)(lambda a: a.ndim)
@@ -99,7 +95,7 @@ def _repeat(a: TracedArray, repeats: Any, axis: int | None = None) -> TracedArra
 
 
 def _reflected(at: Index, extent: int, repeats_edge: bool) -> Index:
-    period = 2 * (extent - 1 + repeats_edge)
+    period = 2 * extent if repeats_edge else 2 * (extent - 1)
     if at.low < -period // 2 or at.high >= period:  # more than one bounce
         at = at % max(1, period)
     if repeats_edge:
@@ -161,8 +157,8 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> TracedArray:
         for part, start in zip(parts, starts, strict=True):
             at = formula.coordinates
             at[along] = (position - start).clamped(part.shape[along])
-            value = formula.read(part, dtype, at)
-            body = where_all(formula.within(position - start, length), value, body or value)
+            value, tests = formula.read(part, dtype, at), formula.within(position - start, length)
+            body = ir.Select(ir.joined("and", tests), value, body or value) if tests else value
         assert body is not None
         return formula.map("concatenate", body, dtype)
 
@@ -208,14 +204,10 @@ def _diff(a: TracedArray, n: int = 1, axis: int = -1) -> TracedArray:
     return a
 
 
-def _register_triangle(name: str, keeps: str) -> None:
-    @implements(getattr(np, name))
-    def triangle(m: TracedArray, k: int = 0) -> TracedArray:
-        formula = Formula(m.recorder, m.shape * 2 if m.ndim == 1 else m.shape)
-        *_, row, column = formula.coordinates
-        kept = ir.Binop(keeps, formula.position(column - row), ir.lit(I32, k))
-        return formula.map(name, ir.Select(kept, formula.read(m, m.type), ir.lit(m.type, 0)), m.type)
-
-
-_register_triangle("triu", "ge")
-_register_triangle("tril", "le")
+@implements(np.triu, "triu", "ge")
+@implements(np.tril, "tril", "le")
+def _triangle(name: str, keeps: str, m: TracedArray, k: int = 0) -> TracedArray:
+    formula = Formula(m.recorder, m.shape * 2 if m.ndim == 1 else m.shape)
+    *_, row, column = formula.coordinates
+    kept = ir.Binop(keeps, formula.position(column - row), ir.lit(I32, k))
+    return formula.map(name, ir.Select(kept, formula.read(m, m.type), ir.lit(m.type, 0)), m.type)

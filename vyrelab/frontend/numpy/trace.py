@@ -1,7 +1,5 @@
 """Running a NumPy function on stand-ins, to learn its graph."""
 
-from __future__ import annotations
-
 import inspect
 import operator
 import traceback
@@ -21,6 +19,8 @@ from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.promotion import exact_type
 from vyrelab.ir.trees import leaves, map_leaves
 from vyrelab.ir.types import DType
+
+Table = dict[Any, Any]
 
 
 class Window(NamedTuple):
@@ -42,7 +42,7 @@ def trace_call(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     windows: Sequence[Window | None] = (),
-    reachable: Iterable[dict[Any, Any]] = (),
+    reachable: Iterable[Table] = (),
 ) -> ProgramGraph:
     """The graph of one call. Its inputs are the arrays in order; those with `windows` on one memory count as the first.
 
@@ -65,10 +65,9 @@ def trace_call(
             return leaf
         name, window = "_".join(map(str, path)), remaining.pop() if remaining else None
         if hasattr(leaf, "to_numpy") or isinstance(leaf, np.matrix | np.ma.MaskedArray):
-            raise InputTypeError(
-                f"Argument {name} is a {type(leaf).__name__}, whose operations differ from a plain array's.",
-                "Pass a plain array: np.asarray of it, or for a masked array its .filled() and its mask.",
-            )
+            cause = f"Argument {name} is a {type(leaf).__name__}, whose operations differ from a plain array's."
+            fix = "Pass a plain array: np.asarray of it, or for a masked array its .filled() and its mask."
+            raise InputTypeError(cause, fix)
         known = getattr(leaf, "dtype", None)
         dtype = exact_type(known if isinstance(known, np.dtype) else np.asarray(leaf).dtype, f"argument {name}")
         if window is None:
@@ -96,26 +95,19 @@ def trace_call(
             return output(lifted(leaf, recorder))
         if leaf is None or isinstance(leaf, bool | int | float | str | np.generic):
             return leaf
-        raise UnsupportedError(
-            f"A traced function cannot return a {type(leaf).__name__}.",
-            "Return arrays and numbers, or tuples, lists and dicts of them.",
-        )
+        cause = f"A traced function cannot return a {type(leaf).__name__}."
+        raise UnsupportedError(cause, "Return arrays and numbers, or tuples, lists and dicts of them.")
 
     changed = {d: s for d, s in storages.items() if (s.draft, s.index) != (d, Storage.holding(d, s.shape).index)}
     writes = {draft: output(TracedArray.whole(recorder, storage)) for draft, storage in changed.items()}
     return recorder.graph(function_name(fn), map_leaves(result, returned), writes)
 
 
-def _called(
-    fn: Callable[..., Any],
-    args: list[Any],
-    kwargs: dict[str, Any],
-    recorder: Recorder,
-    reachable: Iterable[dict[Any, Any]],
-) -> Any:
+def _called(fn: Any, args: list[Any], kwargs: dict[str, Any], recorder: Recorder, reachable: Iterable[Table]) -> Any:
     """What `fn` returns. A compiled call cannot rebind anything of its caller's, so a function that does is refused."""
     given = leaves((args, kwargs))
     tables = [(table, dict(table)) for table in reachable]
+    replaced = []
     try:
         result = fn(*args, **kwargs)
     except (ValueError, TypeError, IndexError) as error:
@@ -125,23 +117,18 @@ def _called(
             raise hidden from None
         raise
     finally:
-        replaced = [
-            (t, key, old) for t, before in tables for key, old in before.items() if _is_new_trace(t.get(key), old)
-        ]
-        for table, key, old in replaced:
-            table[key] = old
+        for table, before in tables:
+            for key, old in before.items():
+                if isinstance(new := table.get(key), TracedArray) and new is not old:
+                    table[key] = old
+                    replaced.append(key)
     now = leaves((args, kwargs))
     if replaced or len(now) != len(given) or any(map(operator.is_not, now, given)):
-        raise UnsupportedError(
-            f"{function_name(fn)} replaces {replaced[0][1] if replaced else 'an item of a list or dict argument'}, "
-            "which a compiled call could not do. Nothing has been changed.",
-            "Return the new value; or pass the array as an argument and write into it, as in w -= step.",
-        )
+        what = replaced[0] if replaced else "an item of a list or dict argument"
+        cause = f"{function_name(fn)} replaces {what}, which a compiled call could not do. Nothing has been changed."
+        fix = "Return the new value; or pass the array as an argument and write into it, as in w -= step."
+        raise UnsupportedError(cause, fix)
     return result
-
-
-def _is_new_trace(value: Any, old: Any) -> bool:
-    return value is not old and isinstance(value, TracedArray)
 
 
 def function_name(fn: Any) -> str:

@@ -10,7 +10,7 @@ import inspect
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
@@ -24,7 +24,7 @@ from vyrelab.ir.types import DType
 F = TypeVar("F", bound=Callable[..., Any])
 
 # NumPy function, ufunc method (by name), "getitem" or "setitem" -> how to trace it. See `implements`.
-CALLS: dict[Any, Callable[..., Any]] = {}
+CALLS: dict[Any, partial[Any]] = {}
 METHODS = {  # those that do what the NumPy function of the same name does
     *("sum", "prod", "min", "max", "mean", "var", "std", "any", "all", "argmin", "argmax", "cumsum", "cumprod"),
     *("ravel", "squeeze", "swapaxes", "diagonal", "trace", "repeat", "take", "dot", "round", "copy"),
@@ -39,9 +39,11 @@ _INSTEAD = {
 }
 
 
-def implements(*calls: Any) -> Callable[[F], F]:
+def implements(call: Any, *leading: Any) -> Callable[[F], F]:
+    """Register how `call` is traced. The function gets `leading` ahead of the call's own arguments."""
+
     def register(function: F) -> F:
-        CALLS.update(dict.fromkeys(calls, function))
+        CALLS[call] = partial(function, *leading)
         return function
 
     return register
@@ -140,13 +142,13 @@ class TracedArray(NDArrayOperatorsMixin):
         return self.storage.index.substitute(i=place)
 
     def index_over(self, shape: tuple[int, ...]) -> Index:
-        """The same, for position "i" of a shape that this broadcasts to."""
-        steps = [step * (extent != 1) for step, extent in zip(self.steps, self.shape, strict=True)]
+        """Which element of the storage's value lies at position "i" of a shape that this broadcasts to."""
+        steps = [0 if extent == 1 else step for step, extent in zip(self.steps, self.shape, strict=True)]
         place = strided(axis("i", math.prod(shape)), shape, (*[0] * (len(shape) - self.ndim), *steps), self.offset)
         return self.storage.index.substitute(i=place)
 
     def viewed(self, make_view: Callable[[Any], Any]) -> Any:
-        """Let NumPy take the view, of memory that is never touched, and read the layout off the result."""
+        """A view, or several. NumPy takes them of memory that is never touched, and their layout is read off."""
         memory = np.empty(max(1, math.prod(self.storage.shape)), np.uint8)
         steps, offset = (self.steps, self.offset) if self.size else ((0,) * self.ndim, 0)
         stand_in = np.ndarray(self.shape, np.uint8, memory, offset, steps)
@@ -258,7 +260,7 @@ class TracedArray(NDArrayOperatorsMixin):
 
 
 def _in_place(name: str) -> Callable[[TracedArray, Any], Any]:
-    """Where NumPy would have given an immutable scalar, `total += x` makes a new one."""
+    """An in-place operator. Where NumPy would have given an immutable scalar, `total += x` makes a new one."""
 
     def method(self: TracedArray, other: Any) -> Any:
         is_scalar = not self.storage.shape and not self.storage.is_array
