@@ -57,10 +57,9 @@ def compare(
     chosen = None if measure is False else devices.device(device) if measure else adapter_or_none(device)
     rule_sets = named_rules(rules)
     versions = ", ".join(f"{package} {version(package)}" for package in ("vyrelab", "wgpu", "numpy"))
+    sizes = list(size) if isinstance(size, list | np.ndarray) else [size]
     rows = []
-    for name, graph, arrays in _cases(
-        workloads, list(size) if isinstance(size, list | np.ndarray) else [size], with_data=bool(chosen)
-    ):
+    for name, graph, arrays in _cases(workloads, sizes, with_data=bool(chosen)):
         for rules_name, rule_set in rule_sets.items():
             plan = plan_fusion(graph, rule_set, cost, chosen)
             row = {"workload": name, "size": max((value.count or 0 for value in graph.inputs), default=0)}
@@ -92,8 +91,10 @@ def _named(items: Iterable[Any], name_of: Callable[[Any], str]) -> dict[str, Any
 
 
 def _rules_name(rules: Any) -> str:
-    if isinstance(rules, str) or callable(rules):
-        return rules if isinstance(rules, str) else function_name(rules)
+    if isinstance(rules, str):
+        return rules
+    if callable(rules):
+        return function_name(rules)
     return "+".join(map(_rules_name, rules)) or "no rules"
 
 

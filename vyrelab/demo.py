@@ -1,7 +1,5 @@
 """What `vyrelab demo` runs. Each half prints as it goes, checks its results, and adds its views to a report."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -13,7 +11,7 @@ from vyrelab.errors import InputError
 from vyrelab.render.blocks import tag
 from vyrelab.render.views import html
 from vyrelab.render.views.runtime import measured_on
-from vyrelab.runtime.devices import DeviceLike
+from vyrelab.runtime.devices import DeviceLike, adapter_or_none
 from vyrelab.runtime.profile import Profile
 from vyrelab.traversal.results import BfsResult
 from vyrelab.wording import counted, dispatches, figure, size, visible
@@ -66,7 +64,7 @@ def fusion(report: Report, which: DeviceLike) -> None:
 def searches(
     graph: vl.CsrGraph | None, start: str | None, allow: list[str] | None, device: DeviceLike
 ) -> list[Question]:
-    """Given nothing, two questions about the standard library. `start` and `allow` are as typed."""
+    """The searches to show: by default, two of the standard library. `start` and `allow` are as typed."""
 
     def asked(question: str, graph: vl.CsrGraph, source: Any, allow: Any = None, direction: str = "out") -> Question:
         result, expected = (vl.bfs(graph, source, allow, direction=direction, device=d) for d in (device, "reference"))
@@ -82,7 +80,7 @@ def searches(
     if not graph.node_count:
         raise InputError("The graph has no nodes to search from.", "Name a file that holds edges.")
     source = graph.labels[int(np.diff(graph.offsets).argmax())] if start is None else _label(start, graph.labels)
-    kinds = allow and [_label(kind, graph.kinds) for kind in allow]
+    kinds = None if allow is None else [_label(kind, graph.kinds) for kind in allow]
     return [asked(f"What does {visible(source)} reach?", graph, source, allow=kinds)]
 
 
@@ -98,7 +96,7 @@ def reachability(report: Report, asked: list[Question]) -> None:
         print(f"  The farthest: {arrow.join(map(visible, steps))}")
         profile = result.profile(_SAMPLES)
         _print_times(profile)
-        if result.device.kind != "reference":
+        if adapter_or_none(result.device):  # else it is the reference
             report.checked(np.array_equal(result.levels, expected.levels))
         report.views.append(tag("h3", "font-size:15px", question))
         report.show(result)
@@ -107,7 +105,7 @@ def reachability(report: Report, asked: list[Question]) -> None:
 
 
 def _label(typed: str, labels: Any) -> Any:
-    """A file's labels are integers if they all look like it."""
+    """The label that was typed: an integer if the labels are, as a file's are when they all look like it."""
     numbered = len(labels) and isinstance(labels[0], int | np.integer)
     return int(typed) if numbered and typed.removeprefix("-").isdecimal() else typed
 

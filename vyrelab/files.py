@@ -45,7 +45,5 @@ def replacing(path: PathLike) -> Iterator[BinaryIO]:
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
-        raise FileAccessError(
-            f"Cannot write {str(path)!r}: {error.strerror or error}.",
-            "Name a file in a folder that exists, has room and that you may write to.",
-        ) from error
+        fix = "Name a file in a folder that exists, has room and that you may write to."
+        raise FileAccessError(f"Cannot write {str(path)!r}: {error.strerror or error}.", fix) from error

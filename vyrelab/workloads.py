@@ -95,10 +95,8 @@ def shape(workload: Callable[..., Any], size: int | tuple[int, ...] | None = Non
     """
     if workload not in _INPUTS:
         names = ", ".join(each.__name__ for each in ALL)
-        raise UnknownNameError(
-            f"{workload!r} is not a shipped workload.",
-            f"Pass (function, array, ...), or one of these functions of vl.workloads: {names}.",
-        )
+        fix = f"Pass (function, array, ...), or one of these functions of vl.workloads: {names}."
+        raise UnknownNameError(f"{workload!r} is not a shipped workload.", fix)
     full = _INPUTS[workload][0]
     if size is None or isinstance(size, tuple):
         return size or full

@@ -17,9 +17,9 @@ from vyrelab.codegen.wgsl import Wgsl
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.dataflow import Node, Value
 from vyrelab.ir.program import Kernel, Program
+from vyrelab.render.comparison_table import comparison
 from vyrelab.render.views import html
 from vyrelab.render.views.plans import fusion_graph
-from vyrelab.render.views.runtime import comparison
 from vyrelab.runtime.devices import REFERENCE
 from vyrelab.runtime.gpu import Gpu
 from vyrelab.wording import visible

@@ -4,8 +4,6 @@ Styles are inline and text inherits its colour, so a view needs no theme, and lo
 which drops style sheets and CSS variables.
 """
 
-from __future__ import annotations
-
 import base64
 from collections.abc import Iterable, Mapping
 from itertools import islice
@@ -21,10 +19,11 @@ from vyrelab.wording import visible
 MOST_ROWS = 20
 MONOSPACE = "font-family:Menlo,Consolas,monospace;font-size:12px"
 _RULE = f"1px solid {tint(GREY, 0.35)}"
+_TABLE = "color:inherit;border-collapse:collapse;table-layout:auto;margin:2px 0;font-size:12px"
 
 
 def join(*parts: object, between: str = "") -> Markup:
-    """None and "" are left out, so a part can be conditional."""
+    """The parts as one piece of HTML. None and "" are left out, so a part can be conditional."""
     shown = (part for part in parts if not (part is None or (isinstance(part, str) and not part)))
     return escape(between).join(part if isinstance(part, Markup) else visible(part) for part in shown)
 
@@ -75,18 +74,16 @@ def folded(summary: str, *parts: object) -> Markup:
 
 
 def hints(*calls: str) -> Markup:
-    """What to type next."""
+    """A view's last line: what to type next."""
     return tag("div", "margin-top:8px;opacity:0.7", "More: ", join(*map(mono, filter(None, calls)), between="  ·  "))
 
 
 def figures(named: Mapping[str, object]) -> Markup:
     """The headline numbers, in a row."""
-    items = (
-        tag(
-            "div", "margin:0 24px 4px 0", tag("div", "font-size:16px", value), tag("div", "font-size:12px", muted(name))
-        )
-        for name, value in named.items()
-    )
+    items = []
+    for name, value in named.items():
+        number, label = tag("div", "font-size:16px", value), tag("div", "font-size:12px", muted(name))
+        items.append(tag("div", "margin:0 24px 4px 0", number, label))
     return tag("div", "display:flex;flex-wrap:wrap", *items)
 
 
@@ -102,14 +99,14 @@ def notes(*pairs: tuple[object, object]) -> Markup:
 
 
 def beside(picture: Markup, *parts: object) -> Markup:
-    """Side by side where there is room."""
+    """A picture with the parts to its right or, where there is no room, below it."""
     left = tag("div", "margin:0 24px 4px 0;max-width:100%", picture)
     right = tag("div", "flex-grow:1;flex-basis:560px;min-width:0", *parts)
     return tag("div", "display:flex;flex-wrap:wrap;align-items:flex-start", left, right)
 
 
 def table(header: str, rows: Iterable[Iterable[object]], total: int, most: int = MOST_ROWS) -> Markup:
-    """`header` is "name|>number", with ">" for a column set to the right. Only `most` of `total` rows are read."""
+    """A table of the first `most` of `total` rows. `header` is "name|>number"; ">" sets a column to the right."""
     names = header.split("|")
     styles = [
         "padding:2px 8px;max-width:none;text-align:" + ("right;white-space:nowrap" if name[:1] == ">" else "left")
@@ -122,9 +119,7 @@ def table(header: str, rows: Iterable[Iterable[object]], total: int, most: int =
 
     head = tag("thead", "border-bottom:0", row("th", (name.lstrip(">") for name in names), _RULE))
     body = tag("tbody", "", *(row("td", cells, f"1px solid {tint(GREY)}") for cells in islice(rows, most)))
-    whole = tag(
-        "table", "color:inherit;border-collapse:collapse;table-layout:auto;margin:2px 0;font-size:12px", head, body
-    )
+    whole = tag("table", _TABLE, head, body)
     return join(tag("div", "overflow-x:auto", whole), more(total - most, "rows")) if total else Markup()
 
 
@@ -139,7 +134,7 @@ def bar(value: float, largest: float, text: object, colour: str = BLUE, width: i
 
 
 def image(diagram: Diagram, description: str) -> Markup:
-    """An untrusted notebook strips inline SVG, but keeps an image."""
+    """The diagram as an image, which an untrusted notebook keeps where it would strip inline SVG."""
     try:
         source = "data:image/svg+xml;base64," + base64.b64encode(to_svg(diagram).encode()).decode()
     except LimitError as error:  # the rest of the view is still worth showing

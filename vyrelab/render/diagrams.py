@@ -1,28 +1,24 @@
 """What the pictures show: a plan's fusion graph, and some nodes of a program graph."""
 
-from __future__ import annotations
-
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 
+from vyrelab.fusion.grouping import Decision
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.plan import Plan
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.render.dot import Arrow, Box, Cluster, Diagram
-from vyrelab.render.palette import BLUE, GREY, PURPLE, RED
+from vyrelab.render.palette import GREY, PURPLE, RED
 from vyrelab.runtime.profile import Profile
 from vyrelab.wording import counted, dispatches, figure, listed, short_code, time_name, visible
 
+Edge = tuple[str, str]  # the names of a producer and its consumer
 MOST_BOXES = 24
 _ARROWS_PER_BOX, _MOST_OPERATIONS, _NAME_WIDTH = 3, 4, 32
 
 
 def fusion_graph(
-    plan: Plan,
-    profile: Profile | None,
-    most: int | None = MOST_BOXES,
-    group: int | None = None,
-    edge: tuple[str, str] | None = None,
+    plan: Plan, profile: Profile | None, most: int = MOST_BOXES, group: int | None = None, edge: Edge | None = None
 ) -> Diagram:
     """Groups as clusters, and refused edges with their codes. One `group` or `edge` can be highlighted.
 
@@ -30,7 +26,7 @@ def fusion_graph(
     """
     graph, groups = plan.graph, plan.groups
     focus = group if edge is None else groups.index(plan.group_of(edge[1]))
-    shown, opened = _within(groups, most or len(graph.nodes), focus)
+    shown, opened = _within(groups, most, focus)
     if edge and focus not in opened:  # the edge may lie inside a closed box
         group = focus
     ids, clusters = dict[int, str](), []
@@ -38,27 +34,23 @@ def fusion_graph(
         positions, count = groups[k].positions, groups[k].dispatch_count
         ids |= {position: f"n{position}" if k in opened else f"g{k}" for position in positions}
         boxes = [_node(graph, position) for position in positions] if k in opened else [_closed(groups[k], f"g{k}")]
-        title = f"kernel {k}" + f", {dispatches(count)}" * (count != 1)
-        title += f": {figure(profile.kernels[k].device_ms)} ms" if profile else ""
-        clusters.append(Cluster(title, boxes, *((PURPLE, 3) if k == group else (BLUE, 1))))
+        title = f"kernel {k}" if count == 1 else f"kernel {k}, {dispatches(count)}"
+        if profile:
+            title += f": {figure(profile.kernels[k].device_ms)} ms"
+        clusters.append(Cluster(title, boxes, PURPLE, 3) if k == group else Cluster(title, boxes))
 
-    codes: dict[tuple[str, str], dict[str, None]] = {}
-    chosen = None
+    between: dict[tuple[str, str], list[Decision]] = defaultdict(list)
     for (producer, consumer, _), decision in zip(graph.edges, plan.decisions, strict=True):
         if producer in ids and consumer in ids and ids[producer] != ids[consumer]:
-            ends = ids[producer], ids[consumer]
-            codes.setdefault(ends, {}).update({short_code(decision.code): None} if decision.code else {})
-            chosen = ends if (decision.producer, decision.consumer) == edge else chosen
-    arrows = [
-        Arrow(*ends, listed(found, len(found), 2), *((PURPLE, 2.5) if ends == chosen else (RED if found else GREY, 1)))
-        for ends, found in codes.items()
-    ]
+            between[ids[producer], ids[consumer]].append(decision)
+    arrows = [_arrow(tail, head, decisions, edge) for (tail, head), decisions in between.items()]
     caption = [f"{time_name(profile.device)} on {visible(profile.device.name, 60)}"] if profile else []
-    caption += [f"kernels {shown[0]:,} to {shown[-1]:,} of {len(groups):,}"] if len(shown) < len(groups) else []
+    if len(shown) < len(groups):
+        caption.append(f"kernels {shown[0]:,} to {shown[-1]:,} of {len(groups):,}")
     return _with_values(Diagram([], arrows, clusters, caption), graph, ids, most)
 
 
-def dataflow(graph: ProgramGraph, positions: Sequence[int], most: int | None = MOST_BOXES) -> Diagram:
+def dataflow(graph: ProgramGraph, positions: Sequence[int], most: int = MOST_BOXES) -> Diagram:
     """These nodes, with the values that enter and leave them."""
     ids = {position: f"n{position}" for position in positions}
     arrows = dict.fromkeys(Arrow(ids[a], ids[b]) for a, b, _ in graph.edges if a in ids and b in ids)
@@ -87,14 +79,24 @@ def _node(graph: ProgramGraph, position: int) -> Box:
 def _closed(group: Group, name: str) -> Box:
     common = Counter(node.op.name if node.op else node.name for node in group.nodes).most_common(_MOST_OPERATIONS)
     notes = [f"{count:,} {visible(op, _NAME_WIDTH)}" for op, count in common]
-    rest = len(group) - sum(count for _, count in common)
-    return Box(name, counted(len(group), "node"), notes=notes + [counted(rest, "other")] * bool(rest))
+    if rest := len(group) - sum(count for _, count in common):
+        notes.append(counted(rest, "other"))
+    return Box(name, counted(len(group), "node"), notes=notes)
+
+
+def _arrow(tail: str, head: str, decisions: Sequence[Decision], highlighted: Edge | None) -> Arrow:
+    """One arrow for all the edges between two boxes, labelled with the codes of those that were refused."""
+    codes = dict.fromkeys(short_code(each.code) for each in decisions if each.code)
+    label = listed(codes, len(codes), 2)
+    if any((each.producer, each.consumer) == highlighted for each in decisions):
+        return Arrow(tail, head, label, PURPLE, 2.5)
+    return Arrow(tail, head, label, RED if codes else GREY)
 
 
 def _with_values(
-    nodes: Diagram, graph: ProgramGraph, ids: Mapping[int, str], most: int | None, crossing: bool = False
+    nodes: Diagram, graph: ProgramGraph, ids: Mapping[int, str], most: int, crossing: bool = False
 ) -> Diagram:
-    """Adds the graph's inputs and outputs and, with `crossing`, the values from and to nodes that are not drawn."""
+    """`nodes` with the graph's inputs and outputs and, with `crossing`, the values from and to nodes not drawn."""
     links: dict[str, dict[Arrow, None]] = {}
     for position, box in ids.items():
         for name in graph.nodes[position].inputs.values():
@@ -104,12 +106,13 @@ def _with_values(
             leaves = crossing and any(consumer not in ids for consumer in graph.flow.consumers[name])
             if leaves or graph.flow.named[name].lifetime != "invocation":
                 links.setdefault(name, {})[Arrow(box, f"v{graph.flow.value_ids[name]}")] = None
-    boxes, arrows, names = list(nodes.boxes), list(nodes.arrows), list(links)[: most and most // 2]
-    for value in map(graph.flow.named.__getitem__, names):
+    boxes, arrows, names = list(nodes.boxes), list(nodes.arrows), list(links)[: most // 2]
+    for name in names:
+        value = graph.flow.named[name]
         detail = value.lifetime if value.lifetime in ("output", "retained") else visible(value.signature, _NAME_WIDTH)
-        boxes.append(Box(f"v{graph.flow.value_ids[value.name]}", visible(value.name, _NAME_WIDTH), detail, dark=True))
-        arrows += links[value.name]
-    drawn = arrows[: most and most * _ARROWS_PER_BOX]  # a dense graph takes minutes to lay out
+        boxes.append(Box(f"v{graph.flow.value_ids[name]}", visible(name, _NAME_WIDTH), detail, dark=True))
+        arrows += links[name]
+    drawn = arrows[: most * _ARROWS_PER_BOX]  # a dense graph takes minutes to lay out
     hidden = {"inputs and outputs": len(links) - len(names), "edges": len(arrows) - len(drawn)}
     caption = [f"{what} not drawn: {count:,}" for what, count in hidden.items() if count]
     return Diagram(boxes, drawn, nodes.clusters, [*nodes.caption, *caption])

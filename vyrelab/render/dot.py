@@ -1,7 +1,5 @@
 """A diagram as plain data, and in Graphviz's language. Names only ever appear in labels; ids are made up."""
 
-from __future__ import annotations
-
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -28,7 +26,7 @@ class Box:
 
     @property
     def size(self) -> tuple[float, float]:
-        first = text_width(self.title, LARGE) + text_width(self.detail and f" {self.detail}", SMALL)
+        first = text_width(self.title, LARGE) + text_width(f" {self.detail}" if self.detail else "", SMALL)
         return max([first, *(text_width(note, SMALL) for note in self.notes)]) + 16, 22 + LINE * len(self.notes)
 
 
@@ -90,10 +88,10 @@ def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
         return {} if blank else {"color": each.colour, "penwidth": str(each.weight), "style": style}
 
     font = {"fontname": "monospace", "fontsize": str(SMALL)}
+    shape = {"shape": "box", "style": "rounded,filled", "color": GREY, "fillcolor": PAPER, "height": "0.3"}
     graph = graphviz.Digraph(
         graph_attr=font | {"ranksep": "0.2", "nodesep": "0.25", "newrank": "true"},
-        node_attr=font
-        | {"shape": "box", "style": "rounded,filled", "color": GREY, "fillcolor": PAPER, "height": "0.3"},
+        node_attr=font | shape,
         edge_attr=font | {"arrowsize": "0.6"},
     )
     add_boxes(graph, diagram.boxes)
@@ -110,5 +108,5 @@ def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
 
 
 def _label(*lines: str) -> str:
-    """Text that stays text. Graphviz would read entities, angle brackets and backslashes."""
+    """A label of these lines, escaped: Graphviz would read entities, angle brackets and backslashes."""
     return graphviz.nohtml("\\n".join(graphviz.escape(line.replace("&", "&amp;")) for line in lines))

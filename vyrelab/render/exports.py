@@ -1,8 +1,7 @@
 """Plans and profiles as files for other tools: DOT, SVG, an HTML report and a Chrome trace."""
 
-from __future__ import annotations
-
 import json
+import sys
 from typing import Any
 
 from graphviz import Digraph
@@ -23,8 +22,8 @@ MOST_REPORTED = 24  # groups, each with its WGSL
 def graphviz(subject: Plan | ProgramGraph) -> Digraph:
     """A picture with every node, however many."""
     if isinstance(subject, Plan):
-        return dot.to_graphviz(diagrams.fusion_graph(subject, subject.last_profile, most=None))
-    return dot.to_graphviz(diagrams.dataflow(subject, range(len(subject.nodes)), most=None))
+        return dot.to_graphviz(diagrams.fusion_graph(subject, subject.last_profile, most=sys.maxsize))
+    return dot.to_graphviz(diagrams.dataflow(subject, range(len(subject.nodes)), most=sys.maxsize))
 
 
 def svg(plan: Plan) -> str:

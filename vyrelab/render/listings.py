@@ -1,7 +1,5 @@
 """Highlighted code: WGSL, the text form of programs, and the user's own lines."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 

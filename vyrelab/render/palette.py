@@ -4,6 +4,6 @@ BLUE, GREEN, RED, AMBER, PURPLE, GREY = "#2f7bd1", "#1f8f55", "#d8502b", "#a8740
 
 
 def tint(colour: str, opacity: float = 0.14) -> str:
-    """See-through, so that it suits whatever lies behind it."""
+    """The colour made see-through, so that it suits whatever lies behind it."""
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red},{green},{blue},{opacity})"

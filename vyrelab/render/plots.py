@@ -3,8 +3,6 @@
 Series differ in hatching or marker as well as colour, and every time is labelled with where it was taken.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -21,13 +19,9 @@ from vyrelab.runtime.profile import Profile
 from vyrelab.traversal.results import BfsResult
 from vyrelab.wording import figure, time_name, visible
 
-__all__ = ["frontier", "kernel_times", "roofline", "speedups", "sweep"]
-
-_COLOURS, _HATCHES, _MARKERS = (
-    (BLUE, RED, GREEN, PURPLE, AMBER, GREY),
-    ("", "////", "....", "\\\\\\\\", "xxxx"),
-    "os^Dv",
-)
+_COLOURS = BLUE, RED, GREEN, PURPLE, AMBER, GREY
+_HATCHES = "", "////", "....", "\\\\\\\\", "xxxx"
+_MARKERS = "os^Dv"
 _STRATEGIES = ("push", "pull", "narrow")  # these keep their looks from plot to plot
 _MOST_BARS, _MOST_LEVEL_BARS, _MOST_NAMED_POINTS = 20, 100, 8
 
@@ -79,7 +73,8 @@ def speedups(table: pd.DataFrame, baseline: str | None = None, *, ax: Axes | Non
         series.append(ax.barh(np.arange(len(gains)) + (k + 0.5) * thickness - 0.4, gains[rules], thickness, **_fill(k)))
         ax.bar_label(series[-1], [figure(gain) for gain in gains[rules]], padding=3, fontsize="small")
     several_sizes = gains.index.get_level_values("workload").has_duplicates
-    ax.set_yticks(range(len(gains)), [_text(name) + f" ({size:,})" * several_sizes for name, size in gains.index])
+    names = [f"{_text(name)} ({size:,})" if several_sizes else _text(name) for name, size in gains.index]
+    ax.set_yticks(range(len(gains)), names)
     ax.axvline(1, color=GREY, linestyle="--", linewidth=1, zorder=0.9)
     ax.margins(x=0.12)
     ax.yaxis.set_inverted(True)
@@ -132,14 +127,7 @@ def roofline(
         names = [getattr(each, "title", "") for each in found]
     for each in found:
         _require(each, Profile, "plan.profile(...)")
-    points = [
-        {
-            k.kernel: (k.work / k.bytes, k.work / k.device_ms / 1e6)
-            for k in p.kernels
-            if k.work and k.bytes and k.device_ms
-        }
-        for p in found
-    ]
+    points = [_rates(each) for each in found]
     if not any(points):
         raise InputError("No kernel here has an estimate of its work and bytes.", "Pass the profile of a fusion plan.")
     if len({each.device for each in found}) > 1:
@@ -183,7 +171,9 @@ def frontier(result: BfsResult, *, ax: Axes | None = None) -> Axes:
         if len(levels) <= _MOST_LEVEL_BARS:
             series.append(ax.bar(part.index, part.frontier, **_fill(k)))
         else:
-            series += ax.plot(part.index, part.frontier, _MARKERS[k % 5], markersize=2, color=_COLOURS[k % 6])
+            series += ax.plot(
+                part.index, part.frontier, _MARKERS[k % 5], markersize=2, color=_COLOURS[k % len(_COLOURS)]
+            )
     if levels.frontier.max() >= 100:
         ax.set_yscale("log")
         ax.set_ylim(bottom=0.6)
@@ -216,8 +206,14 @@ def _times(table: pd.DataFrame) -> tuple[pd.DataFrame, str, str]:
     return (times, time_name(places[0]), _text(places[0], 80)) if len(places) else (times, "predicted time", "")
 
 
+def _rates(profile: Profile) -> dict[str, tuple[float, float]]:
+    """Work per byte and work per nanosecond, for each kernel that has estimates."""
+    timed = (k for k in profile.kernels if k.device_ms)
+    return {k.kernel: (k.work / k.bytes, k.work / k.device_ms / 1e6) for k in timed if k.work and k.bytes}
+
+
 def _text(name: object, width: int = 40) -> str:
-    """Matplotlib would read what stands between two dollar signs as a formula."""
+    """A name as a label. Matplotlib would read what stands between two dollar signs as a formula."""
     return visible(name, width).replace("$", r"\$")
 
 

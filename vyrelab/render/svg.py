@@ -5,8 +5,6 @@ it draws arrows over the titles of clusters. An image cannot see the page's them
 of middle lightness, and text has a fill of its own.
 """
 
-from __future__ import annotations
-
 import json
 import math
 
@@ -38,17 +36,14 @@ def to_svg(diagram: Diagram) -> str:
     ]
     width = math.ceil(max([right, *(dot.text_width(text, SMALL) for text in diagram.caption)])) + 2 * _MARGIN
     height = math.ceil(LINE * (len(diagram.caption) + 0.5) - top) + 2 * _MARGIN
-    size = {
-        "width": width,
-        "height": height,
-        "viewBox": f"{(right - width) / 2:.1f} {top - _MARGIN:g} {width} {height}",
-    }
+    view = f"{(right - width) / 2:.1f} {top - _MARGIN:g} {width} {height}"
+    size = {"width": width, "height": height, "viewBox": view}
     font = {"font_family": "Menlo,Consolas,monospace", "text_anchor": "middle"}
     return str(_element("svg", Markup("\n").join(shapes), xmlns="http://www.w3.org/2000/svg", **size, **font))
 
 
 def _points(text: str) -> list[Point]:
-    """Graphviz's y points up."""
+    """The points in one of Graphviz's attributes, with y turned to point down."""
     numbers = [float(number) for number in text.replace(",", " ").split()]
     return [(x, -y) for x, y in zip(numbers[::2], numbers[1::2], strict=True)]
 
@@ -87,7 +82,7 @@ def _box(box: Box, x: float, y: float) -> Markup:
 
 
 def _arrow(arrow: Arrow, spline: str) -> Markup:
-    """A spline is the arrowhead's tip, then the points of a cubic Bézier curve."""
+    """An arrow along a spline, which is the arrowhead's tip and then the points of a cubic Bézier curve."""
     (tip_x, tip_y), *points = _points(spline.removeprefix("e,"))
     start, *controls = (f"{x:g},{y:g}" for x, y in points)
     look = {"stroke": arrow.colour, "stroke_width": arrow.weight * 1.2}

@@ -1,7 +1,5 @@
 """Search, step through the levels, and draw a path."""
 
-from __future__ import annotations
-
 import ast
 from contextlib import suppress
 from typing import Any
@@ -40,7 +38,7 @@ class _Label(Setting):
 
 
 def _label(graph: CsrGraph, text: str) -> Any:
-    """`7` is the number and `(0, 1)` the tuple, if the graph has such a node. Anything else is text."""
+    """The label that was typed: `7` is the number and `(0, 1)` the tuple if the graph has that node, else text."""
     with suppress(ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError):
         if (literal := ast.literal_eval(text.strip())) in graph.labels and not isinstance(literal, bool):
             return literal
@@ -97,12 +95,9 @@ class BfsExplorer(Panel):
         self._summary, self._nodes = self._view("search"), self._view("frontier")
         self._route, self._kernels = self._view("path"), self._view("profile")
         query = w.VBox([row(self._source, self._depth), row(self._direction, self._strategy, self._measuring)])
-        self.children = [
-            row(query, *[self._allow] * bool(kinds)),
-            *(self._message, self._summary),
-            *(row(self._level, self._back, self._forward), self._nodes),
-            *(self._target, self._route, self._kernels),
-        ]
+        search = [row(query, self._allow) if kinds else row(query), self._message, self._summary]
+        levels = [row(self._level, self._back, self._forward), self._nodes]
+        self.children = [*search, *levels, self._target, self._route, self._kernels]
         self.source, self.allow, self.direction = source, allow, direction
         self._search()
         options = self._source, self._allow, self._depth, self._direction, self._strategy, self._measuring

@@ -1,38 +1,23 @@
 """Choose the rules, flip an edge, pick a group."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets as w
+import pandas as pd
 import traitlets
 
 from vyrelab.errors import InputError
-from vyrelab.frontend.numpy.trace import is_array
 from vyrelab.fusion.explanation import Explanation
 from vyrelab.fusion.plan import Plan, plan_fusion
 from vyrelab.fusion.rules import Rules
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.ir.trees import leaves
-from vyrelab.jit.tracing import trace
 from vyrelab.render.views import html
 from vyrelab.render.views.plans import fusion_graph
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.widgets import views
-from vyrelab.widgets.panel import Panel, Setting, control, row, rule_sets
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-RULES = ("extended", "vyre", "none")
-
-
-def graph_and_arrays(subject: Callable[..., Any] | ProgramGraph, arguments: Any) -> tuple[ProgramGraph, list[Any]]:
-    if isinstance(subject, ProgramGraph):
-        return subject, list(arguments)
-    return trace(subject, *arguments), [leaf for leaf in leaves(arguments) if is_array(leaf)]
+from vyrelab.widgets.panel import RULES, Panel, Setting, control, graph_and_arrays, row, rule_sets
 
 
 class FusionExplorer(Panel):
@@ -80,13 +65,13 @@ class FusionExplorer(Panel):
             row(self._rules, self._edge, self._flip, self._reset, self._measuring),
             self._message,
             w.HBox([self._picture, beside], layout={"flex_flow": "row wrap", "grid_gap": "0 24px"}),
-            *(row(self._group), self._kernel),
+            row(self._group),
+            self._kernel,
         ]
-        with self._quietly():
-            self._start_over()
+        self._start_over()
         self._on_change(self._start_over, self._rules)
         self._on_change(lambda: self._adopt(self.plan), self._measuring)
-        self._on_change(lambda: self._show_edge(self.edge and self.plan.explain(*self.edge)), self._edge)
+        self._on_change(lambda: self._show_edge(self.plan.explain(*self.edge) if self.edge else None), self._edge)
         self._on_change(self._show_selection, self._group)
 
     def flip(self) -> None:
@@ -99,8 +84,6 @@ class FusionExplorer(Panel):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each plan tried, with its predicted and, if it was measured, its measured time."""
-        import pandas as pd
-
         return pd.DataFrame(self._tried.values())
 
     def _start_over(self) -> None:
@@ -118,7 +101,7 @@ class FusionExplorer(Panel):
     def _adopt(self, plan: Plan) -> None:
         codes = {(each.producer, each.consumer): each.code for each in plan.decisions}
         edge = self.edge or min(codes, key=lambda pair: codes[pair] is None, default=None)  # the first one refused
-        explanation = edge and plan.explain(*edge)
+        explanation = plan.explain(*edge) if edge else None
         profile = plan.profile(*self._arrays, device=self._device) if self.measuring else plan.last_profile
         entry = self._record(plan, profile)
         self.set_trait("plan", plan)
@@ -131,7 +114,7 @@ class FusionExplorer(Panel):
         self._show_edge(explanation)
 
     def _record(self, plan: Plan, profile: Profile | None) -> dict[str, Any]:
-        flips = ", ".join(f"{verb} {a} → {b}" for verb in ("forbid", "force") for a, b in getattr(plan, verb))
+        flips = ", ".join([f"forbid {a} → {b}" for a, b in plan.forbid] + [f"force {a} → {b}" for a, b in plan.force])
         facts = {"dispatches": plan.dispatch_count, "bytes": plan.bytes, "predicted_ms": plan.predicted_ms}
         unmeasured = {"rules": self.rules, "flips": flips, **facts, "measured_ms": float("nan"), "device": None}
         entry = self._tried.setdefault((self.rules, flips), unmeasured)

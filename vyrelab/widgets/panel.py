@@ -1,10 +1,7 @@
 """What the widgets share: controls as attributes, and failures that show in the widget."""
 
-from __future__ import annotations
-
 import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any
 
 import ipywidgets as w
@@ -12,10 +9,15 @@ import traitlets
 
 from vyrelab.comparison import named_rules
 from vyrelab.errors import InputError, VyrelabWarning
+from vyrelab.frontend.numpy.trace import is_array
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.trees import leaves
+from vyrelab.jit.tracing import trace
 from vyrelab.widgets import views
 from vyrelab.wording import first_few
 
 Handler = Callable[[], None]
+RULES = ("extended", "vyre", "none")
 
 
 class Setting:
@@ -24,10 +26,10 @@ class Setting:
     def __set_name__(self, _owner: type, name: str) -> None:
         self._name = name
 
-    def __get__(self, panel: Panel | None, _owner: type | None = None) -> Any:
+    def __get__(self, panel: Any, _owner: type | None = None) -> Any:
         return self if panel is None else getattr(panel, f"_{self._name}").value
 
-    def __set__(self, panel: Panel, value: Any) -> None:
+    def __set__(self, panel: Any, value: Any) -> None:
         choose(getattr(panel, f"_{self._name}"), value, self._name)
 
 
@@ -38,14 +40,15 @@ def choose(control: Any, value: Any, name: str) -> None:
         if not hasattr(control, "options"):
             raise InputError(f"{name} cannot be {value!r}.", f"Give a {type(control.value).__name__}.") from error
         choices = [repr(choice) for choice in control._options_values[:13]]
-        listed = first_few(choices, 12)
-        raise InputError(f"{name} cannot be {value!r}.", f"Choose from {listed or 'nothing: there is none'}.") from None
+        listed = first_few(choices, 12) or "nothing: there is none"
+        raise InputError(f"{name} cannot be {value!r}.", f"Choose from {listed}.") from None
 
 
 class Panel(w.VBox):
-    """A handler works everything out before it shows anything, so a failure leaves the views as they were.
+    """A widget made of controls and views, with a line for its failures and warnings.
 
-    The control that caused the failure goes back too, and the controls always describe what is shown.
+    A handler works everything out before it shows anything, so a failure leaves the views as they were. The control
+    that caused the failure goes back too, and the controls always describe what is shown.
     """
 
     error = traitlets.Instance(BaseException, allow_none=True, read_only=True, help="Why the last action failed.")
@@ -76,26 +79,21 @@ class Panel(w.VBox):
     def _act(self, handler: Handler, undo: Handler = lambda: None) -> None:
         error: BaseException | None = None
         self._message.value = views.hint("Working…")
-        with self._quietly(), warnings.catch_warnings(record=True) as caught:
+        was_acting, self._acting = self._acting, True
+        with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", VyrelabWarning)
             try:
                 handler()
             except (Exception, KeyboardInterrupt) as failure:  # users' own rules and functions run in here
                 error = failure
                 undo()
+            finally:
+                self._acting = was_acting
         self._message.value = views.messages(error, dict.fromkeys(str(each.message) for each in caught))
         self.set_trait("error", error)
 
-    @contextmanager
-    def _quietly(self) -> Iterator[None]:
-        before, self._acting = self._acting, True
-        try:
-            yield
-        finally:
-            self._acting = before
-
     def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
-        """With a still of the views, for wherever no kernel runs."""
+        """The widget, with a still of its views for wherever no kernel runs."""
         still = "".join(str(view.value) for view in (self._message, *self._views))
         return {**super()._repr_mimebundle_(**options), "text/plain": repr(self), "text/html": still}
 
@@ -106,6 +104,13 @@ def control(kind: type, description: str, width: str = "auto", **options: Any) -
 
 def row(*children: Any) -> Any:
     return w.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center", "grid_gap": "0 12px"})
+
+
+def graph_and_arrays(subject: Callable[..., Any] | ProgramGraph, arguments: Any) -> tuple[ProgramGraph, list[Any]]:
+    """The graph to plan, traced if `subject` is a function, and the arrays to run it on."""
+    if isinstance(subject, ProgramGraph):
+        return subject, list(arguments)
+    return trace(subject, *arguments), [leaf for leaf in leaves(arguments) if is_array(leaf)]
 
 
 def rule_sets(rules: Any) -> dict[str, Any]:

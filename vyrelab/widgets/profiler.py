@@ -1,13 +1,12 @@
 """Vary the size, the workgroup size and the rules, and compare runs."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ipywidgets as w
+import pandas as pd
 import traitlets
 
 from vyrelab import workloads
@@ -19,11 +18,7 @@ from vyrelab.render.views import html
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.widgets import views
-from vyrelab.widgets.fusion_explorer import RULES, graph_and_arrays
-from vyrelab.widgets.panel import Panel, Setting, control, row, rule_sets
-
-if TYPE_CHECKING:
-    import pandas as pd
+from vyrelab.widgets.panel import RULES, Panel, Setting, control, graph_and_arrays, row, rule_sets
 
 SIZES = tuple(1 << power for power in range(16, 28, 2))
 WORKGROUP_SIZES = (64, 128, 256)
@@ -95,10 +90,8 @@ class Profiler(Panel):
         self._pin, self._unpin = self._button("Pin", self.pin), self._button("Unpin", self.unpin)
         settings = self._size, self._workgroup_size, self._rules
         self._comparison, self._kernels = self._view("runs"), self._view("profile")
-        self.children = [
-            row(*settings, self._button("Run", self.run, button_style="primary"), self._pin, self._unpin),
-            *(self._message, self._comparison, self._kernels),
-        ]
+        controls = row(*settings, self._button("Run", self.run, button_style="primary"), self._pin, self._unpin)
+        self.children = [controls, self._message, self._comparison, self._kernels]
         self._show()
         self._on_change(self._show, *settings)
 
@@ -119,8 +112,6 @@ class Profiler(Panel):
 
     def to_frame(self) -> pd.DataFrame:
         """A row per run. `measured_ms` and `spread_ms` add up the kernels' medians and interquartile ranges."""
-        import pandas as pd
-
         return pd.DataFrame([run._summary() for run in self.runs])
 
     def _measure(self) -> None:

@@ -1,7 +1,5 @@
 """The views that only the widgets have, made of the same blocks as all others."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -23,8 +21,9 @@ def hint(text: str) -> Markup:
 def messages(error: BaseException | None, warnings: Iterable[str]) -> Markup:
     parts = [callout(AMBER, badge("warning", AMBER), " ", text) for text in warnings]
     if error is not None:
-        ours = (error.cause, error.fix) if isinstance(error, VyrelabError) else None
-        cause, fix = ours or (str(error), "The widget's .error has the traceback.")
+        cause, fix = str(error), "The widget's .error has the traceback."
+        if isinstance(error, VyrelabError):
+            cause, fix = error.cause, error.fix
         lines = map(line, cause.splitlines()[:_MOST_ROWS])
         parts.append(callout(RED, verdict(False, type(error).__name__), *lines, notes(("fix", fix))))
     return _framed(*parts) if parts else Markup()
@@ -65,18 +64,15 @@ def runs(made: Sequence[Row], pinned: Row | None, up_to_date: bool) -> Markup:
         )
         for run in shown
     )
-    header = ">size|>workgroup|rules|>dispatches|>traffic|ms|>spread" + "|against the pin" * bool(pinned)
-    return prompt + card(
-        "Runs", f"{len(made):,}", [], table(header, rows, len(shown)), line(muted(_measured_on(shown)))
-    )
+    header = ">size|>workgroup|rules|>dispatches|>traffic|ms|>spread"
+    body = table(f"{header}|against the pin" if pinned else header, rows, len(shown))
+    return prompt + card("Runs", f"{len(made):,}", [], body, line(muted(_measured_on(shown))))
 
 
 def frontier(level: int, facts: Any, labels: Any) -> Markup:
-    """`facts` is the level's row of `per_level`."""
-    badges = [
-        badge(counted(len(labels), "node"), PURPLE),
-        badge(f"{counted(int(facts['edges']), 'stored arc')} onward"),
-    ]
+    """The nodes at one level. `facts` is its row of `per_level`."""
+    arcs = counted(int(facts["edges"]), "stored arc")
+    badges = [badge(counted(len(labels), "node"), PURPLE), badge(f"{arcs} onward")]
     if isinstance(facts["strategy"], str):
         badges.append(badge(f"expanded by {facts['strategy']}"))
     names = (tag("span", "margin-right:16px", mono(visible(label, 80))) for label in labels[:_MOST_LABELS])

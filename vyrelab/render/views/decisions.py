@@ -1,6 +1,6 @@
 """Verdicts, laid out like a compiler's diagnostics: the code, the cause, the user's lines, the facts and the fix."""
 
-from __future__ import annotations
+from collections import defaultdict
 
 from markupsafe import Markup
 
@@ -9,13 +9,14 @@ from vyrelab.fusion.grouping import Decision
 from vyrelab.fusion.legality import PairDecision
 from vyrelab.fusion.verification import Verification
 from vyrelab.fusion.witness import Witness
+from vyrelab.render import blocks
 from vyrelab.render.blocks import badge, callout, card, folded, hints, join, line, mono, more, notes, table, verdict
 from vyrelab.render.listings import listing, quoted
 from vyrelab.render.palette import RED
 from vyrelab.runtime.races import Race
 from vyrelab.wording import counted, figure, size
 
-_MOST_RACES = 5
+_MOST_RACES, _MOST_CODES, _MOST_OF_A_KIND = 5, 8, 5
 
 
 def arrow(edge: PairDecision | Decision | Explanation | Witness) -> Markup:
@@ -30,6 +31,25 @@ def pair_decision(pair: PairDecision) -> Markup:
 def decision(edge: Decision) -> Markup:
     body = line(edge.reason), quoted(edge.source), notes(("value", mono(edge.value)), ("fix", edge.fix))
     return card("Decision", arrow(edge), _outcome(edge), *body)
+
+
+def refusals(refused: list[Decision]) -> Markup:
+    """A plan's refused edges, by code, so that each fix is said once."""
+    by_code: dict[tuple[str, str], list[Decision]] = defaultdict(list)
+    for decision in refused:
+        by_code[str(decision.code), decision.fix].append(decision)
+    parts = [
+        callout(
+            RED,
+            line(verdict(False, code), " ", blocks.muted(alike[0].category)),
+            notes(*((arrow(each), each.reason) for each in alike[:_MOST_OF_A_KIND])),
+            more(len(alike) - _MOST_OF_A_KIND, "edges"),
+            line(blocks.tag("b", "", "Fix: "), fix) if fix else None,
+        )
+        for (code, fix), alike in list(by_code.items())[:_MOST_CODES]
+    ]
+    title = blocks.heading("Refused edges", f"{len(refused):,}") if refused else None
+    return join(title, *parts, more(len(by_code) - _MOST_CODES, "codes"))
 
 
 def explanation(edge: Explanation) -> Markup:
@@ -52,9 +72,8 @@ def witness(found: Witness) -> Markup:
     harm = "wrong result" if found.found else "a race" if found.race else "no harm found"
     badges = verdict(not (found.found or found.race), harm), found.code and badge(found.code)
     if found.found:
-        story = line(
-            f"Run in one dispatch with the {found.order}, the pair gets {counted(found.wrong, 'element')} wrong."
-        )
+        wrong = counted(found.wrong, "element")
+        story = line(f"Run in one dispatch with the {found.order}, the pair gets {wrong} wrong.")
         first = mono(found.value, list(found.index) if found.index else None), found.expected, found.actual
         story += table("first wrong element|>run apart|>in one dispatch", [first], 1)
     else:

@@ -1,85 +1,61 @@
 """Views of a plan, of one of its groups, and of its snapshot."""
 
-from __future__ import annotations
-
-from collections import defaultdict
-
 from markupsafe import Markup
 
 from vyrelab.errors import VyrelabError
-from vyrelab.fusion.grouping import Decision
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.plan import Plan
 from vyrelab.fusion.snapshot import Snapshot
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.render import diagrams
-from vyrelab.render.blocks import (
-    MOST_ROWS,
-    badge,
-    bar,
-    beside,
-    callout,
-    card,
-    figures,
-    folded,
-    heading,
-    hints,
-    image,
-    join,
-    line,
-    mono,
-    more,
-    muted,
-    notes,
-    table,
-    tag,
-    verdict,
-)
+from vyrelab.render import blocks, diagrams
+from vyrelab.render.blocks import badge, bar, callout, card, heading, hints, join, line, mono, more, muted, notes, table
+from vyrelab.render.diagrams import Edge
 from vyrelab.render.listings import listing
-from vyrelab.render.palette import AMBER, BLUE, GREY, RED
-from vyrelab.render.views.decisions import arrow
+from vyrelab.render.palette import AMBER, BLUE, GREY
+from vyrelab.render.views.decisions import arrow, refusals
 from vyrelab.render.views.programs import nodes_of
 from vyrelab.render.views.runtime import kernel_times, longest
 from vyrelab.runtime.profile import Profile
 from vyrelab.wording import counted, dispatches, figure, listed, size, time_name, visible
 
-_MOST_CODES, _MOST_OF_A_KIND = 8, 5
+_MOST_OF_A_KIND = 5
 
 
-def plan(
-    subject: Plan, group: int | None = None, edge: tuple[str, str] | None = None, profile: Profile | None = None
-) -> Markup:
+def plan(subject: Plan, group: int | None = None, edge: Edge | None = None, profile: Profile | None = None) -> Markup:
     profile = profile or subject.last_profile
     fused = [decision for decision in subject.decisions if decision.fused]
-    counts = counted(len(subject.graph.nodes), "node"), counted(len(subject.groups), "kernel")
-    headline = {noun: number for number, noun in map(str.split, (*counts, dispatches(subject.dispatch_count)))}
-    headline["edges fused"] = f"{len(fused):,} of {len(subject.decisions):,}"
-    headline["memory traffic"] = size(subject.bytes) if _sizes_known(subject.graph) else "unknown"
+    headline = {
+        "node" if len(subject.graph.nodes) == 1 else "nodes": f"{len(subject.graph.nodes):,}",
+        "kernel" if len(subject.groups) == 1 else "kernels": f"{len(subject.groups):,}",
+        "dispatch" if subject.dispatch_count == 1 else "dispatches": f"{subject.dispatch_count:,}",
+        "edges fused": f"{len(fused):,} of {len(subject.decisions):,}",
+        "memory traffic": size(subject.bytes) if _sizes_known(subject.graph) else "unknown",
+    }
     if profile:
         headline[time_name(profile.device)] = f"{figure(profile.total_ms)} ms"
     passages = table("edge|how", ((arrow(each), each.reason) for each in fused), len(fused))
     details = (
         join(heading("Kernels"), kernel_times(profile, numbered=True)) if profile else _predictions(subject),
         _remarks(subject),
-        _refusals([decision for decision in subject.decisions if not decision.fused]),
-        folded(counted(len(fused), "fused edge"), passages) if fused else None,
+        refusals([decision for decision in subject.decisions if not decision.fused]),
+        blocks.folded(counted(len(fused), "fused edge"), passages) if fused else None,
     )
     return card(
         "Plan",
         subject.graph.name,
         [badge(f"rules: {subject.rules}", BLUE)],
-        figures(headline),
-        beside(fusion_graph(subject, group, edge, profile), *details) if subject.groups else None,
+        blocks.figures(headline),
+        blocks.beside(fusion_graph(subject, group, edge, profile), *details) if subject.groups else None,
         hints("plan.explain(producer, consumer)", "plan.groups[k]", "plan.to_frame()", "plan.groups_frame()"),
     )
 
 
 def fusion_graph(
-    subject: Plan, group: int | None = None, edge: tuple[str, str] | None = None, profile: Profile | None = None
+    subject: Plan, group: int | None = None, edge: Edge | None = None, profile: Profile | None = None
 ) -> Markup:
     diagram = diagrams.fusion_graph(subject, profile or subject.last_profile, group=group, edge=edge)
     counts = f"{counted(len(subject.graph.nodes), 'node')} in {counted(len(subject.groups), 'kernel')}"
-    return image(diagram, f"The fusion graph of {subject.graph.name}: {counts}")
+    return blocks.image(diagram, f"The fusion graph of {subject.graph.name}: {counts}")
 
 
 def group(subject: Group, position: int | None = None) -> Markup:
@@ -95,7 +71,7 @@ def group(subject: Group, position: int | None = None) -> Markup:
             ("stores", mono(listed(subject.outputs, len(subject.outputs)) or "nothing")),
             ("estimated", estimate if _sizes_known(subject.graph) else None),
         ),
-        why and callout(AMBER, f"It takes {counts[1]}, because {why}."),
+        callout(AMBER, f"It takes {dispatches(subject.dispatch_count)}, because {why}.") if why else None,
         nodes_of(subject.graph, subject.positions),
         _shader(subject),
         hints("group.program", "group.wgsl"),
@@ -112,7 +88,7 @@ def snapshot(subject: Snapshot) -> Markup:
 
 def _json_cell(value: object) -> object:
     text = "null" if value is None else str(value)
-    return text if " " in text else tag("span", "white-space:nowrap", text)
+    return text if " " in text else blocks.tag("span", "white-space:nowrap", text)
 
 
 def _sizes_known(graph: ProgramGraph) -> bool:
@@ -133,7 +109,8 @@ def _predictions(subject: Plan) -> Markup:
         for k in longest(times)
     )
     note = "predicted by the cost model; plan.profile(...) measures them"
-    note += f". These are the {MOST_ROWS} longest" * (len(times) > MOST_ROWS)
+    if len(times) > blocks.MOST_ROWS:
+        note += f". These are the {blocks.MOST_ROWS} longest"
     return join(heading("Kernels", note), table("kernel|kind|>dispatches|>traffic|predicted ms", rows, len(times)))
 
 
@@ -149,25 +126,6 @@ def _remarks(subject: Plan) -> Markup:
         for k, names in again[:_MOST_OF_A_KIND]
     )
     return join(*reasons, more(len(split) - _MOST_OF_A_KIND, "kernels of several dispatches"), *repeats)
-
-
-def _refusals(refused: list[Decision]) -> Markup:
-    """By code, so that each fix is said once."""
-    by_code: dict[tuple[str, str], list[Decision]] = defaultdict(list)
-    for decision in refused:
-        by_code[str(decision.code), decision.fix].append(decision)
-    parts = [
-        callout(
-            RED,
-            line(verdict(False, code), " ", muted(alike[0].category)),
-            notes(*((arrow(each), each.reason) for each in alike[:_MOST_OF_A_KIND])),
-            more(len(alike) - _MOST_OF_A_KIND, "edges"),
-            line(tag("b", "", "Fix: "), fix) if fix else None,
-        )
-        for (code, fix), alike in list(by_code.items())[:_MOST_CODES]
-    ]
-    title = heading("Refused edges", f"{len(refused):,}") if refused else None
-    return join(title, *parts, more(len(by_code) - _MOST_CODES, "codes"))
 
 
 def _shader(subject: Group) -> Markup:

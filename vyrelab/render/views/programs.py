@@ -1,7 +1,5 @@
 """Views of code: programs, kernels, shaders, program graphs and divergence reports."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from markupsafe import Markup
@@ -11,7 +9,6 @@ from vyrelab.frontend.kernel.decorator import KernelFunction
 from vyrelab.fusion.divergence import DivergenceReport, Finding
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.program import Program
-from vyrelab.ir.syntax import Extent
 from vyrelab.render import diagrams
 from vyrelab.render.blocks import badge, beside, callout, card, hints, image, join, line, mono, more, notes, table, tag
 from vyrelab.render.listings import listing, quoted
@@ -23,7 +20,7 @@ _MOST_FINDINGS = 10
 
 
 def program(subject: Program) -> Markup:
-    badges = _workgroup(subject.workgroup_size), badge(counted(len(subject.buffers), "buffer"))
+    badges = badge(f"workgroup size {subject.workgroup_size}"), badge(counted(len(subject.buffers), "buffer"))
     code = listing(str(subject).split("\n"), "program")
     return card("Program", subject.name, badges, code, hints("vl.wgsl(program)", "vl.divergence_report(program)"))
 
@@ -32,7 +29,8 @@ def kernel_function(kernel: KernelFunction) -> Markup:
     code = listing(kernel.text.splitlines(), "python")
     sized = None not in kernel.parameter_shapes.values()
     call = f"{kernel.name}.program({'' if sized else 'size'})"
-    return card("Kernel", kernel.name, [_workgroup(kernel.workgroup_size)], code, hints(call, f"vl.wgsl({call})"))
+    badges = [badge(f"workgroup size {kernel.workgroup_size}")]
+    return card("Kernel", kernel.name, badges, code, hints(call, f"vl.wgsl({call})"))
 
 
 def wgsl(text: Wgsl) -> Markup:
@@ -98,17 +96,12 @@ def _finding(finding: Finding) -> Markup:
     who = "invocations" if finding.within_workgroup else "workgroups"
     steps = [f"line {mark.line + 1}" for mark in finding.taint]
     steps = steps if len(steps) < 10 else [*steps[:4], "…", *steps[-4:]]
-    steps += [f"the gate on line {finding.gate.line + 1}"] if finding.gate else []
+    if finding.gate:
+        steps.append(f"the gate on line {finding.gate.line + 1}")
+    path = join(mono(finding.origin), *steps, "the write", between=" → ")
     return callout(
         RED if finding.blind else AMBER,
         line(f"Line {finding.write.line + 1}: the write to ", mono(finding.buffer), f" differs between {who}."),
         quoted(finding.write.source),
-        notes(
-            ("path", join(mono(finding.origin), *steps, "the write", between=" → ")),
-            ("vyre is blind", finding.blind),
-        ),
+        notes(("path", path), ("vyre is blind", finding.blind)),
     )
-
-
-def _workgroup(extent: Extent) -> Markup:
-    return badge(f"workgroup size {extent}")

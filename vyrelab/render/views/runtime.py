@@ -1,25 +1,18 @@
 """Views of devices, of arrays on them, and of the times taken there."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Iterator, Sequence
-from typing import TYPE_CHECKING
 
 from markupsafe import Markup
 
 from vyrelab.render.blocks import MOST_ROWS, badge, bar, card, hints, join, line, mono, muted, notes, table, verdict
-from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY
+from vyrelab.render.palette import AMBER, BLUE, GREEN
 from vyrelab.runtime.arrays import DeviceArray
 from vyrelab.runtime.devices import Device, adapter_or_none
 from vyrelab.runtime.profile import KernelTime, Profile
 from vyrelab.wording import counted, figure, listed, size, time_name, visible
 
-if TYPE_CHECKING:
-    import pandas as pd
-
 _KINDS = {"gpu": "GPU", "software": "software adapter, on the CPU", "reference": "NumPy reference, on the CPU"}
-_MOST_COMPARED = 60
 
 
 def where(place: Device) -> Markup:
@@ -30,17 +23,12 @@ def device(place: Device) -> Markup:
     if not adapter_or_none(place):
         return card("Device", place.name, [where(place)], line("It needs no driver. Its times say nothing of a GPU's."))
     limits = place.limits
+    binding_mib, workgroup_kib = limits.binding_bytes / 2**20, limits.workgroup_bytes / 2**10
     facts = notes(
         ("driver", join(place.backend, place.driver, between=", ")),
         ("features", ", ".join(sorted(place.features))),
-        (
-            "storage buffers",
-            f"{limits.storage_buffers} a kernel, each of up to {limits.binding_bytes / 2**20:,.0f} MiB",
-        ),
-        (
-            "workgroup",
-            f"{limits.workgroup_invocations:,} invocations, {limits.workgroup_bytes / 2**10:g} KiB of memory",
-        ),
+        ("storage buffers", f"{limits.storage_buffers} a kernel, each of up to {binding_mib:,.0f} MiB"),
+        ("workgroup", f"{limits.workgroup_invocations:,} invocations, {workgroup_kib:g} KiB of memory"),
     )
     return card("Device", place.name, [where(place)], facts, hints("vl.devices()"))
 
@@ -65,7 +53,7 @@ def longest(times: Sequence[float]) -> list[int]:
 
 
 def kernel_times(subject: Profile, numbered: bool = False) -> Markup:
-    """`numbered` is for a plan's view, whose picture already shows what each kernel does."""
+    """The table of a profile. `numbered` is for a plan's view, whose picture already shows what each kernel does."""
     kernels, times = subject.kernels, [kernel.device_ms for kernel in subject.kernels]
     total, moves_bytes = sum(times), any(kernel.bytes for kernel in kernels)
 
@@ -80,42 +68,15 @@ def kernel_times(subject: Profile, numbered: bool = False) -> Markup:
             yield size(kernel.bytes or 0)
             yield figure((kernel.bytes or 0) / times[k] / 1e6) if times[k] else None
 
-    header = f"kernel|{'' if numbered else 'what it does|'}>calls|>ms|>spread|share" + "|>traffic|>GB/s" * moves_bytes
+    header = "kernel|>calls|>ms|>spread|share" if numbered else "kernel|what it does|>calls|>ms|>spread|share"
+    if moves_bytes:
+        header += "|>traffic|>GB/s"
     method = f"{measured_on(subject)}: medians and interquartile ranges."
     if subject.peak_gb_per_s:
         method += f" A plain copy there moves {figure(subject.peak_gb_per_s)} GB/s."
-    method += f" These are the {MOST_ROWS} longest kernels." * (len(times) > MOST_ROWS)
+    if len(times) > MOST_ROWS:
+        method += f" These are the {MOST_ROWS} longest kernels."
     return join(table(header, (row(k, kernels[k]) for k in longest(times)), len(times)), line(muted(method)))
-
-
-def comparison(frame: pd.DataFrame) -> Markup:
-    """Each row beside the first rule set of its workload and size."""
-    measured = bool(frame.measured_ms.notna().any())
-    times = frame["measured_ms" if measured else "predicted_ms"]
-    cases = times.groupby([frame.workload, frame["size"]], sort=False)
-    named = frame.assign(ms=times, gain=cases.transform("first") / times, slowest=cases.transform("max"))
-    named["first"] = cases.cumcount() == 0
-    rows = (
-        (
-            *((row["workload"], f"{row['size']:,}") if row["first"] else (None, None)),
-            *(row["rules"], row["dispatches"], size(row["bytes"])),
-            bar(row["ms"], row["slowest"], figure(row["ms"]), BLUE if measured else GREY, 120),
-            f"{figure(row['gain'])}\N{MULTIPLICATION SIGN}",
-            verdict(bool(row["verified"]), "verified" if row["verified"] else "wrong") if measured else None,
-        )
-        for row in named.head(_MOST_COMPARED).to_dict("records")
-    )
-    places = frame[["device", "clock"]].dropna().drop_duplicates().itertuples(index=False)
-    method = "; ".join(f"{time_name(place)} on {place}, by {clock}" for place, clock in places)
-    kind = "" if measured else "predicted "
-    return card(
-        "Comparison",
-        counted(frame.workload.nunique(), "workload"),
-        [badge("measured", BLUE) if measured else badge("predicted, not measured", AMBER)],
-        table(f"workload|>size|rules|>dispatches|>traffic|{kind}ms|>speed-up|", rows, len(frame), _MOST_COMPARED),
-        line(muted(method or "Times are the cost model's", ". Speed-ups are over each workload's first row.")),
-        hints("pd.DataFrame(table)", "vl.plots.speedups(table)"),
-    )
 
 
 def measured_on(profile: Profile) -> str:

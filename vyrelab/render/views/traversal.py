@@ -1,7 +1,5 @@
 """Views of graphs, searches and launch plans. They read only what is already on the host."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any
@@ -10,23 +8,8 @@ import numpy as np
 from markupsafe import Markup
 
 from vyrelab.ir.index import ceil_div
-from vyrelab.render.blocks import (
-    badge,
-    bar,
-    beside,
-    callout,
-    card,
-    figures,
-    hints,
-    join,
-    line,
-    mono,
-    muted,
-    notes,
-    table,
-    tag,
-    verdict,
-)
+from vyrelab.render import blocks
+from vyrelab.render.blocks import badge, bar, card, figures, hints, join, line, mono, muted, notes, table, tag, verdict
 from vyrelab.render.palette import AMBER, BLUE, PURPLE
 from vyrelab.render.views.runtime import where
 from vyrelab.traversal.batch import BatchResult
@@ -54,16 +37,14 @@ def csr_graph(graph: CsrGraph) -> Markup:
         names = listed(graph.labels[successors[:3]], len(successors), 3)
         return mono(visible(graph.labels[node], 48)), f"{len(successors):,}", names
 
+    busiest = table("busiest node|>arcs|to", map(hub, hubs), len(hubs))
     return card(
         "Graph",
         None,
         [badge("directed" if graph.directed else "undirected", BLUE)],
         figures(headline),
         notes(("kinds of edge", listed(graph.kinds, len(graph.kinds), 12))),
-        beside(
-            table(">out-degree|nodes", spread, len(bands)),
-            table("busiest node|>arcs|to", map(hub, hubs), len(hubs)),
-        ),
+        blocks.beside(table(">out-degree|nodes", spread, len(bands)), busiest),
         hints("graph.to_pandas()", "vl.bfs(graph, source)"),
     )
 
@@ -71,7 +52,8 @@ def csr_graph(graph: CsrGraph) -> Markup:
 def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
     has_levels = result.strategy != "forward_or_changed"
     headline = {"nodes reached": f"{result.reached_count:,} of {result.graph.node_count:,}"}
-    headline |= {"depth": f"{result.depth:,}"} if has_levels else {}
+    if has_levels:
+        headline["depth"] = f"{result.depth:,}"
     headline["steps"] = f"{result.iterations:,}"
     sources = listed(result.sources, len(result.sources), 3)
     more = ("result.per_level()", "result.path_to(label)") if has_levels else ()
@@ -80,7 +62,7 @@ def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
         f"from {sources or 'no node'}",
         [verdict(True, "complete") if result.converged else badge("incomplete", AMBER), where(result.device)],
         figures(headline),
-        None if result.converged else callout(AMBER, f"It was {result.status}."),
+        None if result.converged else blocks.callout(AMBER, f"It was {result.status}."),
         notes(*_options(result.options), ("device", result.device)),
         _levels(result, level) if has_levels else None,
         hints("result.to_frame()", *more, "result.profile()"),
@@ -89,18 +71,13 @@ def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
 
 def batch_result(batch: BatchResult) -> Markup:
     reached, steps, converged = batch.reached_counts, batch.iterations, batch.converged
+    most, unfinished = reached.max(initial=0), int((~converged).sum())
 
     def row(k: int) -> tuple[object, ...]:
         sources = batch.sources_of(k)
-        return (
-            k,
-            mono(listed(sources, len(sources), 3)),
-            bar(reached[k], most, f"{reached[k]:,}"),
-            steps[k],
-            "yes" if converged[k] else "no",
-        )
+        names = mono(listed(sources, len(sources), 3))
+        return k, names, bar(reached[k], most, f"{reached[k]:,}"), steps[k], "yes" if converged[k] else "no"
 
-    most, unfinished = reached.max(initial=0), int((~converged).sum())
     headline = {"nodes": f"{batch.graph.node_count:,}"}
     if len(batch):
         headline |= {"reached, median": f"{np.median(reached):,.0f}", "reached, most": f"{most:,}"}
@@ -127,14 +104,14 @@ def launch_plan(plan: ForwardOrChangedPlan | PersistentBfsPlan | PersistentBfsBa
 
 
 def path(steps: Path, direction: str = "both") -> Markup:
-    """A chain that wraps. Given the search's `direction`, each link points the way that its edge does."""
+    """A path as a chain that wraps. Given the search's `direction`, each link points as its edge does."""
     before, after = {"out": ("─", "→"), "in": ("←", "─"), "both": ("─", "─")}[direction]
     shown = list(range(len(steps)))
     del shown[_MOST_STEPS // 2 : -_MOST_STEPS // 2]
     chain = [badge(mono(visible(steps[0], 80)), BLUE)]
     for a, b in pairwise(shown):
         kinds = listed(steps.kinds[a], len(steps.kinds[a]), 3) if b == a + 1 else f"… {b - a:,} steps …"
-        link = muted(join(before, kinds, after, between=" " * bool(kinds)))
+        link = muted(join(before, kinds, after, between=" " if kinds else ""))
         chain.append(tag("span", "display:inline-block", link, " ", badge(mono(visible(steps[b], 80)), BLUE)))
     return card("Path", counted(len(steps) - 1, "step"), [], tag("div", "line-height:2", join(*chain, between=" ")))
 
@@ -184,7 +161,7 @@ def _levels(result: BfsResult, chosen: int | None) -> Markup:
         if times is not None:
             yield figure(times[first:end].sum())
 
-    header = ">level|nodes|strategy" + "|>ms" * (times is not None)
+    header = ">level|nodes|strategy" if times is None else ">level|nodes|strategy|>ms"
     body = table(header, (row(*run, count) for run, count in zip(runs, nodes, strict=True)), len(runs), len(runs))
     method = f"{time_name(result.device)}, from the last profile. Levels in one dispatch share its time equally."
     return body if times is None else body + line(muted(method))
