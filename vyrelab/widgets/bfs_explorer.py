@@ -20,7 +20,7 @@ from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import DIRECTIONS, STRATEGIES
 from vyrelab.traversal.results import BfsResult
 from vyrelab.widgets import views
-from vyrelab.widgets.panel import Panel, Setting, choose, control, row
+from vyrelab.widgets.panel import Panel, Setting, choose, control, measure_box, row
 
 
 class _Label(Setting):
@@ -88,7 +88,7 @@ class BfsExplorer(Panel):
         self._allow = control(w.SelectMultiple, "Kinds", options=kinds, value=graph.kinds, rows=min(len(kinds), 5))
         self._direction = control(w.Dropdown, "Direction", options=DIRECTIONS)
         self._strategy = control(w.Dropdown, "Strategy", options=STRATEGIES)
-        self._measuring = control(w.Checkbox, "Measure", indent=False, tooltip="Time the kernels of each search")
+        self._measuring = measure_box("Time the kernels of each search")
         self._level = control(w.IntSlider, "Level", "22em", max=0, **box)
         self._back = self._button("Previous", lambda: setattr(self, "level", self.level - 1))
         self._forward = self._button("Next", lambda: setattr(self, "level", self.level + 1))

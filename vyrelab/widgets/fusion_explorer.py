@@ -17,7 +17,7 @@ from vyrelab.render.views.plans import fusion_graph
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.widgets import views
-from vyrelab.widgets.panel import RULES, Panel, Setting, control, graph_and_arrays, row, rule_sets
+from vyrelab.widgets.panel import RULES, Panel, Setting, control, graph_and_arrays, measure_box, row, rule_sets
 
 
 class FusionExplorer(Panel):
@@ -58,7 +58,7 @@ class FusionExplorer(Panel):
         self._rules = control(w.Dropdown, "Rules", options=list(self._rule_sets))
         self._edge, self._group = control(w.Dropdown, "Edge", "30em"), control(w.Dropdown, "Group")
         self._flip, self._reset = self._button("Flip", self.flip), self._button("Reset", self.reset)
-        self._measuring = control(w.Checkbox, "Measure", indent=False, tooltip="Time each plan as you reach it")
+        self._measuring = measure_box("Time each plan as you reach it")
         self._picture, self._reasons, self._times, self._kernel = map(self._view, ("plan", "edge", "times", "group"))
         beside = w.VBox([self._reasons, self._times], layout={"flex": "1 1 460px", "min_width": "0"})
         self.children = [

@@ -52,6 +52,7 @@ class Panel(w.VBox):
     """
 
     error = traitlets.Instance(BaseException, allow_none=True, read_only=True, help="Why the last action failed.")
+    _ipython_display_ = None  # ipywidgets 7 has one, which IPython would call in place of _repr_mimebundle_
 
     def __init__(self) -> None:
         super().__init__()
@@ -92,14 +93,21 @@ class Panel(w.VBox):
         self._message.value = views.messages(error, dict.fromkeys(str(each.message) for each in caught))
         self.set_trait("error", error)
 
-    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+    def _repr_mimebundle_(self, **_options: Any) -> dict[str, Any]:
         """The widget, with a still of its views for wherever no kernel runs."""
         still = "".join(str(view.value) for view in (self._message, *self._views))
-        return {**super()._repr_mimebundle_(**options), "text/plain": repr(self), "text/html": still}
+        live = {"version_major": 2, "version_minor": 0, "model_id": self._model_id}
+        return {"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": live, "text/html": still}
 
 
 def control(kind: type, description: str, width: str = "auto", **options: Any) -> Any:
     return kind(description=description, style={"description_width": "initial"}, layout={"width": width}, **options)
+
+
+def measure_box(tooltip: str) -> Any:
+    box = control(w.Checkbox, "Measure", indent=False)
+    box.tooltip = tooltip  # ipywidgets 7 ignores it here, but would warn of it as an argument
+    return box
 
 
 def row(*children: Any) -> Any:
