@@ -1,4 +1,5 @@
-# JupyterLab and a software GPU, with no root. From this folder: conda env create -f environment.yml
+# vyrelab and JupyterLab, on any system. From this folder: conda env create -f environment.yml
+# On Linux with no GPU, use environment-linux.yml, which adds a software one. conda cannot choose packages by system.
 name: vyrelab
 channels:
   - conda-forge
@@ -6,7 +7,5 @@ channels:
 dependencies:
   - python>=3.11
   - pip
-  - mesa-lavapipe>=26.1
-  - libvulkan-loader
   - pip:
       - .[lab]
