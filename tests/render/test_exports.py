@@ -3,12 +3,14 @@ import subprocess
 import sys
 from xml.etree import ElementTree
 
+import graphviz
 import pytest
+from IPython.core.formatters import DisplayFormatter
 
 import vyrelab as vl
 from tests.render.specimens import plan_of, specimens
-from tests.render.test_views import HOSTILE, named_graph
-from vyrelab.render import layout
+from tests.render.test_views import HOSTILE, Read, named_graph, shown
+from vyrelab.render import diagrams, layout
 from vyrelab.render.layout import laid_out
 from vyrelab.wording import visible
 
@@ -39,6 +41,33 @@ def test_names_stay_text(name, tmp_path):
         assert label in texts((tmp_path / "drawn.svg").read_text(encoding="utf-8"))
     plan.save_report(tmp_path / "report.html")
     assert b"<script" not in (tmp_path / "report.html").read_bytes()
+
+
+def test_a_digraph_has_every_node_however_many():
+    plan = plan_of(vl.workloads.black_scholes, "vyre")
+    assert len(plan.graph.nodes) > diagrams.MOST_BOXES
+    for subject in plan, plan.graph:
+        digraph = subject.to_graphviz()
+        assert isinstance(digraph, graphviz.Digraph)
+        drawn = {text.split()[0] for text in texts(laid_out(digraph.source, "svg"))}
+        assert drawn >= {each.name for each in (*plan.graph.nodes, *plan.graph.inputs, *plan.graph.outputs)}
+
+
+@pytest.mark.parametrize("name", ["<b>", "<<b>x</b>>", "\"a\" 'b'", "a\\nb\\N\\l", "&amp;", '\\"', "end\\", "日本語"])
+def test_names_in_a_digraph_stay_text(name):
+    graph = named_graph(name)
+    plan = vl.plan_fusion(graph, [lambda _: vl.Rejection(name)])  # so that the name is a whole label, of an edge
+    assert {f"{name}1 u32[64]", f"{name}x u32[64]"} <= set(Read(shown(graph.to_graphviz())).drawn)
+    assert {f"{name}1 u32[64]", name} <= set(Read(shown(plan.to_graphviz())).drawn)
+
+
+def test_a_notebook_shows_a_digraph_and_its_edits_with_no_system_dot(monkeypatch, tmp_path):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    digraph = specimens()["plan"].to_graphviz()
+    digraph.node("mine", "added later")
+    bundle, _ = DisplayFormatter().format(digraph)
+    assert {"kernel 0", "MKL004", "added later"} <= set(Read(bundle["text/html"]).drawn)
+    assert bundle["text/plain"] == digraph.source
 
 
 @pytest.mark.parametrize(("script", "why"), [("import os; os._exit(9)", "status 9"), ("while True: pass", "took over")])

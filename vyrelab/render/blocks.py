@@ -5,15 +5,13 @@ which drops style sheets and CSS variables.
 """
 
 import base64
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 
 from markupsafe import Markup, escape
 
-from vyrelab.errors import LimitError
-from vyrelab.render.dot import Diagram
+from vyrelab.errors import LimitError, MissingPackageError
 from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY, RED, tint
-from vyrelab.render.svg import to_svg
 from vyrelab.wording import visible
 
 MOST_ROWS = 20
@@ -133,11 +131,11 @@ def bar(value: float, largest: float, text: object, colour: str = BLUE, width: i
     return tag("span", "white-space:nowrap", filled, " ", text)
 
 
-def image(diagram: Diagram, description: str) -> Markup:
-    """The diagram as an image, which an untrusted notebook keeps where it would strip inline SVG."""
+def image(draw: Callable[[], str], description: str) -> Markup:
+    """The SVG that `draw` gives, as an image, which an untrusted notebook keeps where it would strip inline SVG."""
     try:
-        source = "data:image/svg+xml;base64," + base64.b64encode(to_svg(diagram).encode()).decode()
-    except LimitError as error:  # the rest of the view is still worth showing
+        source = "data:image/svg+xml;base64," + base64.b64encode(draw().encode()).decode()
+    except (LimitError, MissingPackageError) as error:  # the rest of the view is still worth showing
         return callout(AMBER, line(error.cause), notes(("fix", error.fix)))
     style = "max-width:100%;margin:4px 0 0;background-color:transparent"
     return Markup('<img alt="{}" style="{}" src="{}">').format(visible(description), style, source)

@@ -10,6 +10,7 @@ from vyrelab.errors import InputError
 from vyrelab.fusion.plan import Plan
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.render import blocks, diagrams, dot
+from vyrelab.render.layout import laid_out
 from vyrelab.render.svg import to_svg
 from vyrelab.render.views import plans
 from vyrelab.render.views.runtime import measured_on
@@ -19,11 +20,24 @@ MOST_DRAWN = 64  # nodes; layout takes more than linear time
 MOST_REPORTED = 24  # groups, each with its WGSL
 
 
+class ShownDigraph(Digraph):
+    """A Digraph that a notebook can show with no system `dot`."""
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None, **options: Any) -> dict[str, Any]:
+        if self.engine != "dot":  # only a system Graphviz has the others
+            return super()._repr_mimebundle_(include, exclude, **options)
+        picture = blocks.image(lambda: laid_out(self.source, "svg").decode(), "A graph, drawn by Graphviz")
+        return {"text/plain": self.source, "text/html": str(picture)}
+
+
 def graphviz(subject: Plan | ProgramGraph) -> Digraph:
     """A picture with every node, however many."""
     if isinstance(subject, Plan):
-        return dot.to_graphviz(diagrams.fusion_graph(subject, subject.last_profile, most=sys.maxsize))
-    return dot.to_graphviz(diagrams.dataflow(subject, range(len(subject.nodes)), most=sys.maxsize))
+        diagram = diagrams.fusion_graph(subject, subject.last_profile, most=sys.maxsize)
+    else:
+        diagram = diagrams.dataflow(subject, range(len(subject.nodes)), most=sys.maxsize)
+    made = dot.to_graphviz(diagram)
+    return ShownDigraph(graph_attr=made.graph_attr, node_attr=made.node_attr, edge_attr=made.edge_attr, body=made.body)
 
 
 def svg(plan: Plan) -> str:

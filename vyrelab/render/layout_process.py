@@ -1,21 +1,20 @@
-"""DOT in on standard input, its layout out as JSON. Run as a script, so it imports nothing of the package."""
+"""DOT in on standard input, its layout out in the format that the argument names.
+
+It is run as a script, so it imports nothing of the package.
+"""
 
 import ctypes
 import sys
 from importlib.util import find_spec
 from pathlib import Path
 
-
-def with_pygraphviz(source: bytes) -> bytes:
-    import pygraphviz
-
-    return pygraphviz.AGraph(string=source.decode()).draw(format="json0", prog="dot")
+NO_PYGRAPHVIZ = 69  # an exit status. Python's own are 1 and 2, and Windows gives 3 for an abort.
 
 
-def with_its_libraries(source: bytes, folder: Path) -> bytes:
-    """pygraphviz's Linux wheel links its picture plug-ins, and so GLib and X11, which a slim server lacks.
+def with_its_libraries(source: bytes, form: str, folder: Path) -> bytes:
+    """The layout by the libraries of pygraphviz's Linux wheel, for where the package cannot be imported.
 
-    Layout needs neither, and the wheel's other libraries load without them.
+    It links its picture plug-ins, and so GLib and X11, which a slim server lacks. Layout needs neither.
     """
     gvc, *plugins = (
         ctypes.CDLL(str(next(folder.glob(f"lib{name}-*")))) for name in ("gvc", "gvplugin_core", "gvplugin_dot_layout")
@@ -27,20 +26,28 @@ def with_its_libraries(source: bytes, folder: Path) -> bytes:
     graph, result, size = ctypes.c_void_p(gvc.agmemread(source)), ctypes.c_void_p(), ctypes.c_size_t()
     if not graph or gvc.gvLayout(context, graph, b"dot"):
         raise SystemExit("the layout failed")
-    gvc.gvRenderData(context, graph, b"json0", ctypes.byref(result), ctypes.byref(size))
+    gvc.gvRenderData(context, graph, form.encode(), ctypes.byref(result), ctypes.byref(size))
     return ctypes.string_at(result, size.value)
 
 
-def wheel_libraries() -> Path:
-    spec = find_spec("pygraphviz")
-    return Path(spec.origin if spec and spec.origin else "").parent.with_name("pygraphviz.libs")
+def wheel_libraries() -> Path | None:
+    """Where the Linux wheel keeps Graphviz, if that wheel is installed."""
+    if sys.platform != "linux" or not (spec := find_spec("pygraphviz")) or not spec.origin:
+        return None
+    folder = Path(spec.origin).parent.with_name("pygraphviz.libs")
+    return folder if folder.is_dir() else None
+
+
+def layout(source: bytes, form: str) -> bytes:
+    try:
+        import pygraphviz
+    except ImportError as error:
+        if folder := wheel_libraries():
+            return with_its_libraries(source, form, folder)
+        print(error, file=sys.stderr)
+        sys.exit(NO_PYGRAPHVIZ)
+    return pygraphviz.AGraph(string=source.decode()).draw(format=form, prog="dot")
 
 
 if __name__ == "__main__":
-    dot = sys.stdin.buffer.read()
-    try:
-        sys.stdout.buffer.write(with_pygraphviz(dot))
-    except ImportError:
-        if not wheel_libraries().is_dir():
-            raise
-        sys.stdout.buffer.write(with_its_libraries(dot, wheel_libraries()))
+    sys.stdout.buffer.write(layout(sys.stdin.buffer.read(), sys.argv[1]))

@@ -12,6 +12,7 @@ from vyrelab.render.blocks import badge, bar, callout, card, heading, hints, joi
 from vyrelab.render.diagrams import Edge
 from vyrelab.render.listings import listing
 from vyrelab.render.palette import AMBER, BLUE, GREY
+from vyrelab.render.svg import to_svg
 from vyrelab.render.views.decisions import arrow, refusals
 from vyrelab.render.views.programs import nodes_of
 from vyrelab.render.views.runtime import kernel_times, longest
@@ -55,7 +56,7 @@ def fusion_graph(
 ) -> Markup:
     diagram = diagrams.fusion_graph(subject, profile or subject.last_profile, group=group, edge=edge)
     counts = f"{counted(len(subject.graph.nodes), 'node')} in {counted(len(subject.groups), 'kernel')}"
-    return blocks.image(diagram, f"The fusion graph of {subject.graph.name}: {counts}")
+    return blocks.image(lambda: to_svg(diagram), f"The fusion graph of {subject.graph.name}: {counts}")
 
 
 def group(subject: Group, position: int | None = None) -> Markup:

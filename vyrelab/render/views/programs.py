@@ -13,6 +13,7 @@ from vyrelab.render import diagrams
 from vyrelab.render.blocks import badge, beside, callout, card, hints, image, join, line, mono, more, notes, table, tag
 from vyrelab.render.listings import listing, quoted
 from vyrelab.render.palette import AMBER, BLUE, GREY, RED
+from vyrelab.render.svg import to_svg
 from vyrelab.wording import counted, listed
 
 _ROLE_COLOURS = {"taint": BLUE, "gate": AMBER, "write": RED}
@@ -61,7 +62,7 @@ def nodes_of(graph: ProgramGraph, positions: Sequence[int]) -> Markup:
         )
         for node in nodes
     )
-    picture = image(diagrams.dataflow(graph, shown), f"The dataflow of {counted(len(shown), 'node')}")
+    picture = image(lambda: to_svg(diagrams.dataflow(graph, shown)), f"The dataflow of {counted(len(shown), 'node')}")
     listed_nodes = table("node|reads|gives|from", rows, len(positions), len(shown))
     return beside(picture, listed_nodes, quoted(*(node.source for node in nodes)))
 
