@@ -1,7 +1,5 @@
 """Search, step through the levels, and draw a path."""
 
-from __future__ import annotations
-
 import ast
 from contextlib import suppress
 from typing import Any
@@ -22,7 +20,7 @@ from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import DIRECTIONS, STRATEGIES
 from vyrelab.traversal.results import BfsResult
 from vyrelab.widgets import views
-from vyrelab.widgets.panel import Panel, Setting, choose, control, row
+from vyrelab.widgets.panel import Panel, Setting, choose, control, measure_box, row
 
 
 class _Label(Setting):
@@ -40,7 +38,7 @@ class _Label(Setting):
 
 
 def _label(graph: CsrGraph, text: str) -> Any:
-    """`7` is the number and `(0, 1)` the tuple, if the graph has such a node. Anything else is text."""
+    """The label that was typed: `7` is the number and `(0, 1)` the tuple if the graph has that node, else text."""
     with suppress(ValueError, SyntaxError, TypeError, OverflowError, MemoryError, RecursionError):
         if (literal := ast.literal_eval(text.strip())) in graph.labels and not isinstance(literal, bool):
             return literal
@@ -90,19 +88,16 @@ class BfsExplorer(Panel):
         self._allow = control(w.SelectMultiple, "Kinds", options=kinds, value=graph.kinds, rows=min(len(kinds), 5))
         self._direction = control(w.Dropdown, "Direction", options=DIRECTIONS)
         self._strategy = control(w.Dropdown, "Strategy", options=STRATEGIES)
-        self._measuring = control(w.Checkbox, "Measure", indent=False, tooltip="Time the kernels of each search")
+        self._measuring = measure_box("Time the kernels of each search")
         self._level = control(w.IntSlider, "Level", "22em", max=0, **box)
         self._back = self._button("Previous", lambda: setattr(self, "level", self.level - 1))
         self._forward = self._button("Next", lambda: setattr(self, "level", self.level + 1))
         self._summary, self._nodes = self._view("search"), self._view("frontier")
         self._route, self._kernels = self._view("path"), self._view("profile")
         query = w.VBox([row(self._source, self._depth), row(self._direction, self._strategy, self._measuring)])
-        self.children = [
-            row(query, *[self._allow] * bool(kinds)),
-            *(self._message, self._summary),
-            *(row(self._level, self._back, self._forward), self._nodes),
-            *(self._target, self._route, self._kernels),
-        ]
+        search = [row(query, self._allow) if kinds else row(query), self._message, self._summary]
+        levels = [row(self._level, self._back, self._forward), self._nodes]
+        self.children = [*search, *levels, self._target, self._route, self._kernels]
         self.source, self.allow, self.direction = source, allow, direction
         self._search()
         options = self._source, self._allow, self._depth, self._direction, self._strategy, self._measuring
