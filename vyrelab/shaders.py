@@ -1,7 +1,5 @@
 """The WGSL of anything that has some."""
 
-from __future__ import annotations
-
 from vyrelab.codegen.launches import GRID_EXTENT, checked_split, covering_grid
 from vyrelab.codegen.wgsl import Wgsl, listing_of
 from vyrelab.frontend.kernel.decorator import Counts, KernelFunction, as_extent, as_program

@@ -1,7 +1,5 @@
 """Numbers and names as every message, view and report writes them."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Container, Iterable, Sequence
 

@@ -1,7 +1,5 @@
 """Kernels with no reduction: a thread takes one or two vectors of four."""
 
-from __future__ import annotations
-
 from vyrelab.codegen.build import add, below, mul
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved
 from vyrelab.codegen.tiles import map_steps

@@ -1,7 +1,5 @@
 """Splitting a program at its grid barriers, which only the end of a dispatch can provide."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """A group of array operations, as one Program."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from dataclasses import replace
 

@@ -3,8 +3,6 @@
 Whatever feeds the product is computed as the tiles are loaded, and whatever follows it before the block is stored.
 """
 
-from __future__ import annotations
-
 from vyrelab.codegen.build import Lanes, add, mul
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, single

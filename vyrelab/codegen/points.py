@@ -1,7 +1,5 @@
 """Computing a group's values at the points that a thread visits, with the intermediates in registers."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field

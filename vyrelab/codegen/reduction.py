@@ -4,8 +4,6 @@ A row that fits in registers is read once. A longer one is swept once for each l
 few rows to fill the device, workgroups share a row, and a second dispatch combines their partial results.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 from vyrelab.codegen.build import Lanes, add, below, mul, over_lanes

@@ -1,7 +1,5 @@
 """Running totals. A thread takes a chunk of a row; the chunks' totals are scanned the same way, and added back."""
 
-from __future__ import annotations
-
 from vyrelab.codegen.build import Lanes, below
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent

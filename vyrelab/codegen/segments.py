@@ -1,7 +1,5 @@
 """Cutting one section at its grid barriers, and carrying its locals across the cuts."""
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import ChainMap, Counter

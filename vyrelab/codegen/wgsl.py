@@ -1,7 +1,5 @@
 """A program with no grid barrier, as a WGSL module."""
 
-from __future__ import annotations
-
 import math
 from collections import ChainMap
 from collections.abc import Iterable, Iterator

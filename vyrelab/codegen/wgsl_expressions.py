@@ -1,7 +1,5 @@
 """IR expressions and memory accesses as WGSL, with the helper functions that they call."""
 
-from __future__ import annotations
-
 import math
 import re
 from collections import ChainMap

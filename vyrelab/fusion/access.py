@@ -3,8 +3,6 @@
 The analysis is sound: whatever it cannot follow becomes an unknown that may take any value.
 """
 
-from __future__ import annotations
-
 import itertools
 import math
 from collections import ChainMap

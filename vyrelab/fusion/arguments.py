@@ -1,7 +1,5 @@
 """Checking what a user passes to a graph."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """A group of array operations, which are lowered together with their intermediates in registers."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 

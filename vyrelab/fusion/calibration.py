@@ -1,7 +1,5 @@
 """Measuring a device's rates, with kernels made the same way as the ones that they will predict."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import cache, partial
 from statistics import median

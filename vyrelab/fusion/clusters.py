@@ -1,7 +1,5 @@
 """A partition of a graph's nodes that stays acyclic as its parts merge."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from vyrelab.ir.graph import ProgramGraph

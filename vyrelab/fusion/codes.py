@@ -1,7 +1,5 @@
 """Every reason that a fusion can be refused. A released code never changes its meaning."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """Why one edge is fused or refused, and what that is worth."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 from vyrelab.fusion.codes import CODES

@@ -1,7 +1,5 @@
 """What the planner chose: the groups in an order that can run, and what became of each edge."""
 
-from __future__ import annotations
-
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """The six rules that vyre applies to one producer, consumer and value."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """Merging programs into one, with as little between them as the access analysis can justify."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace

@@ -1,7 +1,5 @@
 """A group whose programs are merged: it holds a hand-written one, or operations that no one loop serves."""
 
-from __future__ import annotations
-
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property

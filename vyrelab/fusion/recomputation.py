@@ -1,7 +1,5 @@
 """Computing a cheap value again in each group that needs it, where that beats a trip through memory."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 from vyrelab.fusion.array_group import ArrayGroup

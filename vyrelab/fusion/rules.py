@@ -1,7 +1,5 @@
 """Rules: each sees a candidate merge, and returns nothing or a Rejection."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple

@@ -1,7 +1,5 @@
 """Running a list of groups: where, on what, and with which state."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Sequence
 from functools import cached_property

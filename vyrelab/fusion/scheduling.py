@@ -1,7 +1,5 @@
 """From groups to the schedule that runs them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Sequence
 
 from vyrelab.codegen.footprint import operation, result_of

@@ -1,7 +1,5 @@
 """A plan in the JSON form of RunMat's fusion snapshots."""
 
-from __future__ import annotations
-
 import copy
 import itertools
 from dataclasses import dataclass

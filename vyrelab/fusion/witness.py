@@ -1,7 +1,5 @@
 """Showing that a refusal was needed, by running what it refused."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """What a function reads besides its arguments, so that a cached trace is never stale."""
 
-from __future__ import annotations
-
 import argparse
 import functools
 import os

@@ -1,7 +1,5 @@
 """Tracing a user's function, with all that it can reach kept safe from traced arrays."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 

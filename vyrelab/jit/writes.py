@@ -1,7 +1,5 @@
 """Functions that write into their arguments: which of those share memory, and writing back."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The reference meaning of an array operation: NumPy on whole arrays, with none of the lowering's cleverness."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What both back ends offer: memory, and running or timing a schedule."""
 
-from __future__ import annotations
-
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence

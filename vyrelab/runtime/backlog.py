@@ -4,8 +4,6 @@ Each submission leaves an H100 idle for about 20 us, a tenth of a kernel that mo
 another closely waits for company. Submissions start at one call and double, which keeps the device busy meanwhile.
 """
 
-from __future__ import annotations
-
 import atexit
 import os
 import threading

@@ -1,7 +1,5 @@
 """Which devices there are, and which one a call gets."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Callable

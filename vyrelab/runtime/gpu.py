@@ -1,7 +1,5 @@
 """The back end for a wgpu adapter: it links a schedule once, and then binds and replays it."""
 
-from __future__ import annotations
-
 import itertools
 import operator
 import threading

@@ -4,8 +4,6 @@ A batch of workgroups runs in lockstep, a statement at a time. Lockstep alone wo
 shared memory is also checked against the ones before it, and a caller may choose the order of the batches.
 """
 
-from __future__ import annotations
-
 import math
 from collections import ChainMap
 from collections.abc import Iterable, Mapping

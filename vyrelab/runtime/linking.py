@@ -1,7 +1,5 @@
 """A schedule made ready for one GPU: its shaders compiled, and its slots placed in as few buffers as they need."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor

@@ -4,8 +4,6 @@ Nothing here calls `destroy`: submitting a destroyed buffer aborts the process, 
 safely once the queue has finished with it.
 """
 
-from __future__ import annotations
-
 import itertools
 from collections import deque
 from collections.abc import Callable

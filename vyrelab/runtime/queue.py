@@ -4,8 +4,6 @@ This calls wgpu-native itself, as wgpu-py's wrappers cost more than a small kern
 raises them; those of recording all surface when the encoder finishes.
 """
 
-from __future__ import annotations
-
 import itertools
 import time
 from collections.abc import Iterable, Sequence

@@ -1,7 +1,5 @@
 """Finding accesses whose outcome depends on the order in which invocations run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 

@@ -1,7 +1,5 @@
 """The back end that needs no driver: NumPy for array operations, and the interpreter for programs."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext

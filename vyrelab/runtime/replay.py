@@ -1,7 +1,5 @@
 """One run of a linked schedule: its steps, as commands on that run's memory."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol

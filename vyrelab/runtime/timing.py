@@ -1,7 +1,5 @@
 """The one harness that takes times: warm up, then sample."""
 
-from __future__ import annotations
-
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence

@@ -1,7 +1,5 @@
 """Up to 1,024 searches at once, with a bit for each. batch.wgsl describes the method."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

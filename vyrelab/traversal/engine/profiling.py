@@ -1,7 +1,5 @@
 """Which levels of a search its dispatches spent their time on."""
 
-from __future__ import annotations
-
 import itertools
 
 import numpy as np

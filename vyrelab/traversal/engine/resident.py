@@ -1,7 +1,5 @@
 """A graph on a device, and the kernels that read it."""
 
-from __future__ import annotations
-
 from functools import cache, cached_property
 from importlib import resources
 from typing import Any

@@ -1,7 +1,5 @@
 """One BFS on an adapter. search.wgsl describes the method; this file builds its schedule and reads its state."""
 
-from __future__ import annotations
-
 from functools import cache, lru_cache, partial
 from typing import NamedTuple
 
