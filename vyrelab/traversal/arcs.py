@@ -4,9 +4,6 @@ An edge is packed into one 64-bit key (source, target, tag), because NumPy sorts
 faster than it can sort indices. NumPy releases the GIL, so every pass runs in chunks on a thread pool.
 """
 
-from __future__ import annotations
-
-import itertools
 import os
 from collections.abc import Callable, Hashable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pandas as pd
 import xxhash
 from numpy.typing import NDArray
 
@@ -23,6 +21,7 @@ from vyrelab.errors import LimitError
 T = TypeVar("T")
 Words = NDArray[np.uint32]
 Keys = NDArray[np.uint64]
+Allowed = int | NDArray[np.bool_]  # a mask or, past 32 kinds, a flag for each class
 
 MAX_NODES = 1 << 28
 MAX_ARCS = (1 << 32) - 1
@@ -68,12 +67,21 @@ class Arcs:
     def sources(self) -> Words:
         return np.repeat(np.arange(self.node_count, dtype=np.uint32), np.diff(self.offsets))
 
+    def classes_or_ones(self) -> Words:
+        return np.broadcast_to(np.uint32(1), self.arc_count) if self.classes is None else self.classes
+
+    def followed(self, allowed: Allowed, which: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
+        """Whether each of these arcs is of an allowed kind: one bool where all are alike."""
+        if self.classes is None:
+            return bool(allowed & 1)
+        return self.classes[which] & allowed != 0 if isinstance(allowed, int) else allowed[self.classes[which]]
+
 
 class GraphParts(NamedTuple):
-    """What a CsrGraph is made of. With no `labels`, nodes are numbered from 0."""
+    """What a CsrGraph is made of."""
 
     arcs: Arcs
-    labels: Any = None  # a pandas Index
+    labels: pd.Index
     kinds: tuple[Hashable, ...] = ()
     directed: bool = True
 
@@ -95,18 +103,12 @@ def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
         return list(pool.map(work, items))
 
 
-def chunks(count: int, size: int = CHUNK) -> list[slice]:
+def slices(count: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
 def from_kinds(
-    node_count: int,
-    sources: Words,
-    targets: Words,
-    kinds: Words | None = None,
-    kind_count: int = 0,
-    *,
-    mirror: bool = False,
+    node_count: int, sources: Words, targets: Words, kinds: Words | None = None, kind_count: int = 0, *, mirror: bool
 ) -> Arcs:
     """Arcs from edges that have one numbered kind each. Duplicates merge, and `mirror` adds every edge's opposite."""
     pairs, kinds = _sorted_pairs(node_count, sources, targets, kinds, mirror)
@@ -149,6 +151,7 @@ def _sorted_pairs(
 ) -> tuple[Keys, Words | None]:
     """`source << node_count.bit_length() | target` for each edge, sorted and then by tag, and the tags to match."""
     node_bits = node_count.bit_length()
+    ways = [(sources, targets), (targets, sources)] if mirror else [(sources, targets)]
     room = 64 - 2 * node_bits
     tag_bits = 0 if tags is None else int(tags.max(initial=0)).bit_length()
     if tags is not None and tag_bits > room:
@@ -157,11 +160,11 @@ def _sorted_pairs(
             ranks = np.searchsorted(distinct, tags).astype(np.uint32)
             pairs, sorted_ranks = _sorted_pairs(node_count, sources, targets, ranks, mirror)
             return pairs, distinct[sorted_ranks]
-        pairs, tags = _pack(sources, targets, None, node_bits, 0, mirror), np.tile(tags, 1 + mirror)
+        pairs, tags = _pack(ways, None, node_bits, 0), np.tile(tags, len(ways))
         order = np.lexsort((tags, pairs))
         return pairs[order], tags[order]
 
-    keys = _pack(sources, targets, tags, node_bits, tag_bits, mirror)
+    keys = _pack(ways, tags, node_bits, tag_bits)
     _sort(keys)
     if tags is None:
         return keys, None
@@ -171,15 +174,15 @@ def _sorted_pairs(
         sorted_tags[part] = keys[part] & ((1 << tag_bits) - 1)
         keys[part] >>= tag_bits
 
-    in_parallel(unpack, chunks(len(keys)))
+    in_parallel(unpack, slices(len(keys)))
     return keys, sorted_tags
 
 
-def _pack(sources: Words, targets: Words, tags: Words | None, node_bits: int, tag_bits: int, mirror: bool) -> Keys:
-    keys = np.empty((1 + mirror, len(sources)), np.uint64)
+def _pack(ways: list[tuple[Words, Words]], tags: Words | None, node_bits: int, tag_bits: int) -> Keys:
+    keys = np.empty((len(ways), len(ways[0][0])), np.uint64)
 
     def pack(part: slice) -> None:
-        for key, (high, low) in zip(keys[:, part], [(sources, targets), (targets, sources)], strict=False):
+        for key, (high, low) in zip(keys[:, part], ways, strict=True):
             key[:] = high[part]
             key <<= node_bits
             key |= low[part]
@@ -187,12 +190,12 @@ def _pack(sources: Words, targets: Words, tags: Words | None, node_bits: int, ta
                 key <<= tag_bits
                 key |= tags[part]
 
-    in_parallel(pack, chunks(len(sources)))
+    in_parallel(pack, slices(keys.shape[1]))
     return keys.reshape(-1)
 
 
 def _sort(keys: Keys) -> None:
-    """Quicksort's first levels by selection, in place, then a piece a thread."""
+    """Sort in place: halve by selection, as quicksort would, until each thread has a piece to sort."""
 
     def halve(piece: Keys) -> tuple[Keys, Keys]:
         middle = len(piece) // 2
@@ -201,7 +204,7 @@ def _sort(keys: Keys) -> None:
 
     pieces = [keys]
     while len(pieces) < HOST_THREADS and len(pieces[0]) > CHUNK:
-        pieces = list(itertools.chain.from_iterable(in_parallel(halve, pieces)))
+        pieces = [half for halves in in_parallel(halve, pieces) for half in halves]
     in_parallel(np.ndarray.sort, pieces)
 
 

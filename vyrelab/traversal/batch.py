@@ -1,15 +1,13 @@
 """Many breadth-first searches on one graph."""
 
-from __future__ import annotations
-
-import operator
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from vyrelab.errors import DeviceMemoryError, InputError, InputTypeError, LimitError, OutOfRangeError
@@ -21,13 +19,10 @@ from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.engine.batch import FEWEST_QUERIES, BatchSearch, capacity
 from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import Levels, Query, SearchOptions, parse
-from vyrelab.traversal.results import BfsResult, no_levels_error, read_only
+from vyrelab.traversal.results import BfsResult, read_only, require_levels
 from vyrelab.traversal.strategies import backend_for, search
 from vyrelab.traversal.validation import checked_flag
 from vyrelab.wording import counted
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_TABLE_BYTES = 16 << 30
 _QUIET_SECONDS = 2  # before a progress bar appears
@@ -48,7 +43,7 @@ def bfs_batch(
     device: DeviceLike = None,
     client: Any = None,
     progress: bool = True,
-) -> BatchResult:
+) -> "BatchResult":
     """Answer each of `queries` as `bfs` would, up to 1,024 at once.
 
     A query is a label, a list of labels, or a dict of `sources` and its own `allow`, `allow_mask` or `avoid`, which
@@ -67,8 +62,8 @@ def bfs_batch(
     ['a', 'b', 'c']
     """
     shared = parse(graph, [], allow, allow_mask, avoid, targets, direction, max_iters, strategy)
-    if checked_flag(levels, "levels") and strategy == "forward_or_changed":
-        raise no_levels_error()
+    if checked_flag(levels, "levels"):
+        require_levels(strategy)
     parsed = parse_queries(shared, queries)
     columns = None if targets is None else graph._positions(targets, "targets")
     return BatchResult(shared, parsed, columns, levels, device, client, checked_flag(progress, "progress"))
@@ -124,8 +119,7 @@ class BatchResult(Shown):
     @property
     def distance_sums(self) -> NDArray[np.int64]:
         """The sum of the levels of the nodes that each query reached."""
-        if self.strategy == "forward_or_changed":
-            raise no_levels_error()
+        require_levels(self.strategy)
         return self._column("distance_sum")
 
     @property
@@ -147,14 +141,14 @@ class BatchResult(Shown):
 
     @cached_property
     def reached(self) -> NDArray[np.bool_]:
-        """Queries by columns. Without `targets` or `levels` nothing this large was kept, and the batch runs again."""
+        """Whether each query reached each column. Without `targets` or `levels` it was not kept: the batch reruns."""
         if self._has_levels:
             return read_only(self.levels >= 0)
         return self._in_given_order(self._run("reached") if self._columns is None else self._answers)
 
     @cached_property
     def levels(self) -> Levels:
-        """Queries by columns, and -1 where not reached."""
+        """Each query's distance to each column, and -1 where it was not reached."""
         if not self._has_levels:
             raise InputError("This batch did not keep its levels.", "Call bfs_batch with levels=True.")
         return self._in_given_order(self._answers)
@@ -169,16 +163,12 @@ class BatchResult(Shown):
 
     def to_frame(self) -> pd.DataFrame:
         """A row per query: its sources, the nodes reached, their distance sum, its iterations, and if it converged."""
-        import pandas as pd
-
         frame = pd.DataFrame(self._answers.summary).rename_axis("query")
         frame.insert(0, "sources", self._sources())
         return frame.drop(columns="distance_sum") if self.strategy == "forward_or_changed" else frame
 
     def table(self) -> pd.DataFrame:
         """`levels` if they were kept, else `reached`, with the queries' sources as rows and `columns` as columns."""
-        import pandas as pd
-
         index = pd.Index(self._sources(), name="sources", tupleize_cols=False)
         return pd.DataFrame(self.levels if self._has_levels else self.reached, index, self.columns)
 
@@ -190,7 +180,7 @@ class BatchResult(Shown):
             raise InputTypeError(f"Expected a query's position, got {query!r}.", "Pass an int.")
         if not -len(self) <= query < len(self):
             raise OutOfRangeError(f"There is no query {query} among {len(self):,}.", "Count the queries from 0.")
-        index, last = operator.index(query) % len(self), self._last
+        index, last = int(query) % len(self), self._last
         if last is None or last[0] != index:
             one = self._queries.one(self._shared, index)
             self._last = last = index, BfsResult(one, search(one, found_again(self._device)))
@@ -211,7 +201,27 @@ class BatchResult(Shown):
         return state | {"_device": device, "_answers": answers, "_client": None, "_last": None}
 
     def _run(self, table: Table) -> Answers:
-        return _run(self._shared, self._queries, found_again(self._device), self._client, self._progress, table)
+        from tqdm.auto import tqdm
+
+        shared, queries, device = self._shared, self._queries, found_again(self._device)
+        size = len(queries) * column_count(shared) * {None: 0, "reached": 1, "levels": 4}[table]
+        if size > MAX_TABLE_BYTES:
+            limit = f"{MAX_TABLE_BYTES >> 30} GiB"
+            raise LimitError(
+                f"The table of {table} would take {size / 2**30:,.0f} GiB, and the limit is {limit}.",
+                "Name the nodes of interest in targets=, use reached_counts and distance_sums, or split the queries.",
+            )
+        answers = Answers.empty(shared, len(queries), table)
+        if self._client is None or not len(queries):
+            parts = answer(shared, queries, table, device)
+        else:
+            parts = cluster.spread(self._client, answer, shared, queries, table, device)
+        bar = tqdm(total=len(queries), unit="query", delay=_QUIET_SECONDS, leave=False, disable=not self._progress)
+        with bar, closing(parts):
+            for first, part in parts:
+                answers.set_part(first, part)
+                bar.update(len(part.summary) - len(part.unfinished))
+        return answers
 
     def _column(self, name: str) -> NDArray[Any]:
         return read_only(self._answers.summary[name].copy())
@@ -229,28 +239,6 @@ class BatchResult(Shown):
             return labels
         names = labels.tolist()
         return [tuple(names[starts[query] : starts[query + 1]]) for query in range(len(self))]
-
-
-def _run(shared: Query, queries: Queries, device: DeviceLike, client: Any, progress: bool, table: Table) -> Answers:
-    from tqdm.auto import tqdm
-
-    size = len(queries) * column_count(shared) * {None: 0, "reached": 1, "levels": 4}[table]
-    if size > MAX_TABLE_BYTES:
-        raise LimitError(
-            f"The table of {table} would take {size / 2**30:,.0f} GiB, and the limit is {MAX_TABLE_BYTES >> 30} GiB.",
-            "Name the nodes of interest in targets=, use reached_counts and distance_sums, or split the queries.",
-        )
-    answers = Answers.empty(shared, len(queries), table)
-    if client is None or not len(queries):
-        parts = answer(shared, queries, table, device)
-    else:
-        parts = cluster.spread(client, answer, shared, queries, table, device)
-    bar = tqdm(total=len(queries), unit="query", delay=_QUIET_SECONDS, leave=False, disable=not progress)
-    with bar, closing(parts):
-        for first, part in parts:
-            answers.set_part(first, part)
-            bar.update(len(part.summary) - len(part.unfinished))
-    return answers
 
 
 def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) -> Generator[tuple[int, Answers]]:

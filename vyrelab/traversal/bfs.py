@@ -1,7 +1,5 @@
 """Breadth-first search from one set of sources."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from vyrelab.runtime.devices import DeviceLike

@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 from vyrelab.errors import InputError, InputTypeError, VyrelabError
 from vyrelab.runtime.devices import Device
 from vyrelab.traversal.arcs import Words
-from vyrelab.traversal.query import NO_NODES, Outcome, Query, node_set
+from vyrelab.traversal.labels import is_several
+from vyrelab.traversal.query import NO_NODES, Outcome, Query, allowing, node_set
 
 Table = Literal["levels", "reached"] | None  # what is kept for each query and node
 _OWN_OPTIONS = ("sources", "allow", "allow_mask", "avoid")
@@ -77,9 +78,7 @@ def column_count(shared: Query) -> int:
 
 
 def parse_queries(shared: Query, queries: Any) -> Queries:
-    from vyrelab.traversal.labels import is_several
-
-    if not is_several(queries) or isinstance(queries, set | frozenset):
+    if not is_several(queries) or isinstance(queries, set):
         raise InputTypeError(
             f"Expected a list of queries, got {type(queries).__name__}.",
             'Pass a list whose items are labels, lists of labels, or dicts such as {"sources": ..., "allow": ...}.',
@@ -108,8 +107,8 @@ def _own_options(shared: Query, given: Mapping[Any, Any]) -> dict[str, Any]:
         )
     options: dict[str, Any] = {}
     if "allow" in given or "allow_mask" in given:
-        own = shared.allowing(given.get("allow"), given.get("allow_mask"))
-        options.update(allowed=own.allowed, allowed_kinds=own.allowed_kinds)
+        allowed, kinds = allowing(shared.graph, given.get("allow"), given.get("allow_mask"))
+        options.update(allowed=allowed, allowed_kinds=kinds)
     if "avoid" in given:
         options["avoid"] = node_set(shared.original, given["avoid"], "avoid")
     return options

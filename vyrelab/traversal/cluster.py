@@ -1,10 +1,7 @@
 """Spreading a batch of searches over the workers of a dask.distributed client."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -31,19 +28,22 @@ def spread(
     except ImportError:
         raise MissingPackageError("client= needs dask.distributed.", 'Run `pip install "vyrelab[dask]"`.') from None
     if not isinstance(client, distributed.Client):
-        raise InputTypeError(
-            f"Expected a dask.distributed Client, got {type(client).__name__}.", "Pass Client(cluster), or no client."
-        )
+        cause = f"Expected a dask.distributed Client, got {type(client).__name__}."
+        raise InputTypeError(cause, "Pass Client(cluster), or no client.")
     graph = _send(client, shared.original)
     workers = sorted(client.nthreads())
     options = {name: value for name, value in vars(shared).items() if name != "original"}
     wanted = described(device) if isinstance(device, Device) else device
     step = min(MOST_QUERIES, ceil_div(len(queries), max(1, len(workers))))
-    job = _Job(answer, options, table, wanted, workers)
-    futures = [
-        client.submit(job, graph, first, queries.part(first, step), pure=False)
-        for first in range(0, len(queries), step)
-    ]
+
+    def job(graph: CsrGraph, first: int, chunk: Queries) -> list[tuple[int, Answers]]:
+        parts = list(answer(Query(graph, **options), chunk, table, _worker_device(wanted, workers)))
+        for _, part in parts:
+            part.devices = [described(each) for each in part.devices]
+        return [(first + at, part) for at, part in parts]
+
+    firsts = range(0, len(queries), step)
+    futures = [client.submit(job, graph, first, queries.part(first, step), pure=False) for first in firsts]
     try:
         for future in distributed.as_completed(futures):
             yield from future.result()
@@ -60,28 +60,11 @@ def _send(client: Any, graph: CsrGraph) -> Any:
     return sent[client.id]
 
 
-@dataclass(frozen=True, eq=False)
-class _Job:
-    """What a worker runs for each chunk."""
+def _worker_device(wanted: DeviceLike, workers: list[str]) -> DeviceLike:
+    import distributed
 
-    answer: Answer
-    options: dict[str, Any]
-    table: Table
-    device: DeviceLike
-    workers: list[str]
-
-    def __call__(self, graph: CsrGraph, first: int, queries: Queries) -> list[tuple[int, Answers]]:
-        parts = list(self.answer(Query(graph, **self.options), queries, self.table, self._local_device()))
-        for _, part in parts:
-            part.devices = [described(each) for each in part.devices]
-        return [(first + at, part) for at, part in parts]
-
-    def _local_device(self) -> DeviceLike:
-        import distributed
-
-        wanted = self.device
-        if isinstance(wanted, Device):
-            return found_again(wanted) or wanted.name
-        if wanted is None and not os.environ.get("VYRELAB_DEVICE"):
-            return own_gpu(devices(), distributed.get_worker().address, self.workers)
-        return wanted
+    if isinstance(wanted, Device):
+        return found_again(wanted) or wanted.name
+    if wanted is None and not os.environ.get("VYRELAB_DEVICE"):
+        return own_gpu(devices(), distributed.get_worker().address, workers)
+    return wanted

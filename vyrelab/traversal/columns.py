@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, OutOfRangeError, UnknownNameError
-from vyrelab.traversal.labels import listed, shown
+from vyrelab.traversal.labels import shown, shown_few
 
 Column = str | int | None
 
@@ -21,11 +21,12 @@ _USUAL_PAIRS = [
 ]
 _ROW_NUMBER_WORDS = "", "id", "index", "row", "no", "edge", "unnamed0"
 _ATTRIBUTE_WORDS = "weight", "time", "timestamp", "date"
+_CHOOSE = "Choose with source= and target=, by name or by position from 0."
 DIRECTION_WORDS = {"directed": False, "undirected": True, "mutual": True}  # Gephi's: whether an edge goes both ways
 
 
 def _word(name: Hashable) -> str:
-    """`FromNodeId`, `from_id` and `From` are all `from`."""
+    """The word at the heart of a column's name: `FromNodeId`, `from_id` and `From` are all `from`."""
     return re.sub(r"(?<=...)(node|vertex|n(?=id))?(id|name)?$|(?<=^to)(node)?(id|name)?$", "", _letters(name))
 
 
@@ -46,10 +47,8 @@ def usual_ends(names: Sequence[Hashable]) -> tuple[int, int] | None:
 def _only(found: list[int], names: Sequence[Hashable], word: str) -> int:
     exact = [at for at in found if _letters(names[at]) == word] or found
     if len(exact) > 1:
-        raise InputError(
-            f"Columns {listed(exact)} ({listed([names[at] for at in exact])}) could each be the {word}.",
-            "Choose with source= and target=, by name or by position from 0.",
-        )
+        rivals = [names[at] for at in exact]
+        raise InputError(f"Columns {shown_few(exact)} ({shown_few(rivals)}) could each be the {word}.", _CHOOSE)
     return exact[0]
 
 
@@ -70,20 +69,15 @@ def choose(names: Sequence[Hashable], width: int, source: Column, target: Column
         nodes = [at for at in free if at >= len(names) or _letters(names[at]) not in _ATTRIBUTE_WORDS]
         free = nodes if len(nodes) > 1 else free
         usual = usual_ends(names)
-        for side, what in enumerate(["source", "target"]):
+        for side, (what, opposite) in enumerate([("source", _TARGET_WORDS), ("target", _SOURCE_WORDS)]):
             if what not in chosen:
-                left = [
-                    at for at in ([usual[side], usual[1 - side]] if usual else []) + free if at not in chosen.values()
-                ]
+                candidates = [usual[side], usual[1 - side], *free] if usual else free
+                left = [at for at in candidates if at not in chosen.values()]
                 if not left:
                     raise InputError(f"No column is left for the {what}, among {width}.", "Give an edge two columns.")
-                chosen[what] = left[0]
-                opposite = (_TARGET_WORDS, _SOURCE_WORDS)[side]
                 if not usual and left[0] < len(names) and _word(names[left[0]]) in opposite:
-                    raise InputError(
-                        f"No column is named as the {what}, among {listed(list(names))}.",
-                        "Choose with source= and target=, by name or by position from 0.",
-                    )
+                    raise InputError(f"No column is named as the {what}, among {shown_few(names)}.", _CHOOSE)
+                chosen[what] = left[0]
     if chosen["source"] == chosen["target"]:
         raise InputError(f"source and target are both column {chosen['source']}.", "Name two different columns.")
     return [chosen[what] for what in asked if what in chosen]
@@ -94,8 +88,8 @@ def _position(names: Sequence[Hashable], width: int, column: Any, what: str) -> 
         if len(found := named(names, column)) == 1:
             return found[0]
         if found:
-            raise InputError(f"{what}: columns {listed(found)} are all named {shown(column)}.", "Give its position.")
-        fix = f"Use one of {listed(list(names))}" if len(names) else "No header holds that name. Use a name it has"
+            raise InputError(f"{what}: columns {shown_few(found)} are all named {shown(column)}.", "Give its position.")
+        fix = f"Use one of {shown_few(names)}" if len(names) else "No header holds that name. Use a name it has"
         raise UnknownNameError(f"{what}: there is no column {shown(column)}.", f"{fix}, or a position from 0.")
     if isinstance(column, bool) or not isinstance(column, int | np.integer):
         raise InputTypeError(f"Expected a column for {what}, got {shown(column)}.", "Pass its name or its position.")

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, MissingPackageError
-from vyrelab.traversal.arcs import Arcs, GraphParts, arc_kinds, check_size, from_kinds
+from vyrelab.traversal.arcs import Allowed, Arcs, GraphParts, arc_kinds, check_size, from_kinds
 from vyrelab.traversal.columns import DIRECTION_WORDS, Column, choose, named
 from vyrelab.traversal.labels import as_index, encode, positions, shown
 from vyrelab.traversal.validation import checked_flag
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 
-def from_edges(sources: Any, targets: Any, kinds: Any, directed: bool, nodes: Any) -> GraphParts:
+def from_edges(sources: Any, targets: Any, kinds: Any = None, *, directed: bool, nodes: Any = ()) -> GraphParts:
     directed = checked_flag(directed, "directed")
     if any(isinstance(column, set | frozenset) for column in (sources, targets, kinds)):
         raise InputTypeError("A set has no order, so it cannot be a column of edges.", "Pass lists or arrays.")
@@ -48,11 +47,7 @@ def from_pandas(frame: pd.DataFrame, source: Column, target: Column, kind: Colum
         for at in named(names, "Type"):
             if (graph := from_stated_directions(columns, frame.iloc[:, at])) is not None:
                 return graph
-    return from_columns(columns, directed is None or directed)
-
-
-def from_columns(columns: list[Any], directed: bool, nodes: Any = ()) -> GraphParts:
-    return from_edges(columns[0], columns[1], columns[2] if columns[2:] else None, directed, nodes)
+    return from_edges(*columns, directed=True if directed is None else directed)
 
 
 def from_stated_directions(columns: list[Any], types: Any) -> GraphParts | None:
@@ -68,10 +63,10 @@ def from_stated_directions(columns: list[Any], types: Any) -> GraphParts | None:
         )
     both_ways = np.array([DIRECTION_WORDS.get(word, False) for word in words])[codes]
     if both_ways.all() or not both_ways.any():
-        return from_columns(columns, directed=not both_ways.any())
+        return from_edges(*columns, directed=not both_ways.any())
     forth = [pd.Series(column) for column in columns]
     back = [column[both_ways] for column in [forth[1], forth[0], *forth[2:]]]
-    return from_columns([pd.concat(pair) for pair in zip(forth, back, strict=True)], directed=True)
+    return from_edges(*(pd.concat(pair) for pair in zip(forth, back, strict=True)), directed=True)
 
 
 def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> GraphParts:
@@ -91,7 +86,9 @@ def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> GraphParts:
     if checked_flag(drop_zeros, "drop_zeros") or padded:
         rows, columns = rows[entries.data != 0], columns[entries.data != 0]
     directed = checked_flag(directed, "directed")
-    return GraphParts(from_kinds(node_count, rows, columns, mirror=not directed), directed=directed)
+    return GraphParts(
+        from_kinds(node_count, rows, columns, mirror=not directed), pd.RangeIndex(node_count), (), directed
+    )
 
 
 def _validated(matrix: Any) -> Any:
@@ -129,7 +126,7 @@ def from_networkx(graph: nx.Graph, kind: str | None) -> GraphParts:
                     "Set it on every edge, or leave kind out.",
                 )
         columns.append([edge[2][kind] for edge in edges])
-    return from_columns(columns, graph.is_directed(), nodes=list(graph))
+    return from_edges(*columns, directed=graph.is_directed(), nodes=list(graph))
 
 
 def to_pandas(graph: GraphParts) -> pd.DataFrame:
@@ -142,15 +139,12 @@ def to_pandas(graph: GraphParts) -> pd.DataFrame:
     return pd.DataFrame({"source": graph.labels.take(sources), "target": graph.labels.take(targets), **extra})
 
 
-def to_scipy(arcs: Arcs, allowed: int | NDArray[np.bool_]) -> sparse.csr_array:
+def to_scipy(arcs: Arcs, allowed: Allowed) -> sparse.csr_array:
     from scipy import sparse
 
-    classes = np.ones(arcs.arc_count, np.uint32) if arcs.classes is None else arcs.classes
-    followed = classes & allowed != 0 if isinstance(allowed, int) else allowed[classes]
-    index = np.int32 if arcs.arc_count < 1 << 31 else np.int64
-    matrix = sparse.csr_array(
-        (followed, arcs.targets.astype(index), arcs.offsets.astype(index)), shape=(arcs.node_count,) * 2
-    )
+    followed = np.full(arcs.arc_count, arcs.followed(allowed, slice(None)))
+    index, size = np.int32 if arcs.arc_count < 1 << 31 else np.int64, arcs.node_count
+    matrix = sparse.csr_array((followed, arcs.targets.astype(index), arcs.offsets.astype(index)), shape=(size, size))
     matrix.eliminate_zeros()
     return matrix
 
@@ -158,14 +152,12 @@ def to_scipy(arcs: Arcs, allowed: int | NDArray[np.bool_]) -> sparse.csr_array:
 def to_networkx(graph: GraphParts) -> nx.Graph:
     networkx, edges = _networkx(), to_pandas(graph)
     attributes = edges.columns[2:].tolist()
-    if not graph.directed:
-        edges = edges[
-            positions(graph.labels, edges["source"], "source") <= positions(graph.labels, edges["target"], "target")
-        ]
-    simple, multi = (
-        (networkx.DiGraph, networkx.MultiDiGraph) if graph.directed else (networkx.Graph, networkx.MultiGraph)
-    )
-    result = multi() if attributes else simple()
+    if graph.directed:
+        result = networkx.MultiDiGraph() if attributes else networkx.DiGraph()
+    else:
+        result = networkx.MultiGraph() if attributes else networkx.Graph()
+        starts, ends = (positions(graph.labels, edges[end], end) for end in ("source", "target"))
+        edges = edges[starts <= ends]
     result.add_nodes_from(graph.labels.tolist())
     rows = zip(*(edges[name].tolist() for name in edges), strict=True)
     result.add_edges_from((source, target, dict(zip(attributes, rest, strict=True))) for source, target, *rest in rows)

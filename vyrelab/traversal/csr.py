@@ -8,18 +8,20 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from vyrelab.errors import InputError, LimitError
+from vyrelab.errors import InputError, InputTypeError, LimitError
 from vyrelab.files import PathLike, open_for_reading
 from vyrelab.forms import Shown
-from vyrelab.traversal.arcs import MASK_BITS, Arcs, GraphParts, Words, transpose, with_opposites
+from vyrelab.traversal import conversions, storage
+from vyrelab.traversal.arcs import MASK_BITS, Allowed, Arcs, GraphParts, Words, transpose, with_opposites
+from vyrelab.traversal.labels import as_index, positions
 from vyrelab.traversal.validation import checked_arcs, checked_count
 from vyrelab.wording import counted
 
 if TYPE_CHECKING:
     import networkx as nx
-    import pandas as pd
     from scipy import sparse
 
 ALL_KINDS = (1 << MASK_BITS) - 1
@@ -38,11 +40,6 @@ class CsrGraph(Shown):
     ([0, 1, 2], [1, 1, 1])
     """
 
-    _arcs: Arcs
-    _labels: pd.Index | None
-    _kinds: tuple[Hashable, ...]
-    _directed: bool
-
     def __init__(
         self, node_count: int, offsets: ArrayLike, targets: ArrayLike, kind_masks: ArrayLike | None = None
     ) -> None:
@@ -60,20 +57,16 @@ class CsrGraph(Shown):
     def _adopt(self, arcs: Arcs, labels: pd.Index | None, kinds: tuple[Hashable, ...], directed: bool) -> None:
         classes = None if arcs.classes is None else _frozen(arcs.classes)
         self._arcs = replace(arcs, offsets=_frozen(arcs.offsets), targets=_frozen(arcs.targets), classes=classes)
-        self._labels, self._kinds, self._directed = labels, kinds, directed
+        self._labels = pd.RangeIndex(arcs.node_count) if labels is None else labels
+        self._kinds, self._directed = kinds, directed
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return CsrGraph._of, (self._arcs, self._labels, self._kinds, self._directed)
+        return CsrGraph._of, tuple(self._parts)
 
     def __repr__(self) -> str:
-        facts = [
-            counted(self.node_count, "node"),
-            counted(self.edge_count, "arc"),
-            "directed" if self.directed else "undirected",
-        ]
-        if self.kinds:
-            facts.append(counted(len(self.kinds), "kind"))
-        return f"<CsrGraph: {', '.join(facts)}>"
+        size = f"{counted(self.node_count, 'node')}, {counted(self.edge_count, 'arc')}"
+        kinds = f", {counted(len(self.kinds), 'kind')}" if self.kinds else ""
+        return f"<CsrGraph: {size}, {'directed' if self.directed else 'undirected'}{kinds}>"
 
     @property
     def node_count(self) -> int:
@@ -82,7 +75,7 @@ class CsrGraph(Shown):
     @property
     def edge_count(self) -> int:
         """Stored arcs: an undirected edge counts twice (a loop once), and duplicates once."""
-        return len(self._arcs.targets)
+        return self._arcs.arc_count
 
     @property
     def offsets(self) -> Words:
@@ -97,10 +90,6 @@ class CsrGraph(Shown):
     @property
     def labels(self) -> pd.Index:
         """Each node's name, sorted where names can be. Results come in this order."""
-        if self._labels is None:
-            import pandas as pd
-
-            self._labels = pd.RangeIndex(self.node_count)
         return self._labels
 
     @property
@@ -111,9 +100,8 @@ class CsrGraph(Shown):
     @property
     def kind_masks(self) -> Words:
         """Each arc's kinds as raw bits: 1 throughout if the graph has no kinds."""
-        self._require_masks()
-        classes = self._arcs.classes
-        return np.broadcast_to(np.uint32(1), self.edge_count) if classes is None else classes
+        require_masks(self)
+        return self._arcs.classes_or_ones()
 
     @property
     def nbytes(self) -> int:
@@ -135,9 +123,7 @@ class CsrGraph(Shown):
         >>> graph.labels.tolist(), graph.kinds, graph.kind_masks.tolist()
         (['a', 'b', 'c', 'z'], ('calls', 'imports'), [1, 3])
         """
-        from vyrelab.traversal import conversions
-
-        return cls._of(*conversions.from_edges(sources, targets, kinds, directed, nodes))
+        return cls._of(*conversions.from_edges(sources, targets, kinds, directed=directed, nodes=nodes))
 
     @staticmethod
     def from_pandas(
@@ -153,8 +139,6 @@ class CsrGraph(Shown):
         >>> CsrGraph.from_pandas(pd.DataFrame({"to": ["b", "c"], "from": ["a", "b"], "by": ["air", "sea"]}), kind="by")
         <CsrGraph: 3 nodes, 2 arcs, directed, 2 kinds>
         """
-        from vyrelab.traversal import conversions
-
         return graph_of(conversions.from_pandas(frame, source, target, kind, directed))
 
     @staticmethod
@@ -167,8 +151,6 @@ class CsrGraph(Shown):
         >>> CsrGraph.from_scipy(sparse.eye_array(3, k=1))
         <CsrGraph: 3 nodes, 2 arcs, directed>
         """
-        from vyrelab.traversal import conversions
-
         return graph_of(conversions.from_scipy(matrix, directed, drop_zeros))
 
     @staticmethod
@@ -179,8 +161,6 @@ class CsrGraph(Shown):
         >>> CsrGraph.from_networkx(nx.path_graph("abc"))
         <CsrGraph: 3 nodes, 4 arcs, undirected>
         """
-        from vyrelab.traversal import conversions
-
         return graph_of(conversions.from_networkx(graph, kind))
 
     def to_pandas(self) -> pd.DataFrame:
@@ -191,8 +171,6 @@ class CsrGraph(Shown):
         0      a      b    calls
         1      a      b  imports
         """
-        from vyrelab.traversal import conversions
-
         return conversions.to_pandas(self._parts)
 
     def to_scipy(self, allow: Any = None, allow_mask: int | None = None) -> sparse.csr_array:
@@ -201,8 +179,6 @@ class CsrGraph(Shown):
         >>> CsrGraph.from_edges([0, 1], [1, 0], ["calls", "imports"]).to_scipy(allow="calls").toarray().tolist()
         [[False, True], [False, False]]
         """
-        from vyrelab.traversal import conversions
-
         return conversions.to_scipy(self._arcs, self._allowed(allow, allow_mask))
 
     def to_networkx(self) -> nx.Graph:
@@ -211,8 +187,6 @@ class CsrGraph(Shown):
         >>> list(CsrGraph.from_edges(["a"], ["b"], ["calls"]).to_networkx().edges(data="kind"))
         [('a', 'b', 'calls')]
         """
-        from vyrelab.traversal import conversions
-
         return conversions.to_networkx(self._parts)
 
     def save(self, path: PathLike) -> None:
@@ -224,15 +198,11 @@ class CsrGraph(Shown):
         ...     CsrGraph.load(f"{folder}/graph.csr").labels.tolist()
         ['a', 'b']
         """
-        from vyrelab.traversal import storage
-
         storage.save(self._parts, path)
 
     @staticmethod
     def load(path: PathLike) -> CsrGraph:
         """A graph that `save` wrote. The file is checked in full, and no code in it is run."""
-        from vyrelab.traversal import storage
-
         with open_for_reading(path) as file:
             return graph_of(storage.load(file))
 
@@ -240,12 +210,12 @@ class CsrGraph(Shown):
     def _parts(self) -> GraphParts:
         return GraphParts(self._arcs, self.labels, self._kinds, self._directed)
 
-    def _allowed(self, allow: Any = None, allow_mask: int | None = None) -> int | NDArray[np.bool_]:
-        """A mask or, past 32 kinds, a flag for each class. `_both_ways` has classes of its own, so ask it."""
+    def _allowed(self, allow: Any = None, allow_mask: int | None = None) -> Allowed:
+        """The classes of arc to follow. `_both_ways` has classes of its own, so ask it."""
         if allow is not None and allow_mask is not None:
             raise InputError("Both allow and allow_mask were given.", "Pass kinds by name in allow, or bits; not both.")
         if allow_mask is not None:
-            self._require_masks()
+            require_masks(self)
             return checked_count(allow_mask, "allow_mask", most=ALL_KINDS)
         sets = self._arcs.kind_sets
         if allow is None:
@@ -255,33 +225,34 @@ class CsrGraph(Shown):
                 "allow names kinds of edge, but this graph has no named kinds.",
                 "Give it kinds (kind= in read_graph, kinds= in from_edges), or pass raw bits as allow_mask.",
             )
-        from vyrelab.traversal.labels import positions
-
         chosen = np.zeros(len(self.kinds), bool)
         chosen[positions(self._kind_index, allow, "allow")] = True
         if sets is None:
             return sum(1 << kind for kind in np.flatnonzero(chosen).tolist())
         return np.logical_or.reduceat(chosen[sets.members], sets.offsets[:-1].astype(np.intp))
 
+    def _kinds_in(self, allowed: Allowed) -> tuple[Hashable, ...]:
+        """The kinds in a mask or among flags, by name or, where they have none, as the values of the mask's bits."""
+        if isinstance(allowed, int):
+            every = self.kinds or [1 << bit for bit in range(MASK_BITS)]
+            return tuple(kind for bit, kind in enumerate(every) if allowed >> bit & 1)
+        return tuple(self.kinds[kind] for kind in np.flatnonzero(allowed[: len(self.kinds)]))
+
     def _kinds_of(self, arc: int) -> tuple[Hashable, ...]:
-        """An arc's kinds by name or, where they have none, the values of its mask's bits. Empty if untyped."""
+        """An arc's kinds, named as in `_kinds_in`. Empty if the graph is untyped."""
         if self._arcs.classes is None:
             return ()
         value, sets = int(self._arcs.classes[arc]), self._arcs.kind_sets
-        if sets is not None:
-            return tuple(self.kinds[kind] for kind in sets.members[sets.offsets[value] : sets.offsets[value + 1]])
-        return tuple(self.kinds[bit] if self.kinds else 1 << bit for bit in range(MASK_BITS) if value >> bit & 1)
+        if sets is None:
+            return self._kinds_in(value)
+        return tuple(self.kinds[kind] for kind in sets.members[sets.offsets[value] : sets.offsets[value + 1]])
 
     def _positions(self, labels: Any, what: str) -> Words:
         """The positions of one label or several. `what` is the argument's name, for errors."""
-        from vyrelab.traversal.labels import positions
-
-        return positions(self.labels, labels, what)
+        return positions(self._labels, labels, what)
 
     @cached_property
     def _kind_index(self) -> pd.Index:
-        from vyrelab.traversal.labels import as_index
-
         return as_index(self.kinds, "kinds")
 
     @property
@@ -300,18 +271,27 @@ class CsrGraph(Shown):
     def _with_opposites(self) -> CsrGraph:
         return self._of(with_opposites(self._arcs, len(self.kinds)), self._labels, self.kinds, directed=False)
 
-    def _require_masks(self) -> None:
-        if self._arcs.kind_sets is not None:
-            raise LimitError(
-                f"This graph has {len(self.kinds):,} kinds of edge, and a mask has {MASK_BITS} bits.",
-                "Choose kinds by name with allow=, and see each edge's kinds with to_pandas().",
-            )
-
 
 def graph_of(parts: GraphParts, both_ways: bool = False) -> CsrGraph:
     """The graph that takes over valid parts which nobody else holds, or with `both_ways` its undirected form."""
     graph = CsrGraph._of(*parts)
     return graph._both_ways if both_ways else graph
+
+
+def check_graph(graph: Any) -> None:
+    if not isinstance(graph, CsrGraph):
+        raise InputTypeError(
+            f"Expected a CsrGraph, got {type(graph).__name__}.",
+            "Make one with vl.read_graph, or with CsrGraph.from_edges, from_pandas, from_scipy or from_networkx.",
+        )
+
+
+def require_masks(graph: CsrGraph) -> None:
+    if graph._arcs.kind_sets is not None:
+        raise LimitError(
+            f"This graph has {len(graph.kinds):,} kinds of edge, and a mask has {MASK_BITS} bits.",
+            "Choose kinds by name with allow=, and see each edge's kinds with to_pandas().",
+        )
 
 
 def _frozen(array: Words) -> Words:

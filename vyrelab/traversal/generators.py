@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from vyrelab.errors import InputError
-from vyrelab.traversal.arcs import MAX_NODES, Words, check_size, chunks, from_kinds, in_parallel
+from vyrelab.ir.index import ceil_div
+from vyrelab.traversal.arcs import MAX_NODES, Words, check_size, from_kinds, in_parallel, slices
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.validation import checked_count, checked_flag
 
@@ -13,6 +14,7 @@ from vyrelab.traversal.validation import checked_count, checked_flag
 _QUADRANT_ENDS = [round(share * (1 << 16)) for share in (0.57, 0.76, 0.95)]
 _MAX_KINDS = 1 << 20
 _EDGES_PER_SEED = 1 << 20
+Draw = Callable[[np.random.Generator, int], Words]  # a row of so many sources, and one of their targets
 
 
 def kronecker_graph(
@@ -35,7 +37,7 @@ def kronecker_graph(
     def draw(random: np.random.Generator, count: int) -> Words:
         ends = np.zeros((2, count), np.uint32)
         for _ in range(scale):
-            draws = random.bit_generator.random_raw((count + 3) // 4).view(np.uint16)[:count]
+            draws = random.bit_generator.random_raw(ceil_div(count, 4)).view(np.uint16)[:count]
             past_first, lower_half, last = (draws >= end for end in _QUADRANT_ENDS)
             ends <<= 1
             ends[0] |= lower_half
@@ -77,14 +79,7 @@ def grid_graph(rows: int, columns: int) -> CsrGraph:
     return CsrGraph._of(from_kinds(node_count, sources, targets, mirror=True), directed=False)
 
 
-def _random_graph(
-    node_count: int,
-    edge_count: int,
-    draw: Callable[[np.random.Generator, int], Words],
-    seed: int,
-    directed: bool,
-    kind_count: int,
-) -> CsrGraph:
+def _random_graph(node_count: int, edge_count: int, draw: Draw, seed: int, directed: bool, kind_count: int) -> CsrGraph:
     seed, directed = checked_count(seed, "seed"), checked_flag(directed, "directed")
     kind_count = checked_count(kind_count, "kinds", most=_MAX_KINDS)
     check_size(node_count, edge_count * (1 if directed else 2))
@@ -97,6 +92,6 @@ def _random_graph(
         if kinds is not None:  # drawn last, so that asking for kinds leaves the edges as they are
             kinds[part] = random.integers(kind_count, size=part.stop - part.start, dtype=np.uint32)
 
-    in_parallel(fill, chunks(edge_count, _EDGES_PER_SEED))
+    in_parallel(fill, slices(edge_count, _EDGES_PER_SEED))
     arcs = from_kinds(node_count, ends[0], ends[1], kinds, kind_count, mirror=not directed)
     return CsrGraph._of(arcs, kinds=tuple(range(kind_count)), directed=directed)

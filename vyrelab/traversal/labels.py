@@ -1,7 +1,5 @@
 """The user's names for nodes and kinds, to positions and back."""
 
-from __future__ import annotations
-
 import difflib
 import reprlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
@@ -12,8 +10,10 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
-from vyrelab.traversal.arcs import Words, check_size, chunks, in_parallel
+from vyrelab.traversal.arcs import Words, check_size, in_parallel, slices
 
+_COLUMNS = range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray
+_SEVERAL = list, set, *_COLUMNS
 _SPELLCHECKED_LABELS = 50_000
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
@@ -24,15 +24,14 @@ def shown(label: Any) -> str:
     return _SHORT.repr(label.item() if isinstance(label, np.generic) else label)
 
 
-def listed(labels: Any, most: int = 12) -> str:
-    return ", ".join(map(shown, labels[:most])) + (f" and {len(labels) - most:,} more" if len(labels) > most else "")
+def shown_few(labels: Any, most: int = 12) -> str:
+    first = ", ".join(map(shown, labels[:most]))
+    return f"{first} and {len(labels) - most:,} more" if len(labels) > most else first
 
 
 def is_several(labels: Any) -> bool:
-    """A list, set, range, array or Series is several labels; anything else, a tuple included, is one."""
-    if isinstance(labels, np.ndarray):
-        return labels.ndim > 0
-    return isinstance(labels, list | set | range | pd.Series | pd.Index | pd.api.extensions.ExtensionArray)
+    """Whether this is several labels: a list, set, range, array or Series. Anything else, even a tuple, is one."""
+    return labels.ndim > 0 if isinstance(labels, np.ndarray) else isinstance(labels, _SEVERAL)
 
 
 def as_index(values: Any, what: str) -> pd.Index:
@@ -45,13 +44,13 @@ def as_index(values: Any, what: str) -> pd.Index:
         raise InputError(f"Expected {what} in one dimension, got the shape {shape}.", "Pass one column.")
     if isinstance(values, np.ndarray) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder())
-    if isinstance(values, range | np.ndarray | pd.Series | pd.Index | pd.api.extensions.ExtensionArray):
+    if isinstance(values, _COLUMNS):
         return pd.Index(values, tupleize_cols=False, copy=False)
     return _narrowed(pd.Index(list(values), dtype=object, tupleize_cols=False))
 
 
 def _narrowed(objects: pd.Index) -> pd.Index:
-    """Integers beside floats stay objects: as floats, large ones would run together."""
+    """The labels in the type that all share. Integers beside floats stay objects, or large ones would run together."""
     if not pd.api.types.infer_dtype(objects, skipna=False).startswith("mixed"):
         with suppress(UnicodeError):  # Arrow cannot hold the lone surrogates of undecodable file names
             return objects.infer_objects()
@@ -99,10 +98,10 @@ def _factorize(index: pd.Index, what: str) -> tuple[np.ndarray, pd.Index]:
 
 
 def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[pd.Index, list[Words]]:
-    """Integers in a narrow range need no hashing or sorting: mark those present, and count them off."""
+    """Encode integers in a narrow range with no hashing or sorting: mark those present, and count them off."""
     present = np.zeros(high - low + 1, bool)
     codes = [np.empty(len(column), np.uint32) for column in columns]
-    pieces = [(column[at], code[at]) for column, code in zip(columns, codes, strict=True) for at in chunks(len(code))]
+    pieces = [(column[at], code[at]) for column, code in zip(columns, codes, strict=True) for at in slices(len(code))]
 
     def mark(piece: tuple[np.ndarray, Words]) -> None:
         present[np.subtract(piece[0], low, dtype=np.int64)] = True
@@ -123,9 +122,9 @@ def positions(known: pd.Index, labels: Any, what: str) -> Words:
     """Where one label, or each of several, stands in `known`."""
     if not is_several(labels):
         labels = labels[()] if isinstance(labels, np.ndarray) else labels
-        if isinstance(labels, Hashable) and not isinstance(labels, bool | np.bool_):
+        if isinstance(labels, Hashable) and not isinstance(labels, (bool, np.bool_)):
             with suppress(KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
-                if isinstance(position := known.get_loc(labels), int | np.integer):
+                if isinstance(position := known.get_loc(labels), (int, np.integer)):
                     return np.array([position], np.uint32)
         labels = [labels]
     wanted = as_index(labels, f"labels for {what}")
@@ -134,7 +133,7 @@ def positions(known: pd.Index, labels: Any, what: str) -> Words:
     except TypeError as error:
         raise InputTypeError(f"{what}: {error}.", "Pass one label, or a flat list of labels.") from None
     if len(unknown := wanted[found < 0]):
-        raise UnknownNameError(f"{what}: the graph has no {listed(unknown, 5)}.", _hint(known, unknown[0]))
+        raise UnknownNameError(f"{what}: the graph has no {shown_few(unknown, 5)}.", _hint(known, unknown[0]))
     return found.astype(np.uint32)
 
 
@@ -154,4 +153,4 @@ def _hint(known: pd.Index, label: Any) -> str:
             near = difflib.get_close_matches(text[:200], known.tolist(), cutoff=0.8)
     if near:
         return f"Did you mean {' or '.join(map(shown, near[:3]))}?"
-    return f"Use one of {listed(known)}." if len(known) else "The graph is empty: check what it was made from."
+    return f"Use one of {shown_few(known)}." if len(known) else "The graph is empty: check what it was made from."

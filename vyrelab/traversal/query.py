@@ -1,9 +1,7 @@
 """A search as the engines take it, and the answer as they give it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,8 +10,8 @@ from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
 from vyrelab.runtime.devices import Device, described
-from vyrelab.traversal.arcs import Arcs, Words
-from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.arcs import Allowed, Arcs, Words
+from vyrelab.traversal.csr import CsrGraph, check_graph
 from vyrelab.traversal.validation import checked_count
 
 DIRECTIONS = ("out", "in", "both")
@@ -42,7 +40,7 @@ class Query:
     original: CsrGraph
     direction: str
     seeds: Words
-    allowed: int | NDArray[np.bool_]
+    allowed: Allowed
     allowed_kinds: frozenset[Hashable] | None  # the same by name, for showing a path; None if all are
     avoid: Words
     targets: Words  # none: run to the end
@@ -75,28 +73,8 @@ class Query:
             self.direction, self.allowed_kinds, labels[self.avoid], labels[self.targets], self.max_iters, self.strategy
         )
 
-    def follows(self, graph: CsrGraph, arcs: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
-        """Which `arcs` of `graph` or `opposite` are allowed: one bool where all are alike."""
-        classes = graph._arcs.classes
-        if isinstance(self.allowed, int):
-            return bool(self.allowed & 1) if classes is None else (classes[arcs] & self.allowed) != 0
-        assert classes is not None
-        return self.allowed[classes[arcs]]
 
-    def allowing(self, allow: Any, allow_mask: int | None) -> Query:
-        from vyrelab.traversal.labels import positions
-
-        graph, names = self.graph, None
-        allowed = graph._allowed(allow, allow_mask)
-        if allow is not None:
-            names = frozenset(graph.kinds[kind] for kind in positions(graph._kind_index, allow, "allow"))
-        elif allow_mask is not None:
-            every = graph.kinds or [1 << bit for bit in range(32)]
-            names = frozenset(kind for bit, kind in enumerate(every) if int(allow_mask) >> bit & 1)
-        return replace(self, allowed=allowed, allowed_kinds=names)
-
-
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Outcome:
     """What an engine found.
 
@@ -126,11 +104,7 @@ def parse(
     max_iters: int | None,
     strategy: str,
 ) -> Query:
-    if not isinstance(graph, CsrGraph):
-        raise InputTypeError(
-            f"Expected a CsrGraph, got {type(graph).__name__}.",
-            "Make one with vl.read_graph, or with CsrGraph.from_edges, from_pandas, from_scipy or from_networkx.",
-        )
+    check_graph(graph)
     for name, value, choices in ("direction", direction, DIRECTIONS), ("strategy", strategy, STRATEGIES):
         if not isinstance(value, str) or value not in choices:
             raise UnknownNameError(f"There is no {name} {value!r}.", f"Use one of {', '.join(map(repr, choices))}.")
@@ -141,8 +115,14 @@ def parse(
     if targets is not None and not len(wanted):
         raise InputError("targets is empty, so there is nothing to look for.", "Name some nodes, or leave targets out.")
     limit = None if max_iters is None else checked_count(max_iters, "max_iters")
-    query = Query(graph, direction, seeds, _turned(graph, direction)._allowed(), None, avoided, wanted, limit, strategy)
-    return query if allow is None and allow_mask is None else query.allowing(allow, allow_mask)
+    allowed, kinds = allowing(_turned(graph, direction), allow, allow_mask)
+    return Query(graph, direction, seeds, allowed, kinds, avoided, wanted, limit, strategy)
+
+
+def allowing(graph: CsrGraph, allow: Any, allow_mask: int | None) -> tuple[Allowed, frozenset[Hashable] | None]:
+    """The `allowed` and `allowed_kinds` of a query on a graph that is already turned."""
+    allowed = graph._allowed(allow, allow_mask)
+    return allowed, None if allow is None and allow_mask is None else frozenset(graph._kinds_in(allowed))
 
 
 def _turned(graph: CsrGraph, direction: str) -> CsrGraph:

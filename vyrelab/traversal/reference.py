@@ -4,8 +4,6 @@ SciPy's search is fast at any depth, but cannot filter arcs or stop early. NumPy
 So a restricted search starts in NumPy, and starts over in SciPy once it has cost a good part of a whole search.
 """
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -22,15 +20,13 @@ Sizes = NDArray[np.int64]
 
 
 def search(query: Query) -> Outcome:
-    graph = query.graph
-    restricted = (
-        query.max_iters is not None or len(query.targets) or len(query.avoid) or query.allowed_kinds is not None
-    )
-    found = _level_by_level(query) if restricted or not len(query.seeds) else None
+    stops_early = query.max_iters is not None or len(query.targets)
+    filters = query.allowed_kinds is not None or len(query.avoid)
+    found = _level_by_level(query) if stops_early or filters or not len(query.seeds) else None
     order, sizes = found or _all_at_once(query)
 
     def levels() -> Levels:
-        result = np.full(graph.node_count, -1, np.int32)
+        result = np.full(query.original.node_count, -1, np.int32)
         result[order] = np.repeat(np.arange(len(sizes), dtype=np.int32), sizes)
         return result
 
@@ -54,8 +50,8 @@ def edges_by_level(query: Query, levels: Levels) -> Sizes:
 
 
 def _level_by_level(query: Query) -> tuple[Nodes, Sizes] | None:
-    graph = query.graph
-    budget = (graph.node_count + graph.edge_count) // _NUMPY_SHARE
+    graph = query.arcs
+    budget = (graph.node_count + graph.arc_count) // _NUMPY_SHARE
     seen, avoided = np.zeros((2, graph.node_count), bool)
     avoided[query.avoid] = True
     layers: list[Nodes] = []
@@ -76,32 +72,33 @@ def _level_by_level(query: Query) -> tuple[Nodes, Sizes] | None:
             return None
         arcs = np.repeat(starts - degrees.cumsum() + degrees, degrees) + np.arange(count)
         ends = graph.targets[arcs]
-        frontier = np.sort(ends[query.follows(graph, arcs) & ~seen[ends]])
+        frontier = np.sort(ends[graph.followed(query.allowed, arcs) & ~seen[ends]])
         frontier = frontier[np.diff(frontier, prepend=-1) != 0]
     return np.concatenate([frontier[:0], *layers]), np.array([len(layer) for layer in layers], np.int64)
 
 
 def _all_at_once(query: Query) -> tuple[Nodes, Sizes]:
     """The nodes in the order reached, and the size of each level."""
-    graph, seeds = query.graph, query.seeds
+    graph, seeds = query.arcs, query.seeds
     offsets, targets = graph.offsets, graph.targets
-    followed = query.follows(graph, slice(None))
+    followed = graph.followed(query.allowed, slice(None))
     if len(query.avoid):
         expands = np.ones(graph.node_count, bool)
         expands[query.avoid] = False
         followed = followed & np.repeat(expands, np.diff(offsets))
     if not np.all(followed):
         targets = (targets - seeds[0]) * followed + seeds[0]  # an arc back to a source leads nowhere new
-    several = len(seeds) > 1
-    if several:  # they hang from one further node
-        offsets, targets = np.append(offsets, offsets[-1] + np.uint32(len(seeds))), np.append(targets, seeds)
-    order, parents = _scipy_search(offsets, targets, graph.node_count if several else int(seeds[0]))
-    sizes = np.diff(_level_ends(order, parents), prepend=0)
-    return order[several:], sizes[several:]
+    if len(seeds) == 1:
+        return _layers(offsets, targets, int(seeds[0]))
+    # Several sources hang from one further node, whose own level is then dropped.
+    offsets, targets = np.append(offsets, offsets[-1] + np.uint32(len(seeds))), np.append(targets, seeds)
+    order, sizes = _layers(offsets, targets, graph.node_count)
+    return order[1:], sizes[1:]
 
 
-def _level_ends(order: Nodes, parents: Nodes) -> Sizes:
-    """Where each level ends in `order`: the next ends after the children of all the nodes so far."""
+def _layers(offsets: Nodes, targets: Nodes, source: int) -> tuple[Nodes, Sizes]:
+    """SciPy's order, and the levels' sizes in it: the next level ends after the children of all the nodes so far."""
+    order, parents = _scipy_search(offsets, targets, source)
     count = len(order)
     parents[parents < 0] = len(parents)
     children = np.bincount(parents, minlength=len(parents) + 1).astype(np.int32)[order]
@@ -110,10 +107,11 @@ def _level_ends(order: Nodes, parents: Nodes) -> Sizes:
     ends = [1]
     for _ in range(count // 64):
         if ends[-1] == count:
-            return np.array(ends, np.int64)
+            return order, np.diff(ends, prepend=0).astype(np.int64)
         ends.append(next_end.item(ends[-1] - 1))
     # So deep that Python is too slow for one step a level: the ends are what 0 reaches, where i leads to next_end[i].
-    return _scipy_search(np.arange(count + 1, dtype=np.int32), next_end - 1, 0)[0].astype(np.int64) + 1
+    lasts, _ = _scipy_search(np.arange(count + 1, dtype=np.int32), next_end - 1, 0)
+    return order, np.diff(lasts, prepend=-1).astype(np.int64)
 
 
 def _scipy_search(offsets: Nodes, targets: Nodes, source: int) -> tuple[Nodes, Nodes]:

@@ -1,28 +1,21 @@
 """What a search found."""
 
-from __future__ import annotations
-
-from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnsupportedError
 from vyrelab.forms import Shown
-from vyrelab.runtime.devices import found_again
+from vyrelab.runtime.devices import Device, found_again
+from vyrelab.runtime.profile import Profile
 from vyrelab.traversal import paths
 from vyrelab.traversal.query import Levels, Outcome, Query, SearchOptions
 from vyrelab.traversal.strategies import profiled
 from vyrelab.traversal.validation import checked_count
 from vyrelab.wording import counted
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from vyrelab.runtime.devices import Device
-    from vyrelab.runtime.profile import Profile
 
 Array = TypeVar("Array", bound=NDArray[Any])
 
@@ -71,7 +64,7 @@ class BfsResult(Shown):
     @property
     def depth(self) -> int:
         """The highest level."""
-        self._require_levels()
+        require_levels(self.strategy)
         return len(self._outcome.frontiers) - 1
 
     @property
@@ -101,7 +94,7 @@ class BfsResult(Shown):
     @property
     def levels(self) -> Levels:
         """Each node's distance from the nearest source, as int32, and -1 where it was not reached."""
-        self._require_levels()
+        require_levels(self.strategy)
         return self._levels
 
     @cached_property
@@ -130,8 +123,6 @@ class BfsResult(Shown):
 
     def to_frame(self) -> pd.DataFrame:
         """A row per reached node, nearest first: node, level and predecessor. Only node for "forward_or_changed"."""
-        import pandas as pd
-
         labels = self.graph.labels
         if self.strategy == "forward_or_changed":
             return pd.DataFrame({"node": labels[self.reached]})
@@ -147,9 +138,7 @@ class BfsResult(Shown):
         After `profile` on an adapter there is also `device_ms`. Levels that one narrow dispatch ran together share its
         time equally. The last level of a search that was cut short has no strategy.
         """
-        import pandas as pd
-
-        self._require_levels()
+        require_levels(self.strategy)
         outcome = self._outcome
         frame = pd.DataFrame({"frontier": outcome.frontiers, "edges": outcome.edges()}).rename_axis("level")
         frame["strategy"] = pd.Series(outcome.strategies, dtype=str)
@@ -178,23 +167,18 @@ class BfsResult(Shown):
     @cached_property
     def _levels(self) -> Levels:
         levels = read_only(self._outcome.levels())
-        self._outcome = replace(self._outcome, levels=lambda: levels)  # which lets go of the device's copy
+        self._outcome.levels = lambda: levels  # which lets go of the device's copy
         return levels
 
     def _by_level(self) -> NDArray[np.intp]:
         nodes = np.flatnonzero(self.reached)
         return nodes[np.argsort(self.levels[nodes], kind="stable")]
 
-    def _require_levels(self) -> None:
-        if self.strategy == "forward_or_changed":
-            raise no_levels_error()
 
-
-def no_levels_error() -> UnsupportedError:
-    return UnsupportedError(
-        'The strategy "forward_or_changed" gives no levels: a pass may run ahead of them, and only `reached` is known.',
-        'Use strategy="auto" or "persistent".',
-    )
+def require_levels(strategy: str) -> None:
+    if strategy == "forward_or_changed":
+        cause = f'The strategy "{strategy}" gives no levels: a pass may run ahead of them, and only `reached` is known.'
+        raise UnsupportedError(cause, 'Use strategy="auto" or "persistent".')
 
 
 def read_only(array: Array) -> Array:

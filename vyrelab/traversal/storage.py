@@ -18,14 +18,7 @@ MAGIC = b"vyrelab.csr "
 VERSION = 1
 _CHECKSUM_BYTES = 16
 _MAX_LABEL_NESTING = 32
-_ARRAY_TYPES = {
-    "offsets": "<u4",
-    "targets": "<u4",
-    "classes": "<u4",
-    "set_offsets": "<u4",
-    "set_members": "<u4",
-    "labels": "<i8",
-}
+_ARRAY_TYPES = dict.fromkeys(["offsets", "targets", "classes", "set_offsets", "set_members"], "<u4") | {"labels": "<i8"}
 
 
 def save(graph: GraphParts, path: PathLike) -> None:

@@ -1,6 +1,5 @@
 """Checks on a caller's flags, counts and raw CSR arrays."""
 
-import operator
 from typing import Any
 
 import numpy as np
@@ -24,7 +23,7 @@ def checked_count(value: Any, name: str, most: int | None = None) -> int:
     if value < 0 or (most is not None and value > most):
         bounds = "0 or more" if most is None else f"from 0 to {most:,}"
         raise InputError(f"Expected {name} to be {bounds}, got {value:,}.", f"Pass an integer that is {bounds}.")
-    return operator.index(value)
+    return int(value)
 
 
 def checked_words(values: ArrayLike, name: str) -> Words:

@@ -1,14 +1,10 @@
 """Graph files. `read_graph` tells formats apart by their content, whatever their name."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from vyrelab.errors import VyrelabError
 from vyrelab.files import PathLike, as_path
-
-if TYPE_CHECKING:
-    from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.readers.formats import read
+from vyrelab.traversal.readers.options import ReadOptions
 
 
 def read_graph(
@@ -45,9 +41,6 @@ def read_graph(
     >>> graph.labels.tolist(), graph.kinds
     (['NA', 'main', 'parse'], ('direct', 'virtual'))
     """
-    from vyrelab.traversal.readers.formats import read
-    from vyrelab.traversal.readers.options import ReadOptions
-
     name = as_path(path).name
     options = ReadOptions(source, target, kind, directed, header, sep, comment, encoding, drop_zeros, member)
     try:

@@ -15,7 +15,7 @@ from typing import IO, Any
 
 from vyrelab.errors import InputError, LimitError, UnknownNameError, VyrelabError
 from vyrelab.files import PathLike, as_path, open_for_reading
-from vyrelab.traversal.labels import listed
+from vyrelab.traversal.labels import shown_few
 
 MAX_EXPANSION = 250
 FREE_BYTES = 4 << 20  # up to here, any expansion is cheap
@@ -48,11 +48,9 @@ class _Bounded(io.RawIOBase):
         return len(data)
 
     def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
-        if whence == io.SEEK_CUR:
-            offset += self._unpacked.tell()
-        elif whence == io.SEEK_END:
-            while self.read(1 << 20):
-                pass
+        while whence == io.SEEK_END and self.read(1 << 20):
+            pass
+        if whence != io.SEEK_SET:
             offset += self._unpacked.tell()
         while (gap := offset - self._unpacked.tell()) > 0 and self.read(min(gap, 1 << 20)):
             pass  # skipping unpacks too, so it is counted
@@ -126,14 +124,14 @@ def _choose(names: list[str], member: str | None) -> str:
     if member is not None:
         found = [member] if member in names else [name for name in names if PurePosixPath(name).name == member]
         if len(found) != 1:
-            raise UnknownNameError(f"The archive has no one file {member!r}.", f"Use one of {listed(names)}.")
+            raise UnknownNameError(f"The archive has no one file {member!r}.", f"Use one of {shown_few(names)}.")
         return found[0]
     found = [name for name in names if not _NOT_A_GRAPH.search(name.removeprefix("./"))]
     # SuiteSparse keeps a matrix as NAME/NAME.mtx, beside its coordinates and right-hand sides.
     found = [name for name in found if PurePosixPath(name).match(f"{PurePosixPath(name).parent.name}.mtx")] or found
     if len(found) != 1:
         raise InputError(
-            f"The archive holds {len(found)} files that could be the graph: {listed(found or names) or 'none'}.",
+            f"The archive holds {len(found)} files that could be the graph: {shown_few(found or names) or 'none'}.",
             "Choose one with member=.",
         )
     return found[0]

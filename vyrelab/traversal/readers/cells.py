@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError
-from vyrelab.traversal.labels import listed
+from vyrelab.traversal.labels import shown_few
 from vyrelab.traversal.readers.integers import plain_integers
 from vyrelab.traversal.readers.layout import Layout
 from vyrelab.traversal.readers.text import Lines, parsed
@@ -31,7 +31,7 @@ def read_columns(blocks: Iterable[Lines], layout: Layout) -> list[Any]:
 
 
 def _joined(columns: list[Sequence[Cells]]) -> list[Any]:
-    """Integers if every cell of the columns is a plain one, else text."""
+    """Each column in one piece: integers if every cell of them all is a plain one, else text."""
     if all(isinstance(part, np.ndarray) for parts in columns for part in parts):
         return [np.concatenate(parts) for parts in columns]
     cuts = [sum(map(len, parts)) for parts in columns[:-1]]
@@ -63,7 +63,7 @@ def _read_block(block: Lines, layout: Layout) -> Sequence[Cells]:
 
 
 def _read_with_pandas(text: str, layout: Layout) -> Sequence[Cells] | None:
-    """None if some row needs a closer look."""
+    """The columns as text, or None if some row needs a closer look."""
     sep = re.escape(layout.sep)
     text = text.replace("\t", " ") if layout.sep == " " else text
     # pandas passes over stray quotes in silence, so it gets only cells that are wholly quoted, on one line.
@@ -93,10 +93,10 @@ def _read_row_by_row(block: Lines, layout: Layout) -> Sequence[Cells]:
             continue  # files joined end to end repeat their header
         cells = [row.cells[at] if at < len(row.cells) else "" for at in layout.columns]
         if not cells[0] or not cells[1]:
-            side = 1 if cells[0] else 0
+            side = cells.index("")
             raise InputError(
                 f"Line {row.line:,}: there is no {('source', 'target')[side]} in column {layout.columns[side]} of "
-                f"{listed(row.cells)}, split at {layout.sep!r}.",
+                f"{shown_few(row.cells)}, split at {layout.sep!r}.",
                 "Fill it in or remove the line, or start a remark with '# '. If it is the last, the file may be cut "
                 "short. If the separator is another, pass sep=.",
             )

@@ -1,4 +1,4 @@
-"""Any text can be a label, so text labels can hide a header, a comment or a slip. Only the whole file shows it."""
+"""Warnings of a header, a comment or a slip that was read as a label, which only the whole file shows."""
 
 import itertools
 import re
@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from vyrelab.traversal.labels import listed, shown
+from vyrelab.traversal.labels import shown, shown_few
 from vyrelab.traversal.readers.cells import PLAIN_INTEGER
 from vyrelab.traversal.readers.layout import MARKS, Layout, is_number
 from vyrelab.traversal.readers.options import ReadOptions
@@ -56,11 +56,8 @@ def _about_nodes(
         )
     if options.comment is None and (label := next((it for it in labels if " # " in it), None)):
         yield f"{shown(label)} was read as a node. Put remarks on lines of their own or, if it is one, pass comment=''."
-    if (
-        options.sep is None
-        and labels
-        and all(re.fullmatch(r"[(\[][^()\[\]]*", labels[at]) for at in np.flatnonzero(as_source))
-    ):
+    opens_bracket = (re.fullmatch(r"[(\[][^()\[\]]*", labels[at]) for at in np.flatnonzero(as_source))
+    if options.sep is None and labels and all(opens_bracket):
         yield f"Every source opens a bracket, like {shown(sources[0])}. Remove them or, if they belong, pass sep=."
     if options.header is None:
         occurs_once = as_source + as_target == 1
@@ -79,7 +76,7 @@ def _about_nodes(
     words = list(itertools.islice(itertools.filterfalse(PLAIN_INTEGER.fullmatch, labels), _FEW + 1))
     padded = all(word.isascii() and word.isdigit() for word in words)  # codes such as 007 are meant as text
     if not padded and ((len(words) <= _FEW and len(labels) > 3 * len(words)) or all(map(is_number, labels))):
-        yield f"The labels are text, as typed, because these are no plain integers: {listed(words[:_FEW])}."
+        yield f"The labels are text, as typed, because these are no plain integers: {shown_few(words[:_FEW])}."
     if not all(map(str.isascii, labels)):
         yield from _spelt_two_ways("nodes", labels, _normal)
 

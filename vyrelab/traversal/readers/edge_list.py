@@ -7,12 +7,13 @@ from typing import Any
 
 import pandas as pd
 
-from vyrelab.errors import InputError, LimitError, warn
+from vyrelab.errors import LimitError, warn
 from vyrelab.traversal.arcs import GraphParts, check_size
-from vyrelab.traversal.conversions import from_columns, from_stated_directions
+from vyrelab.traversal.conversions import from_edges, from_stated_directions
 from vyrelab.traversal.readers.cells import read_columns
 from vyrelab.traversal.readers.doubts import doubts
 from vyrelab.traversal.readers.layout import detect
+from vyrelab.traversal.readers.numbered import miscounted
 from vyrelab.traversal.readers.options import ReadOptions
 from vyrelab.traversal.readers.text import Lines
 
@@ -33,15 +34,15 @@ def read_edge_list(blocks: Iterator[Lines], options: ReadOptions) -> GraphParts:
     for doubt in doubts(columns, layout, options):
         warn(doubt)
 
+    asked = 2 if options.kind is None else 3
+    columns, types = columns[:asked], columns[asked:]
     if konect := _KONECT.match(head.text):
-        return _konect_graph(columns[: 2 + (options.kind is not None)], konect, options)
+        return _konect_graph(columns, konect, options)
     if (snap := _SNAP_EDGES.search(head.text, endpos=4096)) and len(columns[0]) < int(snap[1]):
         warn(f"The file's comment counts {int(snap[1]):,} edges, but it has {len(columns[0]):,}. It may be cut short.")
-    if len(columns) > 2 + (options.kind is not None):
-        types = columns.pop()
-        if (graph := from_stated_directions(columns, types)) is not None:
-            return graph
-    return from_columns(columns, options.is_directed())
+    if types and (graph := from_stated_directions(columns, types[0])) is not None:
+        return graph
+    return from_edges(*columns, directed=options.is_directed())
 
 
 def _head(blocks: Iterator[Lines]) -> Lines:
@@ -58,7 +59,7 @@ def _head(blocks: Iterator[Lines]) -> Lines:
 
 
 def _konect_graph(columns: list[Any], preamble: re.Match[str], options: ReadOptions) -> GraphParts:
-    """KONECT states the direction and often the counts. Each side of a bipartite graph is numbered from 1."""
+    """The graph with the direction and counts that KONECT states. Each side of a bipartite one is numbered from 1."""
     form, (edge_count, *sides) = preamble[1].lower(), (int(count or 0) for count in preamble.groups()[1:])
     directed = options.is_directed(form == "asym")
     check_size(node_count := sum(sides) if form == "bip" else max(sides))
@@ -68,16 +69,12 @@ def _konect_graph(columns: list[Any], preamble: re.Match[str], options: ReadOpti
             "Correct the counts, or remove that line to read only the nodes with edges.",
         )
     if len(columns[0]) < edge_count:
-        raise InputError(
-            f"Line 2 declares {edge_count:,} edges, but there are {len(columns[0]):,}.",
-            "If it was cut short, download or copy it again; else correct the count.",
-        )
+        raise miscounted(2, edge_count, len(columns[0]))
     if form != "bip":
         numbered = all(ends.dtype.kind == "i" and ((ends >= 1) & (ends <= max(sides))).all() for ends in columns[:2])
-        return from_columns(columns, directed, nodes=range(1, max(sides) + 1) if numbered else ())
-    names = "left", "right"
-    ends = [
-        pd.Categorical(it).rename_categories(f"{name}:{{}}".format) for name, it in zip(names, columns, strict=False)
-    ]
-    nodes = [f"{name}:{node}" for name, count in zip(names, sides, strict=True) for node in range(1, count + 1)]
-    return from_columns([*ends, *columns[2:]], directed, nodes)
+        return from_edges(*columns, directed=directed, nodes=range(1, max(sides) + 1) if numbered else ())
+    nodes = []
+    for at, name in enumerate(["left", "right"]):
+        columns[at] = pd.Categorical(columns[at]).rename_categories(f"{name}:{{}}".format)
+        nodes += [f"{name}:{node}" for node in range(1, sides[at] + 1)]
+    return from_edges(*columns, directed=directed, nodes=nodes)

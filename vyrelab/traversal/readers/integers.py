@@ -17,8 +17,10 @@ _POWERS = 10 ** np.arange(_MAX_DIGITS + 1)
 
 
 def plain_integers(text: str, sep: str, columns: Sequence[int], width: int = 0) -> NDArray[np.signedinteger] | None:
-    """The columns of whole, unquoted lines, as a row each. None unless all their cells are plain integers, and every
-    line that is not empty has at least `width` cells."""
+    """The columns of whole, unquoted lines, as a row each.
+
+    None unless all their cells are plain integers, and every line that is not empty has at least `width` cells.
+    """
     if sep != " " and " " in text:
         text = text.replace(f"{sep} ", sep)
     padded = text.encode() + bytes(8)

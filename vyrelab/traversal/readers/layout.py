@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 from vyrelab.errors import InputError, warn
 from vyrelab.traversal.columns import choose, named, usual_ends
-from vyrelab.traversal.labels import listed, shown
+from vyrelab.traversal.labels import shown, shown_few
 from vyrelab.traversal.readers.options import ReadOptions
 from vyrelab.traversal.readers.text import Lines
 
@@ -60,7 +60,7 @@ class Layout:
         return [cell.strip() for cell in next(self.split([line.strip(" ")[:_SAMPLE_CHARACTERS]], strict=False), [])]
 
     def is_comment(self, line: str) -> bool:
-        """`# text` is a comment. `#text` is one unless it reads as an edge like the others, as a hashtag's does."""
+        """Whether a line is a comment. `# text` is, and `#text` unless it reads as an edge, as a hashtag's does."""
         if not line.lstrip().startswith(self.marks):
             return False
         if self.comment is not None or _SURE_COMMENT.match(line):
@@ -112,11 +112,9 @@ def detect(head: Lines, options: ReadOptions) -> Layout:
     rows = list(itertools.islice(layout.rows(head), _SAMPLE_ROWS))
     if rows and rows[0].cells == ["sep=", ""]:  # Excel's hint
         del rows[0]
-    header = (
-        None
-        if options.header is False
-        else _header(rows, layout.sep, options) or _commented_header(head, rows, layout, options)
-    )
+    header = None
+    if options.header is not False:
+        header = _header(rows, layout.sep, options) or _commented_header(head, rows, layout, options)
     if header is None and not rows:
         raise InputError("It holds no edges: it is empty, or all comments.", "Check that it is the right file.")
     if header is None and options.header is None:
@@ -132,7 +130,7 @@ def detect(head: Lines, options: ReadOptions) -> Layout:
             names = ("", *names)
         elif not isinstance(options.source, int) or not isinstance(options.target, int):
             raise InputError(
-                f"Line {first_line:,} and those after it have one cell more than the header, {listed(list(names))}. "
+                f"Line {first_line:,} and those after it have one cell more than the header, {shown_few(names)}. "
                 "Either the first numbers the rows, or the last has no name.",
                 "Add the missing name, or choose by position: source=1, target=2, or source=0, target=1.",
             )
@@ -159,7 +157,7 @@ def _all_numbers(body: list[list[str]], *columns: int) -> bool:
 
 
 def _separator(lines: list[str], comment: str | None) -> str:
-    """That of a header like `source,target`, else the one that splits most lines and leaves no other in the ends."""
+    """The separator of a header like `source,target`, else that which splits most lines and leaves the ends clean."""
     # Neither quoted cells nor NetworkX's trailing dict of attributes say anything about the separator.
     text = "\n".join(line[:_SAMPLE_CHARACTERS].strip(" ") for line in lines)
     lines = [line for line in _QUOTED_OR_DICT.sub(lambda it: it["remark"] or "x", text).split("\n") if line.strip()]
@@ -199,7 +197,7 @@ def _stands_over_numbers(cells: list[str], body: list[list[str]]) -> bool:
 
 
 def _heads_a_matrix(cells: Sequence[str], body: list[list[str]]) -> bool:
-    """An empty corner, and then the names that also run down the first column."""
+    """Whether a row is an empty corner, and then the names that also run down the first column."""
     return len(body) > 1 and not cells[0] and list(cells[1 : len(body) + 1]) == [row[0] for row in body]
 
 
@@ -251,7 +249,7 @@ def _lacks_a_name_for_row_numbers(names: tuple[str, ...], body: list[list[str]])
 
 
 def _is_a_bare_matrix(body: list[list[str]]) -> bool:
-    """A square of numbers, whose diagonal is zero or whose cells are all 0 or 1."""
+    """Whether the rows are a square of numbers, whose diagonal is zero or whose cells are all 0 or 1."""
     size = len(body[0]) if body else 0
     if size < 3 or len(body) != min(size, _SAMPLE_ROWS) or any(len(row) != size for row in body):
         return False
@@ -260,12 +258,12 @@ def _is_a_bare_matrix(body: list[list[str]]) -> bool:
 
 
 def _warn_of_split_labels(rows: list[Row], width: int) -> None:
-    """Words after the ends, on some lines only, are more likely parts of labels than a column."""
+    """Warn of words after the ends on some lines only, which are more likely parts of labels than a column."""
     longer = [row for row in rows if row.filled > width and row.cells[width][:1].isalpha()]
     if longer and any(row.filled == width for row in rows) and not is_number(longer[0].cells[0]):
         warn(
-            f"Line {longer[0].line:,} was split at blanks into {listed(longer[0].cells)}, and the rest after its ends "
-            "left out. Put labels that hold blanks in quotes or, if this is right, pass sep=' '."
+            f"Line {longer[0].line:,} was split at blanks into {shown_few(longer[0].cells)}, and the rest after its "
+            "ends left out. Put labels that hold blanks in quotes or, if this is right, pass sep=' '."
         )
 
 
@@ -279,7 +277,7 @@ def _require_evident_ends(names: tuple[str, ...], body: list[list[str]], columns
         )
     if body and all(len(row) > 2 and _ARROW.fullmatch(row[1]) for row in body):
         raise InputError(
-            f"Column 1 holds arrows, not nodes. The first row is {listed(body[0])}.",
+            f"Column 1 holds arrows, not nodes. The first row is {shown_few(body[0])}.",
             "Pass source=0, target=2, and directed=False if the edges go both ways.",
         )
     if names and _heads_a_matrix(names, body):
@@ -287,9 +285,8 @@ def _require_evident_ends(names: tuple[str, ...], body: list[list[str]], columns
             "It is an adjacency matrix, not a list of edges.",
             "Read it with pandas.read_csv(path, index_col=0), and pass its rows and columns to CsrGraph.from_edges.",
         )
-    values = [
-        set(column) - {""} for column in itertools.islice(itertools.zip_longest(*body, fillvalue=""), _SAMPLE_COLUMNS)
-    ]
+    by_column = itertools.islice(itertools.zip_longest(*body, fillvalue=""), _SAMPLE_COLUMNS)
+    values = [set(column) - {""} for column in by_column]
     ends = columns[:2]
     if max(ends) >= len(values) or values[ends[0]] & values[ends[1]] or _all_numbers(body, *ends):
         return
@@ -298,6 +295,6 @@ def _require_evident_ends(names: tuple[str, ...], body: list[list[str]], columns
         if shared and (pair[0] in ends or not all(map(is_number, shared))):
             raise InputError(
                 f"It is unclear which columns are the ends: {ends[0]} and {ends[1]} have no value in common, but "
-                f"{pair[0]} and {pair[1]} do. The first row is {listed(body[0])}.",
+                f"{pair[0]} and {pair[1]} do. The first row is {shown_few(body[0])}.",
                 "Choose with source=, target= and kind=, by name or by position from 0.",
             )

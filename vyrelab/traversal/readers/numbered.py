@@ -54,10 +54,8 @@ def read_matrix_market(blocks: Iterator[Lines], options: ReadOptions) -> GraphPa
                 "Write it like '%%MatrixMarket matrix coordinate real general'.",
             )
     rows, columns, entries = _counts(at, line, line.split(), "ROWS COLUMNS ENTRIES")
-    declared = _Declared(
-        at, square_size((rows, columns)), entries, symmetry == "general", "%", "", _MATRIX_VALUES[field]
-    )
-    return _read_edges(blocks, declared, options)
+    nodes, directed = square_size((rows, columns)), symmetry == "general"
+    return _read_edges(blocks, _Declared(at, nodes, entries, directed, "%", value_count=_MATRIX_VALUES[field]), options)
 
 
 def read_dimacs(blocks: Iterator[Lines], options: ReadOptions) -> GraphParts:
@@ -72,6 +70,11 @@ def read_dimacs(blocks: Iterator[Lines], options: ReadOptions) -> GraphParts:
     nodes, edges = _counts(at, line, words[2:], "NODES EDGES")
     directed, edge_mark = PROBLEMS[words[1]]
     return _read_edges(blocks, _Declared(at, nodes, edges, directed, "cCnN#%", edge_mark), options)
+
+
+def miscounted(line: int, declared: int, found: int) -> InputError:
+    cause = f"Line {line:,} declares {declared:,} edges, but there are {found:,}."
+    return InputError(cause, "If it was cut short, download or copy it again; else correct the count.")
 
 
 def _next_line(blocks: Iterator[Lines], comment_marks: str) -> tuple[int, str, Iterator[Lines]]:
@@ -96,10 +99,7 @@ def _read_edges(blocks: Iterator[Lines], declared: _Declared, options: ReadOptio
         parts.append(part)
         count += entries
     if count != declared.edge_count:
-        raise InputError(
-            f"Line {declared.line:,} declares {declared.edge_count:,} edges, but there are {count:,}.",
-            "If it was cut short, download or copy it again; else correct the count.",
-        )
+        raise miscounted(declared.line, declared.edge_count, count)
     all_ends = np.concatenate(parts, axis=1)
     parts.clear()
     all_ends -= 1
@@ -122,7 +122,7 @@ def _read_block(block: Lines, declared: _Declared, drop_zeros: bool) -> tuple[Wo
 
 
 def _read_line_by_line(block: Lines, declared: _Declared, drop_zeros: bool) -> tuple[Words, int]:
-    """Slow, but it sees values, and can say which line is wrong."""
+    """Read a block the slow way, which sees values and can say which line is wrong."""
     kept, count = [], 0
     for at, line in enumerate(block.lines(), block.line):
         if not (words := line.split()):
@@ -133,11 +133,9 @@ def _read_line_by_line(block: Lines, declared: _Declared, drop_zeros: bool) -> t
             ends = int(words[0]), int(words[1])
             values = [float(words[2 + i].lower().replace("d", "e")) for i in range(declared.value_count)]  # Fortran
         except (ValueError, IndexError):
-            raise InputError(
-                f"Line {at:,}: expected two node numbers{' and a value' * bool(declared.value_count)}, "
-                f"got {shown(line)}.",
-                "Correct that line; if it is the last, the file may be cut short.",
-            ) from None
+            expected = "two node numbers and a value" if declared.value_count else "two node numbers"
+            cause = f"Line {at:,}: expected {expected}, got {shown(line)}."
+            raise InputError(cause, "Correct that line; if it is the last, the file may be cut short.") from None
         if min(ends) < 1 or max(ends) > declared.node_count:
             raise InputError(
                 f"Line {at:,}: expected nodes from 1 to {declared.node_count:,}, got {shown(line)}.",

@@ -34,7 +34,7 @@ class Lines:
 
 
 def blocks(stream: IO[bytes], encoding: str) -> Iterator[Lines]:
-    """A block never ends inside quotes, so each can be parsed alone."""
+    """The text in blocks, none of which ends inside quotes, so that each can be parsed alone."""
     reader, line = io.TextIOWrapper(stream, encoding), 1
     try:
         while text := reader.read(BLOCK):
