@@ -1,11 +1,10 @@
 """vyre's launch plans: the sizes, grids and cache keys of two traversal programs, known before either is built."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple, overload
+from typing import Any, ClassVar, Literal, NamedTuple, overload
 
+import pandas as pd
 import xxhash
 from numpy.typing import ArrayLike
 
@@ -14,12 +13,9 @@ from vyrelab.forms import Shown
 from vyrelab.ir.index import ceil_div
 from vyrelab.ir.program import Program
 from vyrelab.ir.syntax import Extent
-from vyrelab.traversal.csr import ALL_KINDS, CsrGraph
+from vyrelab.traversal.csr import ALL_KINDS, CsrGraph, check_graph, require_masks
 from vyrelab.traversal.validation import checked_count, checked_words
 from vyrelab.traversal.vyre.programs import WORKGROUP_SIZE, Problem, forward_pass, persistent_search
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 MAX_HISTORY = 64
 
@@ -90,8 +86,6 @@ class _Plan(Shown):
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each size and flag."""
-        import pandas as pd
-
         members = {name: getattr(self, name) for name in (*vars(self), *dir(type(self))) if not name.startswith("_")}
         rows = [(name, value) for name, value in members.items() if type(value) in (int, bool, tuple)]
         return pd.DataFrame(rows, columns=["member", "value"]).set_index("member")
@@ -132,7 +126,7 @@ class ForwardOrChangedPlan(_Plan):
 
     @property
     def program_key(self) -> ForwardProgramKey:
-        """Equal for plans whose programs are."""
+        """A key that is equal for plans whose programs are."""
         return ForwardProgramKey(self.layout, self.allow_mask, self.changed_words, self.uses_changed_history)
 
     def changed_slot_value(self, iteration: int) -> int | None:
@@ -150,7 +144,7 @@ class ForwardOrChangedPlan(_Plan):
         return index
 
     def static_input_key(self, offsets: ArrayLike, targets: ArrayLike, kinds: ArrayLike) -> StaticInputKey:
-        """Equal for the same program on the same arrays, in every process and on every machine."""
+        """A key that is equal for the same program on the same arrays, in every process and on every machine."""
         fingerprints = []
         for name, given in ("offsets", offsets), ("targets", targets), ("kinds", kinds):
             words = checked_words(given, name)
@@ -170,25 +164,21 @@ class ForwardOrChangedPlan(_Plan):
 
 @dataclass(frozen=True)
 class _PersistentPlan(_Plan):
+    _kind: ClassVar[Literal["single", "batch"]] = "single"
+
     @property
     def program_shape(self) -> tuple[int, int]:
         return self.node_count, max(1, self.edge_count)
 
     def cache_key(self, layout_hash: Hashable, device_features: Hashable) -> PersistentKey:
-        """Identifies this search on the graph whose fingerprint is `layout_hash`."""
+        """A key for this search on the graph whose fingerprint is `layout_hash`."""
         features = frozenset(device_features) if isinstance(device_features, set | list) else device_features
-        nodes, edges, allow_mask, queries, _ = problem = self._problem
-        return PersistentKey(
-            layout_hash, nodes, edges, problem.words, queries, allow_mask, self.max_iters, features, self._kind
-        )
+        sizes = self.node_count, self.edge_count, self._problem.words, self._problem.query_count
+        return PersistentKey(layout_hash, *sizes, self.allow_mask, self.max_iters, features, self._kind)
 
     def program_cache_key(self, device_features: Hashable) -> PersistentKey:
-        """The same for all graphs of one shape, which share a program."""
+        """A key that is equal for all graphs of one shape, which share a program."""
         return self.cache_key(xxhash.xxh3_64_intdigest(f"{self._kind} {self.program_shape}".encode()), device_features)
-
-    @property
-    def _kind(self) -> Literal["single", "batch"]:
-        return "batch" if isinstance(self, PersistentBfsBatchPlan) else "single"
 
     def _program(self, **names: str) -> Program:
         taken = set(self._problem.edge_buffers)
@@ -220,8 +210,9 @@ class PersistentBfsPlan(_PersistentPlan):
 
 @dataclass(frozen=True)
 class PersistentBfsBatchPlan(_PersistentPlan):
-    """The same for several searches side by side, whose frontiers lie one after another."""
+    """How to launch several searches side by side, whose frontiers lie one after another."""
 
+    _kind = "batch"
     query_count: int
 
     @property
@@ -279,8 +270,7 @@ def plan_persistent_bfs(graph: CsrGraph, allow_mask: int, max_iters: int, query_
 
 
 def _checked(graph: CsrGraph, allow_mask: int, max_iters: int) -> tuple[int, int, int, int]:
-    if not isinstance(graph, CsrGraph):
-        raise InputTypeError(f"Expected a CsrGraph, got {type(graph).__name__}.", "Make one with vl.CsrGraph.")
-    _ = graph.kind_masks  # which a graph of over 32 kinds refuses
+    check_graph(graph)
+    require_masks(graph)
     mask = checked_count(allow_mask, "allow_mask", most=ALL_KINDS)
     return graph.node_count, graph.edge_count, mask, checked_count(max_iters, "max_iters")

@@ -1,8 +1,8 @@
 """The IR of forward-or-changed and of persistent BFS, written in the kernel language and joined by grid barriers.
 
 A frontier is a bitset: node v is bit v % 32 of word v // 32. An invocation takes a node, but only as far as the next
-multiple of SPAN among the arcs. Each span from there on is an item of its own, which finds its node by a search in
-the offsets. So a hub's arcs are spread over many invocations, and no loop comes near Mesa 22.3's budget.
+multiple of ITEM_ARCS among the arcs. Each span from there on is an item of its own, which finds its node by a search
+in the offsets. So a hub's arcs are spread over many invocations, and no loop comes near Mesa 22.3's budget.
 """
 
 from collections.abc import Mapping
@@ -21,7 +21,7 @@ from vyrelab.ir.types import U32
 from vyrelab.ir.walk import buffers_named, rewrite_body, walk
 
 WORKGROUP_SIZE = 256
-SPAN = 64
+ITEM_ARCS = 64
 # The words of `progress`: how many targets there are and have been reached, the level that held the last of them,
 # the highest level, and whether the search is over.
 WANTED, HITS, STOP, DEPTH, OVER = range(5)
@@ -45,7 +45,7 @@ class Problem(NamedTuple):
 
     @property
     def items(self) -> int:
-        return self.node_items + ceil_div(self.edge_count, SPAN)
+        return self.node_items + ceil_div(self.edge_count, ITEM_ARCS)
 
     @property
     def words(self) -> int:
@@ -58,8 +58,9 @@ class Problem(NamedTuple):
 
 
 def forward_pass(problem: Problem, changed_words: int, history: bool) -> Program:
-    body = _body(_expand(problem, in_place=True), **({} if history else {"changed_slot": ir.u32(0)}))
-    return _program("forward_or_changed", _forward_buffers(problem, changed_words), body, {"current": "frontier"})
+    expand = _expand(problem, in_place=True)
+    body = _body(expand) if history else _body(expand, changed_slot=ir.u32(0))
+    return _forward_program(problem, changed_words, body)
 
 
 def forward_passes(problem: Problem, changed_words: int, count: int) -> Program:
@@ -68,12 +69,13 @@ def forward_passes(problem: Problem, changed_words: int, count: int) -> Program:
     needed = ir.Binop("or", ir.Binop("eq", _STEP, ir.u32(0)), ir.Binop("ne", previous, ir.u32(0)))
     one_pass = ir.If(needed, _body(_expand(problem, in_place=True, avoiding=True), changed_slot=_STEP))
     body = (ir.Loop(_STEP.name, ir.u32(0), ir.u32(count), (one_pass, _GRID_BARRIER)),)
-    return _program("forward_or_changed", _forward_buffers(problem, changed_words), body, {"current": "frontier"})
+    return _forward_program(problem, changed_words, body)
 
 
 def persistent_search(problem: Problem, max_iters: int, names: Mapping[str, str]) -> Program:
     """A whole search. `names` has the caller's names for "seeds", "visited" and, if it is wanted, "changed"."""
-    words, total = problem.words * bool(problem.query_count), max(1, problem.words * problem.query_count)
+    words = problem.words if problem.query_count else 0
+    total = max(1, words * problem.query_count)
 
     @_kernel
     def seed(seeds: k.Read[k.u32], current: k.Write[k.u32], visited: k.Write[k.u32]) -> None:
@@ -82,7 +84,7 @@ def persistent_search(problem: Problem, max_iters: int, names: Mapping[str, str]
             current[at] = seeds[at]
             visited[at] = seeds[at]
 
-    count = min(max_iters, problem.node_count) * bool(problem.query_count)  # no path is longer
+    count = min(max_iters, problem.node_count) if problem.query_count else 0  # no path is longer
     body = (*_region(seed), _GRID_BARRIER, _steps(problem, count, flagging="changed" in names))
     buffers: Buffers = {
         "seeds": ("read", total),
@@ -129,12 +131,13 @@ def persistent_steps(problem: Problem, count: int) -> Program:
                         if fresh >> bit & 1:
                             levels[word * 32 + bit] = level
 
-    buffers = dict(problem.edge_buffers)
-    for name in "avoid", "targets":
-        buffers[name] = "read", words
-    for name in "current", "visited", "found":
-        buffers[name] = "read_write", words
-    buffers |= {"levels": ("read_write", problem.node_count), "progress": ("read_write", OVER + 1)}
+    buffers: Buffers = {
+        **problem.edge_buffers,
+        **dict.fromkeys(["avoid", "targets"], ("read", words)),
+        **dict.fromkeys(["current", "visited", "found"], ("read_write", words)),
+        "levels": ("read_write", problem.node_count),
+        "progress": ("read_write", OVER + 1),
+    }
     steps = _steps(problem, count, flagging=False, closing=_region(record, step=_STEP))
     return _program("persistent_bfs", buffers, (steps,), {})
 
@@ -168,7 +171,7 @@ def _expand(problem: Problem, in_place: bool, avoiding: bool = False) -> KernelF
     ) -> None:
         base = k.invocation_id(1) * words
         for item in range(k.invocation_id(), problem.items, k.grid_size()):
-            node, span = item * group, (k.u32(item) - node_items) * SPAN
+            node, span = item * group, (k.u32(item) - node_items) * ITEM_ARCS
             if item >= node_items:
                 node = 0
                 for halving in range(bits):
@@ -184,7 +187,7 @@ def _expand(problem: Problem, in_place: bool, avoiding: bool = False) -> KernelF
                 source = node + k.u32(np.bitwise_count(~pending & pending - 1)) if group > 1 else node
                 pending &= pending - 1
                 first = edge_offsets[source] if item < node_items else span
-                last = (first + (SPAN - 1)) // SPAN * SPAN if item < node_items else span + SPAN
+                last = (first + (ITEM_ARCS - 1)) // ITEM_ARCS * ITEM_ARCS if item < node_items else span + ITEM_ARCS
                 for arc in range(first, min(last, edge_offsets[source + 1])):
                     if edge_kind_mask[arc] & allow_mask:
                         at, bit = base + edge_targets[arc] // 32, 1 << edge_targets[arc] % 32
@@ -218,15 +221,16 @@ def _steps(problem: Problem, count: int, flagging: bool, closing: ir.Body = ()) 
     return ir.Loop(_STEP.name, ir.u32(0), ir.u32(count), body)
 
 
-def _forward_buffers(problem: Problem, changed_words: int) -> Buffers:
+def _forward_program(problem: Problem, changed_words: int, body: ir.Body) -> Program:
     words = max(1, problem.words)
-    return {
+    buffers: Buffers = {
         **problem.edge_buffers,
         "avoid": ("read", words),
         "changed_slot": ("read", 1),
         "current": ("read_write", words),
         "changed": ("read_write", changed_words),
     }
+    return _program("forward_or_changed", buffers, body, {"current": "frontier"})
 
 
 def _body(function: KernelFunction, **scalars: ir.Expr) -> ir.Body:

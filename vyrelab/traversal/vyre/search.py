@@ -1,7 +1,5 @@
 """The programs of the launch plans, as strategies of `bfs`."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
@@ -18,7 +16,7 @@ from vyrelab.runtime.backend import Backend, Run, Stopwatch, check_all
 from vyrelab.runtime.caches import GRAPHS, Cache
 from vyrelab.runtime.schedule import Clear, Flag, Schedule, ScheduleBuilder
 from vyrelab.traversal import reference
-from vyrelab.traversal.arcs import Arcs, Words
+from vyrelab.traversal.arcs import Allowed, Arcs, Words
 from vyrelab.traversal.csr import ALL_KINDS
 from vyrelab.traversal.query import Levels, Outcome, Query
 from vyrelab.traversal.vyre import programs
@@ -36,16 +34,15 @@ def primitive_search(query: Query, backend: Backend, stopwatch: Stopwatch | None
     may have gone further than that many levels. All that it reaches is given level 0.
     """
     search = _PrimitiveSearch(query, backend, stopwatch)
-    levels, iterations, converged = search.persistent() if query.strategy == "persistent" else search.forward()
+    levels, fruitful, converged = search.persistent() if query.strategy == "persistent" else search.forward()
+    iterations = fruitful + 1 if converged else fruitful
     sizes, strategies = np.bincount(levels[levels >= 0], minlength=1), np.broadcast_to(query.strategy, iterations)
-    return Outcome(
-        backend.device, sizes, strategies, partial(reference.edges_by_level, query, levels), lambda: levels, converged
-    )
+    edges = partial(reference.edges_by_level, query, levels)
+    return Outcome(backend.device, sizes, strategies, edges, lambda: levels, converged)
 
 
 def _edge_arrays(arcs: Arcs) -> dict[str, Words]:
-    kinds = np.broadcast_to(np.uint32(1), arcs.arc_count) if arcs.classes is None else arcs.classes
-    return {"edge_offsets": arcs.offsets, "edge_targets": arcs.targets, "edge_kind_mask": kinds}
+    return {"edge_offsets": arcs.offsets, "edge_targets": arcs.targets, "edge_kind_mask": arcs.classes_or_ones()}
 
 
 def _input_key(arcs: Arcs) -> StaticInputKey:
@@ -65,7 +62,7 @@ class _Edges:
 
 
 class _PrimitiveSearch:
-    """One run of a query. Each strategy gives the levels, the iterations, and whether it converged."""
+    """One run of a query. Each strategy gives the levels, the steps that added a node, and whether it converged."""
 
     def __init__(self, query: Query, backend: Backend, stopwatch: Stopwatch | None) -> None:
         self.query, self.backend, self.stopwatch = query, backend, stopwatch
@@ -92,10 +89,8 @@ class _PrimitiveSearch:
 
         def build(builder: ScheduleBuilder) -> None:
             builder.steps.append(Clear("clear", (builder.numbers["levels"],)))
-            kernel, over = (
-                self.kernel(plan, programs.persistent_steps, self.limit),
-                Flag(builder.numbers["progress"], programs.OVER),
-            )
+            over = Flag(builder.numbers["progress"], programs.OVER)
+            kernel = self.kernel(plan, programs.persistent_steps, self.limit)
             builder.add_kernel(kernel, "expand", "advance", until=over)
 
         progress = self.run(plan.program_cache_key(self.backend.device.features), build).watched
@@ -104,7 +99,7 @@ class _PrimitiveSearch:
         levels = self.backend.download(self.memory["levels"], np.int32, self.node_count)
         levels[levels == 0] = -1
         levels[query.seeds] = 0
-        return levels, depth + converged, converged
+        return levels, depth, converged
 
     def forward(self) -> tuple[Levels, int, bool]:
         # The plan has a flag for each of up to 64 passes. Runs of them start short, as passes past the end are wasted.
@@ -127,9 +122,9 @@ class _PrimitiveSearch:
             count, fruitful, converged = 2 * count, fruitful + int(flags.sum()), not flags.all()
             if len(self.missing) and reached()[self.missing].all():
                 break
-        return reached().astype(np.int32) - 1, fruitful + converged, converged
+        return np.where(reached(), np.int32(0), np.int32(-1)), fruitful, converged
 
-    def mask_for(self, allowed: int | NDArray[np.bool_]) -> int:
+    def mask_for(self, allowed: Allowed) -> int:
         """The mask to search with. Past 32 kinds, each arc first gets a mask of 1 or 0."""
         if isinstance(allowed, int):
             return allowed
@@ -157,7 +152,8 @@ class _PrimitiveSearch:
         """Run the schedule that `build` writes over the memory so far. Equal keys share one."""
 
         def schedule() -> Schedule:
-            build(builder := ScheduleBuilder(self.memory))
+            builder = ScheduleBuilder(self.memory)
+            build(builder)
             return builder.build()
 
         found = _SCHEDULES.get((key, self.backend.on_cpu, *self.memory), schedule)
