@@ -17,7 +17,6 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-import vyrelab.traversal.readers.formats  # noqa: F401  (read_graph would import it inside the timing)
 from vyrelab.traversal.readers import read_graph
 
 # A form of file -> its separator, and what stands before each id.
