@@ -4,13 +4,13 @@ import platform
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 
 import vyrelab as vl
 from vyrelab import lang as k
+from vyrelab.comparison import versions
 from vyrelab.errors import DeviceError
 from vyrelab.runtime.adapters import HOW_TO_GET_AN_ADAPTER
 from vyrelab.runtime.devices import Device, adapter_or_none
@@ -80,8 +80,7 @@ _KERNELS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
 
 def check(device: Device) -> bool:
     """Print a report, and say whether all was right. A trial is named before it runs, in case the driver crashes."""
-    packages = ", ".join(f"{name} {version(name)}" for name in ("vyrelab", "wgpu", "numpy"))
-    print(f"{packages}; Python {platform.python_version()} on {platform.platform()}")
+    print(f"{versions()}; Python {platform.python_version()} on {platform.platform()}")
     if not adapter_or_none(device):
         raise DeviceError(
             "The device is the reference, and there is nothing to check that against.", HOW_TO_GET_AN_ADAPTER

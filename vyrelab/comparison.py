@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from importlib.metadata import version
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -56,7 +56,6 @@ def compare(
 
     chosen = None if measure is False else devices.device(device) if measure else adapter_or_none(device)
     rule_sets = named_rules(rules)
-    versions = ", ".join(f"{package} {version(package)}" for package in ("vyrelab", "wgpu", "numpy"))
     sizes = list(size) if isinstance(size, list | np.ndarray) else [size]
     rows = []
     for name, graph, arrays in _cases(workloads, sizes, with_data=bool(chosen)):
@@ -65,15 +64,20 @@ def compare(
             row = {"workload": name, "size": max((value.count or 0 for value in graph.inputs), default=0)}
             row |= {"rules": rules_name, "dispatches": plan.dispatch_count, "bytes": plan.bytes}
             row |= {"predicted_ms": plan.predicted_ms, "measured_ms": np.nan, "spread_ms": np.nan, "samples_ms": ()}
-            row |= {"verified": None, "device": None, "clock": None, "versions": versions}
+            row |= {"verified": None, "device": None, "clock": None, "versions": versions()}
             if chosen:
                 backend, arguments = runner_of(plan).prepared(arrays, device)
                 where, times = backend.device, total_samples(runner_of(plan), backend, arguments, samples)
                 row["measured_ms"], row["spread_ms"] = median_and_spread(times)
                 row |= {"samples_ms": times, "verified": plan.verify(*arrays, device=where).ok}
-                row |= {"device": str(where), "clock": clock_name(where), "versions": f"{versions}, {where.driver}"}
+                row |= {"device": str(where), "clock": clock_name(where), "versions": f"{versions()}, {where.driver}"}
             rows.append(row)
     return ComparisonTable.of(rows)
+
+
+def versions() -> str:
+    """Those of the packages that a measurement depends on. A checkout that is not installed has no metadata."""
+    return ", ".join(f"{name} {import_module(name).__version__}" for name in ("vyrelab", "wgpu", "numpy"))
 
 
 def named_rules(rules: Iterable[Rules] | Mapping[str, Rules]) -> dict[str, Rules]:

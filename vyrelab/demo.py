@@ -11,7 +11,7 @@ from vyrelab.errors import InputError
 from vyrelab.render.blocks import tag
 from vyrelab.render.views import html
 from vyrelab.render.views.runtime import measured_on
-from vyrelab.runtime.devices import DeviceLike, adapter_or_none
+from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.traversal.results import BfsResult
 from vyrelab.wording import counted, dispatches, figure, size, visible
@@ -96,7 +96,7 @@ def reachability(report: Report, asked: list[Question]) -> None:
         print(f"  The farthest: {arrow.join(map(visible, steps))}")
         profile = result.profile(_SAMPLES)
         _print_times(profile)
-        if adapter_or_none(result.device):  # else it is the reference
+        if result.device != expected.device:
             report.checked(np.array_equal(result.levels, expected.levels))
         report.views.append(tag("h3", "font-size:15px", question))
         report.show(result)

@@ -269,3 +269,17 @@ def test_a_pickled_path_keeps_its_kinds(many_kinds):
     assert list(path) == [0, 38, 39, 40]
     assert path.kinds == [("k01", "k39"), ("k38",), ("k39",)]
     assert path.to_frame()["target"].tolist() == [38, 39, 40]
+
+
+def test_pickled_plans_open_and_run():
+    plans = pickle.loads((HERE / "plans.pickle").read_bytes())
+    assert [(plan.rules, plan.dispatch_count) for plan in plans] == [
+        ("extended", 1),
+        ("vyre", 2),
+        ("none", 5),
+        ("partition", 3),
+        ("extended", 2),
+    ]
+    for plan in plans:
+        (result,) = plan.run(X).values()
+        np.testing.assert_allclose(result, np.exp(X) / np.exp(X).sum(axis=1, keepdims=True), rtol=1e-5)

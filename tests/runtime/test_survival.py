@@ -3,9 +3,11 @@
 import gc
 import multiprocessing
 import os
+import pickle
 import signal
 import subprocess
 import sys
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -215,3 +217,35 @@ def test_uploads_that_nothing_reads_leave_memory_flat(adapter):
     for _ in range(30):
         vl.to_device(array, adapter).release()
     assert process.memory_info().rss - before < 10 * array.nbytes
+
+
+def test_lost_devices_leave_no_threads(adapter):
+    vl.to_device(X, adapter)
+    before = {thread for thread in threading.enumerate() if thread.name == "vyrelab-backlog"}
+    backend_of(adapter).queue.handle.destroy()
+    with pytest.raises(RuntimeError, match="device was lost"):
+        vl.to_device(X, adapter).wait()
+    vl.to_device(X, adapter)
+    for thread in before:
+        thread.join(timeout=0.5)
+    assert sum(not thread.is_alive() for thread in before) == 1
+
+
+def test_an_unpickled_device_can_be_used(adapter):
+    graph = vl.grid_graph(2, 2)
+    copied = pickle.loads(pickle.dumps(vl.bfs(graph, 0, device=adapter))).device
+    assert str(vl.bfs(graph, 0, device=copied).device) == str(adapter)
+
+
+def test_a_thread_that_outlives_the_main_one_can_compile(adapter):
+    script = """
+import threading, vyrelab as vl
+graph = vl.grid_graph(2, 2)
+vl.bfs_batch(graph, [0], device="reference")
+def late():
+    threading.main_thread().join()
+    print(vl.bfs(graph, 0).depth)
+vl.to_device([1])
+threading.Thread(target=late).start()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "2\n"

@@ -202,7 +202,8 @@ fn expm1_f32(x: f32) -> f32 {
 }
 
 fn pow_f32(a: f32, b: f32) -> f32 {
-    let exponent = b * raw_log2(abs(a));
+    // Near 1 the built-in's error is absolute, and only a large exponent magnifies that into the result.
+    let exponent = b * select(raw_log2(abs(a)), log2(abs(a)), abs(b) <= 4.0);
     let extreme = select(from_bits(0u), from_bits(0x7f800000u), (abs(a) > 1.0) == (b > 0.0));
     var size = select(extreme, exp2(exponent), (abs(a) > 0.0) & is_finite_f32(a) & (abs(exponent) < 128.0));
     let whole = floor_f32(b) == b;
@@ -214,7 +215,7 @@ fn pow_f32(a: f32, b: f32) -> f32 {
         size = factors.x * factors.y * factors.z * factors.w * select(1.0, a8 * a8, b >= 16.0);
     }
     let undefined = is_nan_f32(a) | is_nan_f32(b) | ((a < 0.0) & !whole & is_finite_f32(a));
-    let unmoved = ((magnitude(a) == 0x3f800000u) & is_inf_f32(b)) | ((bitcast<u32>(a) == 0x3f800000u) & is_nan_f32(b));
+    let unmoved = ((magnitude(a) == 0x3f800000u) & is_inf_f32(b)) | (bitcast<u32>(a) == 0x3f800000u);
     let is_one = (magnitude(b) == 0u) | unmoved;
     return select(select(select(size, copysign_f32(size, a), odd), from_bits(0x7fc00000u), undefined), 1.0, is_one);
 }

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyrelab.codegen import library
+from vyrelab.errors import UnsupportedError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.evaluate import fold
 from vyrelab.ir.operators import OPERATORS
@@ -172,6 +173,8 @@ class Expressions:
         if f"{op}_{scalar}" in library.functions() and not (exact and op in ("div", "rem")):
             return self._call(f"{op}_{scalar}", operands, dtype)
         spelling = OPERATORS["ne" if (op, scalar) == ("xor", BOOL) else op].wgsl
+        if not spelling:
+            raise UnsupportedError(f"WGSL has no {op} for {scalar}.", "Convert the operands to float32.")
         if spelling.isidentifier():
             return _applied(spelling, operands, dtype)
         *left, right = (each.tight for each in operands)

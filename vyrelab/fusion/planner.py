@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from vyrelab.errors import InputError, InputTypeError
 from vyrelab.fusion import codes
@@ -11,7 +12,7 @@ from vyrelab.fusion.cost import CostModel, checked
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import pair_rejection
 from vyrelab.fusion.recomputation import recompute
-from vyrelab.fusion.rules import Candidate, Method, Rule, obstacle_of, unbuildable, vyre_pair
+from vyrelab.fusion.rules import RULE_SETS, Candidate, Method, Rule, obstacle_of, unbuildable, vyre_pair
 from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
@@ -33,6 +34,15 @@ class PlanOptions:
     forbid: tuple[Pair, ...] = ()
     force: tuple[Pair, ...] = ()
     partition: tuple[tuple[int, ...], ...] = ()
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        if "method" not in state:  # a released pickle, in which the rules and the partition imply it
+            implied = next((each.method for each in RULE_SETS.values() if each.rules == state["rules"]), "greedy")
+            state |= {"method": implied, "partition": ()} if state["partition"] is None else {"method": "partition"}
+        vars(self).update(state)
+
+
+Options = PlanOptions  # its name in released pickles
 
 
 def choose_groups(graph: ProgramGraph, options: PlanOptions) -> tuple[list[Group], dict[Edge, Rejection]]:

@@ -119,6 +119,9 @@ def short_kernel(candidate: Candidate) -> Rejection | None:
     return None
 
 
+short_parts = short_kernel  # released pickles of plans name both
+
+
 def profitable(candidate: Candidate) -> Rejection | None:
     """Refuse what the cost model finds slower. A tie fuses, as a later merge may gain by it, but siblings must gain."""
     first, second, merged = candidate.first, candidate.second, candidate.merged

@@ -49,6 +49,8 @@ def fold(expr: ir.Expr, operands: Sequence[ir.Expr]) -> ir.Expr:
 
 def on_host(expr: ir.Expr, counters: Mapping[str, int]) -> ir.Expr:
     """`expr` folded as far as it goes, given the values of some u32 variables."""
+    if isinstance(expr, ir.Lit):
+        return expr
     if isinstance(expr, ir.Var) and expr.name in counters:
         return ir.u32(counters[expr.name])
     folded = map_children(expr, lambda child: on_host(child, counters))

@@ -73,7 +73,8 @@ def _row(
 ) -> DType:
     shared = {"numpy": np.dtype(numpy), "suffix": suffix, "feature": feature}
     scalar = DType(name, size=size, wgsl=name, **shared)
-    vector = DType(f"{name}x4", size=LANES * size, wgsl=f"vec4{suffix}" if suffix else f"vec4<{name}>", **shared)
+    spelling = f"vec4{suffix}" if len(suffix) == 1 else f"vec4<{name}>"
+    vector = DType(f"{name}x4", size=LANES * size, wgsl=spelling, **shared)
     scalar.scalar = vector.scalar = DTYPES[scalar] = BY_NUMPY_TYPE[scalar.numpy] = scalar
     scalar.vector = vector.vector = vector
     scalar.storage, vector.storage = storage or scalar, (storage or scalar).vector

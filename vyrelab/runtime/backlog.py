@@ -1,7 +1,7 @@
 """Joining a burst of calls into few submissions.
 
 Each submission leaves an H100 idle for about 20 us, a tenth of a kernel that moves 500 MB. So a call that follows
-another closely waits for company. Submissions start at one call and double, which keeps the device busy meanwhile.
+another closely waits for company. Submissions start at one call and grow, which keeps the device busy meanwhile.
 """
 
 import atexit
@@ -16,7 +16,7 @@ from vyrelab.runtime.interrupts import interrupts_deferred
 from vyrelab.runtime.queue import Command
 
 BURST_SECONDS = 0.001  # calls further apart than this never wait, and such a gap ends the wait of those before it
-MOST_CALLS = 16
+GROWTH, MOST_CALLS = 4, 16
 
 
 class Submission:
@@ -42,7 +42,7 @@ class Backlog:
         self._last_call = 0.0
         self._alarm_is_set = False
         # Starting a thread takes longer than a kernel, and only this kind of queue is safe to interrupt.
-        self._alarms: SimpleQueue[None] = SimpleQueue()
+        self._alarms: SimpleQueue[bool] = SimpleQueue()
         threading.Thread(target=self._flush_when_due, name="vyrelab-backlog", daemon=True).start()
         atexit.register(self._flush_at_exit, os.getpid())
 
@@ -53,7 +53,7 @@ class Backlog:
         if self._wanted_calls == 1 or not in_burst:
             self.flush()
             self._submit(commands)
-            self._wanted_calls = 2
+            self._wanted_calls = GROWTH
             return None
         if self._waiting.effort + effort > self._most_effort:
             self.flush()
@@ -63,9 +63,9 @@ class Backlog:
         waiting.calls += 1
         if waiting.calls >= self._wanted_calls:
             self.flush()
-            self._wanted_calls = min(2 * self._wanted_calls, MOST_CALLS)
+            self._wanted_calls = min(GROWTH * self._wanted_calls, MOST_CALLS)
         elif not self._alarm_is_set:
-            self._alarms.put(None)
+            self._alarms.put(True)
             self._alarm_is_set = True
         return waiting
 
@@ -82,10 +82,14 @@ class Backlog:
         if drained:
             self._wanted_calls = 1
 
+    def close(self) -> None:
+        """End its thread."""
+        atexit.unregister(self._flush_at_exit)
+        self._alarms.put(False)
+
     def _flush_when_due(self) -> None:
         """Submit what a burst leaves waiting. While it lasts, this thread keeps out of the caller's way."""
-        while True:
-            self._alarms.get()
+        while self._alarms.get():
             while time.perf_counter() - self._last_call < BURST_SECONDS:
                 time.sleep(2 * BURST_SECONDS)
             with self._lock:

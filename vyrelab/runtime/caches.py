@@ -66,6 +66,9 @@ class Cache(Generic[T]):
     def _recount(self) -> None:
         self.size = sum(weight for _, weight in list(self._entries.values()))
 
+    def __contains__(self, key: Hashable) -> bool:
+        return key in self._entries
+
     def __len__(self) -> int:
         return len(self._entries)
 

@@ -74,6 +74,8 @@ def device(which: DeviceLike = None, limits: Limits | None = None) -> Device:
     >>> device("reference").kind
     'reference'
     """
+    if isinstance(which, Device):
+        which = found_again(which) or which.name
     if not isinstance(which, Device):
         which = _find(os.environ.get("VYRELAB_DEVICE") or 0 if which is None else which)
     if limits is None or which.kind == "reference":

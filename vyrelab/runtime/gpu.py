@@ -5,7 +5,8 @@ import operator
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import cached_property, partial
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -30,6 +31,7 @@ from vyrelab.runtime.schedule import Copy, Dispatch, Repeat, Schedule, Shader
 
 WARM_UP_SECONDS = 0.4  # an idle H100 needs about 0.3 s of sustained work to reach its full clock
 _BALLAST_BYTES = 64 << 20
+_COMPILING_THREADS = 8  # most of the time is the driver's, which releases the GIL
 
 _BIND_GROUPS: Cache[Any] = Cache("bind groups", 2048)
 _LOOP_PROBE = """
@@ -108,11 +110,13 @@ class Gpu(Backend):
     def run(self, schedule: Schedule, given: Sequence[Memory], stopwatch: Stopwatch | None = None) -> Run:
         lock = self._own_lock()
         if (linked := self._linked.get(schedule)) is None:
-            linked = self._linked[schedule] = link(schedule, self, self.pipeline)
+            linked = link(schedule, self, self._pipelines)
+            with lock:
+                self._linked[schedule] = linked
         with lock:
             taken = [self._take(nbytes) for nbytes in linked.sizes]
             memory = [*given, *[taken[place] for place in linked.places]]
-            replay = Replay(self, memory, stopwatch)
+            replay = Replay(self, memory, linked.bound, stopwatch)
             replay.play(linked.steps, {})
             doubts: tuple[Doubt, ...] = (_Faults(self, memory[-1], linked.errors),) if linked.errors else ()
             if stopwatch or not linked.has_run:  # a first run is not delayed, so that its errors are its own
@@ -160,13 +164,34 @@ class Gpu(Backend):
             self._pool.trim(0)
             self.wait()
 
+    def close(self) -> None:
+        """Let go of a device that is lost."""
+        self._backlog.close()
+
     def pipeline(self, shader: Shader, immediates: int = 0) -> Pipeline:
         """Compile a shader that takes so many u32 immediates, or reuse it. Shaders can compile side by side."""
         return PIPELINES.get((self, shader, immediates), lambda: self._compile(shader, immediates))
 
     def bind_group(self, layout: Any, buffers: list[Memory]) -> Any:
         key = layout, *[buffer.key for buffer in buffers]
-        return _BIND_GROUPS.find(key) or _BIND_GROUPS.get(key, partial(self._create_bind_group, layout, buffers))
+        return _BIND_GROUPS.get(key, lambda: self._create_bind_group(layout, buffers))
+
+    def _create_bind_group(self, layout: Any, buffers: list[Memory]) -> Any:
+        entries = [
+            {"binding": slot, "resource": {"buffer": buffer.handle, "offset": 0, "size": buffer.nbytes}}
+            for slot, buffer in enumerate(buffers)
+        ]
+        try:
+            return self.queue.handle.create_bind_group(layout=layout, entries=entries)
+        except wgpu.GPUError as error:
+            raise self.queue.failure("run", error) from error
+
+    def _pipelines(self, shaders: list[tuple[Shader, int]]) -> list[Pipeline]:
+        new = sum((self, *each) not in PIPELINES for each in shaders)
+        if new < 2 or not threading.main_thread().is_alive():  # once it has ended, Python starts no more threads
+            return [self.pipeline(*each) for each in shaders]
+        with ThreadPoolExecutor(_COMPILING_THREADS) as pool:
+            return list(pool.map(lambda each: self.pipeline(*each), shaders))
 
     def _own_lock(self) -> threading.RLock:
         require_unforked()
@@ -203,20 +228,12 @@ class Gpu(Backend):
             raise self.queue.failure("compile a shader", error) from error
         return Pipeline(pipeline, layout)
 
-    def _create_bind_group(self, layout: Any, buffers: list[Memory]) -> Any:
-        entries = [
-            {"binding": slot, "resource": {"buffer": buffer.handle, "offset": 0, "size": buffer.nbytes}}
-            for slot, buffer in enumerate(buffers)
-        ]
-        try:
-            return self.queue.handle.create_bind_group(layout=layout, entries=entries)
-        except wgpu.GPUError as error:
-            raise self.queue.failure("run", error) from error
-
     def _forget_bind_groups(self, serials: set[int]) -> None:
         """Drop the bind groups that would keep these buffers alive."""
         self._backlog.flush()
         _BIND_GROUPS.discard(lambda key: not serials.isdisjoint(key[1:]))
+        for linked in list(self._linked.values()):
+            linked.bound.clear()
 
     def _probe(self, text: str, argument: int) -> int:
         data = self.upload(np.array([argument, 0, 0], np.uint32))

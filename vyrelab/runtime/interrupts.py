@@ -1,6 +1,6 @@
 """Holding Ctrl-C back for the few steps that cannot be left half done."""
 
-import signal
+import _signal  # `signal` tries to make an enum of each handler, which takes as long as a small kernel
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,13 +11,13 @@ from typing import Any
 def interrupts_deferred() -> Iterator[list[Any]]:
     """Deliver Ctrl-C only when the block ends. The list that it gives is not empty once one is waiting."""
     caught: list[Any] = []
-    if threading.current_thread() is not threading.main_thread() or not callable(signal.getsignal(signal.SIGINT)):
+    if threading.current_thread() is not threading.main_thread() or not callable(_signal.getsignal(_signal.SIGINT)):
         yield caught
         return
-    handler: Any = signal.signal(signal.SIGINT, lambda *details: caught.append(details))
+    handler: Any = _signal.signal(_signal.SIGINT, lambda *details: caught.append(details))
     try:
         yield caught
     finally:
-        signal.signal(signal.SIGINT, handler)
+        _signal.signal(_signal.SIGINT, handler)
         if caught:
             handler(*caught[0])

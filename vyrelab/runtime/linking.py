@@ -1,12 +1,12 @@
 """A schedule made ready for one GPU: its shaders compiled, and its slots placed in as few buffers as they need."""
 
 import math
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
-from vyrelab.codegen.effort import effort_of
+from vyrelab.codegen.effort import BYTE_EFFORT, effort_of
 from vyrelab.codegen.wgsl import emit
 from vyrelab.errors import LoopBudgetError, UnsupportedError, VyrelabError
 from vyrelab.ir import syntax as ir
@@ -17,10 +17,10 @@ from vyrelab.ir.walk import kind_of, walk
 from vyrelab.runtime.backend import Backend
 from vyrelab.runtime.devices import Device
 from vyrelab.runtime.interpreter import failed
-from vyrelab.runtime.schedule import Clear, Dispatch, Repeat, Schedule, Shader, Step, leaves_of
+from vyrelab.runtime.schedule import Clear, Dispatch, Leaf, Repeat, Schedule, Shader, Step, leaves_of
 
 _SLICE = "slice"  # a counter; those of kernels have "#" in their names
-_COMPILING_THREADS = 8  # most of the time is the driver's, which releases the GIL
+_LONGEST_STRETCH = 32  # steps: one new buffer has the commands of its whole stretch made again
 
 
 class Pipeline(NamedTuple):
@@ -38,7 +38,19 @@ class LinkedDispatch(NamedTuple):
     grid: ir.Extent
     buffers: tuple[int, ...]
     parameters: tuple[int | str, ...]
+
+
+@dataclass(eq=False)
+class Stretch:
+    """Neighbouring steps that are submitted together. With no `counters`, the same memory gives the same commands."""
+
+    steps: list[Any]  # a LinkedDispatch, a Clear or a Copy each
     effort: int
+    counters: bool
+
+    @cached_property
+    def buffers(self) -> tuple[int, ...]:
+        return tuple({number for step in self.steps for number in step.buffers})
 
 
 @dataclass(eq=False)
@@ -49,15 +61,18 @@ class Linked:
     is not empty, one more slot holds a word for each of its lists: the position from 1 of the error that occurred.
     """
 
-    steps: tuple[Any, ...]  # as in the schedule, with a LinkedDispatch for each Dispatch
+    steps: tuple[Any, ...]  # stretches, and repeats of such
     sizes: list[int]
     places: list[int]
     errors: list[list[VyrelabError]]
     has_run: bool = False
+    bound: dict[Any, Any] = field(default_factory=dict)  # the commands of a stretch, by it and its buffers
 
 
-def link(schedule: Schedule, backend: Backend, compiled: Callable[[Shader, int], Pipeline]) -> Linked:
-    """Link for a back end. `compiled` gives the pipeline of a shader that takes so many immediates."""
+def link(
+    schedule: Schedule, backend: Backend, compiled: Callable[[list[tuple[Shader, int]]], list[Pipeline]]
+) -> Linked:
+    """Link for a back end. `compiled` gives the pipelines of shaders that take so many immediates each."""
     fault_slot, errors = len(schedule.given) + len(schedule.slots), list[list[VyrelabError]]()
 
     def as_wgsl(step: Step) -> Step:
@@ -80,24 +95,39 @@ def link(schedule: Schedule, backend: Backend, compiled: Callable[[Shader, int],
         step = replace(step, code=Shader(module.text, access), grid=module.grid, effort=effort // slices)
         return Repeat((step,), ir.u32(slices), counter=_SLICE) if slices > 1 else step
 
-    def linked(step: Step) -> Any:
-        if isinstance(step, Dispatch):
-            pipeline = pipelines[step.code, len(step.parameters)]
-            return LinkedDispatch(step.name, pipeline, step.grid, step.buffers, step.parameters, step.effort)
-        return replace(step, steps=tuple(map(linked, step.steps))) if isinstance(step, Repeat) else step
+    def alone(step: Leaf) -> Stretch:
+        if not isinstance(step, Dispatch):  # what is given may be of any size, so it is taken to be the largest
+            own = step.buffers[-1] - len(schedule.given)
+            nbytes = sizes[places[own]] if own >= 0 else backend.device.limits.binding_bytes
+            return Stretch([step], len(step.buffers) * nbytes * BYTE_EFFORT, False)
+        pipeline = pipelines[step.code, len(step.parameters)]
+        dispatch = LinkedDispatch(step.name, pipeline, step.grid, step.buffers, step.parameters)
+        return Stretch([dispatch], step.effort, any(isinstance(each, str) for each in step.parameters))
+
+    def in_stretches(steps: Iterable[Step]) -> tuple[Any, ...]:
+        found: list[Any] = []
+        for step in steps:
+            if isinstance(step, Repeat):
+                found.append(replace(step, steps=in_stretches(step.steps)))
+                continue
+            new, last = alone(step), found[-1] if found else None
+            fits = isinstance(last, Stretch) and last.effort + new.effort <= backend.most_effort
+            if last and fits and len(last.steps) < _LONGEST_STRETCH:
+                found[-1] = Stretch(last.steps + new.steps, last.effort + new.effort, last.counters or new.counters)
+            else:
+                found.append(new)
+        return tuple(found)
 
     steps = tuple(map(as_wgsl, schedule.steps))
     shaders: list[Any] = list(
         {(each.code, len(each.parameters)) for each in leaves_of(steps) if isinstance(each, Dispatch)}
     )
-    with ThreadPoolExecutor(_COMPILING_THREADS) as pool:
-        made = (pool.map if len(shaders) > 1 else map)(lambda each: compiled(*each), shaders)
-        pipelines = dict(zip(shaders, made, strict=True))
-    steps, (sizes, places) = tuple(map(linked, steps)), _placed(schedule)
+    pipelines = dict(zip(shaders, compiled(shaders), strict=True))
+    sizes, places = _placed(schedule)
     if errors:
         steps = (Clear(next(leaves_of(schedule.steps)).name, (fault_slot,)), *steps)
         sizes, places = [*sizes, U32.size * len(errors)], [*places, len(sizes)]
-    return Linked(steps, sizes, places, errors)
+    return Linked(in_stretches(steps), sizes, places, errors)
 
 
 def _loops_cut(program: Program) -> VyrelabError:
@@ -108,17 +138,14 @@ def _loops_cut(program: Program) -> VyrelabError:
 
 
 def _require_features(program: Program, device: Device) -> None:
-    for buffer in program.buffers:
-        if buffer.dtype.feature and buffer.dtype.feature not in device.features:
-            cause = f"{program.name} uses {buffer.dtype}, and {device} lacks the feature {buffer.dtype.feature}."
+    for part in (*program.buffers, *walk(program.body)):
+        dtype = getattr(part, "dtype", U32)
+        if dtype.feature and dtype.feature not in device.features:
+            cause = f"{program.name} uses {dtype}, and {device} lacks the feature {dtype.feature}."
             raise UnsupportedError(cause, 'Use another type, or another device: "reference" has them all.')
-    if "subgroup" not in device.features:
-        for element in walk(program.body):
-            if isinstance(element, ir.SUBGROUP):
-                raise UnsupportedError(
-                    f"{program.name} uses {kind_of(type(element))}, and {device} has no subgroup operations.",
-                    'Use workgroup memory instead, or another device: "reference" has them.',
-                )
+        if isinstance(part, ir.SUBGROUP) and "subgroup" not in device.features:
+            cause = f"{program.name} uses {kind_of(type(part))}, and {device} has no subgroup operations."
+            raise UnsupportedError(cause, 'Use workgroup memory instead, or another device: "reference" has them.')
 
 
 def _placed(schedule: Schedule) -> tuple[list[int], list[int]]:

@@ -32,7 +32,7 @@ def backend_of(device: Device) -> Backend:
     require_unforked()
     with _lock:
         if (gpu := _opened.get(device)) and gpu.lost:
-            del _opened[device]
+            _opened.pop(device).close()
             empty_caches()
         if device not in _opened:
             _opened[device] = Gpu(device)

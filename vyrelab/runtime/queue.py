@@ -151,7 +151,8 @@ class Queue:
             self.lost = True
             return DeviceLostError(
                 "The device was lost, with the arrays and results that it held. Its driver was reset, or failed.",
-                "Run it again: the next call opens the device afresh. Upload or compute device arrays again.",
+                "Run it again: the next call opens the device afresh. Upload or compute device arrays again, and "
+                "call reset() on a plan with retained state.",
             )
         if isinstance(error, wgpu.GPUOutOfMemoryError) or "enough memory" in detail:
             return DeviceMemoryError(

@@ -7,10 +7,9 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vyrelab.codegen.effort import BYTE_EFFORT
 from vyrelab.ir.evaluate import turns
 from vyrelab.runtime.backend import Stopwatch
-from vyrelab.runtime.linking import LinkedDispatch
+from vyrelab.runtime.linking import LinkedDispatch, Stretch
 from vyrelab.runtime.memory import Memory
 from vyrelab.runtime.queue import Command, Compute, Transfer, Zero
 from vyrelab.runtime.schedule import Clear, Flag, Repeat
@@ -19,6 +18,7 @@ COMMANDS_PER_SUBMIT = 1024
 HEAD_START = 11  # commands: on an H100, the time that these take covers recording the rest of a search
 # A look at a flag is a round trip, and a turn past the end is wasted, so the commands between looks double.
 FIRST_LOOK, LONGEST_LOOK = 10, 512
+MOST_BOUND = 1024  # the lists of commands that a linked schedule keeps
 
 
 class Submitter(Protocol):
@@ -34,10 +34,12 @@ class Submitter(Protocol):
 class Replay:
     """The commands of one run. Those that are still `pending` at the end are the caller's to submit."""
 
-    __slots__ = ("effort", "gpu", "memory", "most_pending", "pending", "stopwatch", "submitted", "watched")
+    __slots__ = ("bound", "effort", "gpu", "memory", "most_pending", "pending", "stopwatch", "submitted", "watched")
 
-    def __init__(self, gpu: Submitter, memory: list[Memory], stopwatch: Stopwatch | None) -> None:
-        self.gpu, self.memory, self.stopwatch = gpu, memory, stopwatch
+    def __init__(
+        self, gpu: Submitter, memory: list[Memory], bound: dict[Any, Any], stopwatch: Stopwatch | None
+    ) -> None:
+        self.gpu, self.memory, self.bound, self.stopwatch = gpu, memory, bound, stopwatch
         self.pending: list[Command] = []
         self.effort = self.submitted = 0  # of the pending commands; and how many went before them
         self.most_pending = COMMANDS_PER_SUBMIT
@@ -48,31 +50,35 @@ class Replay:
             if isinstance(step, Repeat):
                 self._repeat(step, counters)
             else:
-                self._add(*self._command(step, counters))
+                self._add(self._commands(step, counters), step.effort)
 
     def flush(self) -> None:
         if commands := self._taken():
             self.gpu.submit(commands, self.stopwatch)
 
-    def _command(self, step: Any, counters: dict[str, int]) -> tuple[Command, int]:
-        """A step that is no repeat as a command, and its effort."""
+    def _commands(self, stretch: Stretch, counters: dict[str, int]) -> list[Command]:
+        key = stretch, *[self.memory[number].key for number in stretch.buffers]
+        if (commands := self.bound.get(key)) is None:
+            commands = [self._command(step, counters) for step in stretch.steps]
+            if len(self.bound) >= MOST_BOUND:
+                self.bound.clear()
+            if not stretch.counters:
+                self.bound[key] = commands
+        return commands
+
+    def _command(self, step: Any, counters: dict[str, int]) -> Command:
         bound = [self.memory[number] for number in step.buffers]
         if isinstance(step, LinkedDispatch):
             group = self.gpu.bind_group(step.pipeline.layout, bound)
-            immediates = _packed(step.parameters, counters) if step.parameters else b""
-            return Compute(step.name, step.pipeline.handle, group, step.grid, immediates), step.effort
-        target, nbytes = bound[-1].handle, bound[-1].nbytes
-        command = (
-            Zero(step.name, target, nbytes)
-            if isinstance(step, Clear)
-            else Transfer(step.name, bound[0].handle, target, nbytes)
-        )
-        return command, len(bound) * nbytes * BYTE_EFFORT
+            return Compute(step.name, step.pipeline.handle, group, step.grid, _packed(step.parameters, counters))
+        if isinstance(step, Clear):
+            return Zero(step.name, bound[0].handle, bound[0].nbytes)
+        return Transfer(step.name, bound[0].handle, bound[1].handle, bound[1].nbytes)
 
-    def _add(self, command: Command, effort: int) -> None:
+    def _add(self, commands: list[Command], effort: int) -> None:
         if len(self.pending) >= self.most_pending or self.effort + effort > self.gpu.most_effort:
             self.flush()
-        self.pending.append(command)
+        self.pending += commands
         self.effort += effort
 
     def _taken(self) -> list[Command]:
@@ -84,12 +90,9 @@ class Replay:
         every_turn = turns(repeat.start, repeat.stop, counters)
         if repeat.until:
             self._repeat_until(repeat, repeat.until, every_turn, counters)
-        elif repeat.counter or any(isinstance(step, Repeat) for step in repeat.steps):
+        else:
             for turn in every_turn:
                 self.play(repeat.steps, repeat.counting(counters, turn))
-        else:  # all turns are alike
-            for command, effort in [self._command(step, counters) for step in repeat.steps] * len(every_turn):
-                self._add(command, effort)
 
     def _repeat_until(self, repeat: Repeat, flag: Flag, every_turn: range, counters: dict[str, int]) -> None:
         between, looked_at = FIRST_LOOK, self.submitted + len(self.pending)

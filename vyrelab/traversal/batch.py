@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from vyrelab.errors import DeviceMemoryError, InputError, InputTypeError, LimitError, OutOfRangeError
 from vyrelab.forms import Shown
 from vyrelab.runtime.devices import Device, DeviceLike, described, found_again
+from vyrelab.runtime.interrupts import interrupts_deferred
 from vyrelab.traversal import cluster
 from vyrelab.traversal.chunks import Answers, Queries, Table, column_count, parse_queries
 from vyrelab.traversal.csr import CsrGraph
@@ -216,7 +217,8 @@ class BatchResult(Shown):
             parts = answer(shared, queries, table, device)
         else:
             parts = cluster.spread(self._client, answer, shared, queries, table, device)
-        bar = tqdm(total=len(queries), unit="query", delay=_QUIET_SECONDS, leave=False, disable=not self._progress)
+        with interrupts_deferred():  # or tqdm could keep its lock for ever
+            bar = tqdm(total=len(queries), unit="query", delay=_QUIET_SECONDS, leave=False, disable=not self._progress)
         with bar, closing(parts):
             for first, part in parts:
                 answers.set_part(first, part)

@@ -39,7 +39,7 @@ def choose(control: Any, value: Any, name: str) -> None:
     except traitlets.TraitError as error:
         if not hasattr(control, "options"):
             raise InputError(f"{name} cannot be {value!r}.", f"Give a {type(control.value).__name__}.") from error
-        choices = [repr(choice) for choice in control._options_values[:13]]
+        choices = [repr(each[1] if isinstance(each, tuple) else each) for each in control.options[:13]]
         listed = first_few(choices, 12) or "nothing: there is none"
         raise InputError(f"{name} cannot be {value!r}.", f"Choose from {listed}.") from None
 

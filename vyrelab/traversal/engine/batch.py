@@ -1,5 +1,6 @@
 """Up to 1,024 searches at once, with a bit for each. batch.wgsl describes the method."""
 
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,7 @@ MOST_QUERIES = 1024
 _ROW_BYTES = 1 << 30  # of `seen`; with the two arrays like it, that still fits a modest GPU
 _COUNTER_WORDS = 2 * MOST_QUERIES
 _DEEP = 32  # levels
+_shared = lru_cache(maxsize=256)(Schedule)  # a back end links each schedule once
 
 
 def capacity(shared: Query, table: Table, backend: Backend) -> int:
@@ -144,7 +146,7 @@ class BatchSearch:
             (min(tiles, max(WORKGROUPS, tiles // 16)), 1, 1),
             tuple(map(self._number, ("state", "seen", "next", "changed", "columns", "table"))),
         )
-        return Schedule(tuple(memory), (*start, *fills, tally)), Schedule(tuple(memory), (gather, tally))
+        return _shared(tuple(memory), (*start, *fills, tally)), _shared(tuple(memory), (gather, tally))
 
     def _number(self, name: str) -> int:
         return list(self._memory).index(name)

@@ -10,7 +10,7 @@
 @group(0) @binding(7) var<storage, read_write> levels: array<atomic<u32>>;
 
 // Leaving now and then keeps a dispatch short, and within Mesa 22.3's count of loop turns.
-const MOST_TURNS = select(1u << 26u, 30000u, CUTS_LOOPS);
+const MOST_TURNS = 30000u;
 
 var<workgroup> nodes: array<u32, NARROW_CAPACITY>;
 var<workgroup> quads: array<u32, NARROW_CAPACITY>; // each node's first, or NONE; then all the others

@@ -19,6 +19,7 @@ from vyrelab.traversal.query import NO_NODES, Outcome, Query
 LOG_LEVELS = 4096  # the most levels between two visits of the host
 LOOPS_CUT = "the search needs longer loops than this driver runs (Mesa 22.3 ends them after 65,535 turns)"
 _ARC_EFFORT = 8 * BYTE_EFFORT  # its target, and a word of a bitset
+_NARROW_EFFORT = 6 * 10**9  # its MOST_TURNS, each a wait for memory: 60 ms on a slow GPU
 _WIDE_LEVELS = 5  # levels of push or pull in a round: enough for most small-world graphs
 
 # These mirror the structs and constants of search.wgsl.
@@ -180,13 +181,12 @@ def _schedule(
     pull_grid: ir.Extent | None,
 ) -> Schedule:
     """Rounds until the device pauses. With a `seed_grid` the search starts first, and with a `pull_grid` it pulls."""
+    efforts = {"push": _ARC_EFFORT << arc_bits, "pull": _ARC_EFFORT << arc_bits, "narrow": _NARROW_EFFORT}
 
     def dispatch(name: str, workgroups: ir.Extent) -> Dispatch:
         _, buffers, access = _KERNELS[name]
         shader, numbers = Shader(_source(name, variant), access), tuple(map(_BUFFERS.index, buffers.split()))
-        return Dispatch(
-            name, shader, workgroups, numbers, effort=_ARC_EFFORT << arc_bits if name in ("push", "pull") else 0
-        )
+        return Dispatch(name, shader, workgroups, numbers, effort=efforts.get(name, 0))
 
     collect = dispatch("collect", grid)
     start = [dispatch("clear", grid), dispatch("seed", seed_grid), collect] if seed_grid else []
