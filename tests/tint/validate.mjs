@@ -1,7 +1,9 @@
 // Validates every *.wgsl file of a folder with Tint, which is stricter than wgpu's naga. It needs no GPU.
 //
 //     npm install --prefix tests/tint --no-package-lock --ignore-scripts
-//     node tests/tint/validate.mjs FOLDER
+//     node tests/tint/validate.mjs FOLDER [SOURCE...]
+//
+// `pytest --shaders=FOLDER` fills the folder. Each SOURCE is a file whose text must be part of some shader in it.
 
 import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
@@ -24,14 +26,23 @@ async function errorIn(device, source) {
   return invalidPipeline && !OVER_A_LIMIT.test(invalidPipeline.message) ? invalidPipeline.message : null;
 }
 
-async function main(folder) {
+async function main(folder, ...sources) {
   if (!folder) {
-    console.error("Usage: node validate.mjs FOLDER");
+    console.error("Usage: node validate.mjs FOLDER [SOURCE...]");
     return 1;
   }
   const names = readdirSync(folder).filter((name) => name.endsWith(".wgsl")).sort();
   if (!names.length) {
     console.error(`${folder} holds no .wgsl file.`);
+    return 1;
+  }
+  const shaders = new Map(names.map((name) => [name, readFileSync(join(folder, name), "utf8")]));
+  const missing = sources.filter((path) => {
+    const part = readFileSync(path, "utf8");
+    return ![...shaders.values()].some((shader) => shader.includes(part));
+  });
+  if (missing.length) {
+    console.error(`No shader in ${folder} holds ${missing.join(", ")}.`);
     return 1;
   }
   // Dawn shuts down when this object is collected, and keeps Node running until then.
@@ -45,8 +56,8 @@ async function main(folder) {
   });
 
   let rejected = 0;
-  for (const name of names) {
-    const error = await errorIn(device, readFileSync(join(folder, name), "utf8"));
+  for (const [name, shader] of shaders) {
+    const error = await errorIn(device, shader);
     if (error) {
       console.log(`${name}: ${error.trim()}\n`);
       rejected += 1;
@@ -56,5 +67,5 @@ async function main(folder) {
   return rejected ? 1 : 0;
 }
 
-const status = await main(process.argv[2]);
+const status = await main(...process.argv.slice(2));
 process.stdout.write("", () => process.exit(status)); // once a pipe has taken all of the report
