@@ -17,7 +17,7 @@ FEATURES = frozenset(
 )
 HOW_TO_GET_AN_ADAPTER = (
     "For a GPU, install its vendor's driver (on Linux, with the Vulkan loader: libvulkan1). For a software adapter on "
-    "Linux, run `apt install mesa-vulkan-drivers`, or without root `conda env create -f environment.yml`."
+    "Linux, run `apt install mesa-vulkan-drivers`, or without root `conda env create -f environment-linux.yml`."
 )
 NVIDIA_UNREACHED = (
     "This machine has an NVIDIA GPU, and wgpu cannot reach it, so the work will run elsewhere.\n"
