@@ -108,7 +108,7 @@ def test_check_passes_and_describes_the_adapter(adapter, capsys):
 def test_check_reports_wrong_values_and_skipped_work(adapter, drop, monkeypatch, capsys):
     """On an adapter whose logarithm of zero is finite, and which skips one of BFS's kernels."""
     functions = library.functions()
-    wrong = functions["log_f32"]._replace(text="fn log_f32(x: f32) -> f32 { return log(max(x, 1e-38)); }")
+    wrong = functions["log_f32"]._replace(text="fn log_f32(x: f32) -> f32 { return log(max(x, 1e-30)); }")
     monkeypatch.setattr(library, "functions", lambda: functions | {"log_f32": wrong})
     with drop("push"):
         assert main(["check"]) == 1

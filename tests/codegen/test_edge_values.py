@@ -98,3 +98,8 @@ def test_casts_saturate(device, run, cast, dtype):
         expected = np.nan_to_num(EDGES.astype(np.float64)).clip(np.iinfo(dtype).min, np.iinfo(dtype).max).astype(dtype)
     fn = cast if run is by_scalars else lambda x: x.astype(dtype)
     assert_agrees(run(fn, [EDGES], dtype, device), expected, [EDGES])
+
+
+def test_the_logarithm_of_a_power_of_two_is_exact(device):
+    exponents = np.arange(-126, 128, dtype=np.float32)
+    np.testing.assert_array_equal(vl.jit(np.log2, device=device)(np.exp2(exponents)), exponents)

@@ -190,7 +190,11 @@ fn log_f32(x: f32) -> f32 { return in_log_domain(x, select(log(x), log_near_one(
 
 fn log1p_f32(x: f32) -> f32 { return in_log_domain(1.0 + x, select(log(1.0 + x), log_near_one(x, 1.0), abs(x) < 0.25)); }
 
-fn raw_log2(x: f32) -> f32 { return select(log2(x), log_near_one(x - 1.0, 1.442695041), abs(x - 1.0) < 0.25); }
+fn raw_log2(x: f32) -> f32 {
+    let bits = bitcast<u32>(x);  // NVIDIA's built-in is not exact for every power of two
+    let far = select(log2(x), f32(i32(bits >> 23u) - 127), (bits & 0x7fffffu) == 0u);
+    return select(far, log_near_one(x - 1.0, 1.442695041), abs(x - 1.0) < 0.25);
+}
 
 fn log2_f32(x: f32) -> f32 { return in_log_domain(x, raw_log2(x)); }
 
@@ -202,8 +206,8 @@ fn expm1_f32(x: f32) -> f32 {
 }
 
 fn pow_f32(a: f32, b: f32) -> f32 {
-    // Near 1 the built-in's error is absolute, and only a large exponent magnifies that into the result.
-    let exponent = b * select(raw_log2(abs(a)), log2(abs(a)), abs(b) <= 4.0);
+    // Near 1 the built-in's error is absolute, and only a large exponent magnifies that. A whole one may be exact.
+    let exponent = b * select(raw_log2(abs(a)), log2(abs(a)), (abs(b) <= 4.0) & (floor(b) != b));
     let extreme = select(from_bits(0u), from_bits(0x7f800000u), (abs(a) > 1.0) == (b > 0.0));
     var size = select(extreme, exp2(exponent), (abs(a) > 0.0) & is_finite_f32(a) & (abs(exponent) < 128.0));
     let whole = floor_f32(b) == b;
