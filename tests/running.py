@@ -1,4 +1,6 @@
-"""Running one kernel on arrays of its own, with no graph round it."""
+"""What several test files need: running one kernel with no graph round it, and reading old files."""
+
+import json
 
 import numpy as np
 
@@ -21,3 +23,8 @@ def run_kernel(kernel, device, arrays):
         name: backend.download(own, array.dtype, array.size)
         for (name, array), own in zip(arrays.items(), memory, strict=True)
     }
+
+
+def as_latest(saved):
+    """A JSON form of version 1 as it is saved today. Version 2 only adds to it."""
+    return json.loads(json.dumps(saved).replace('"version": 1', '"version": 2'))

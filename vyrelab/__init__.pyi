@@ -19,6 +19,7 @@ from .ir.graph import ProgramGraph as ProgramGraph
 from .ir.limits import Limits as Limits
 from .ir.program import Program as Program
 from .jit import jit as jit
+from .jit.loops import loop as loop
 from .jit.tracing import trace as trace
 from .runtime.arrays import DeviceArray as DeviceArray, to_device as to_device
 from .runtime.caches import cache_info as cache_info

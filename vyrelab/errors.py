@@ -1,5 +1,6 @@
 """Every refusal: a cause, a fix, and the built-in exception that a caller would expect."""
 
+import contextlib
 import os
 import sys
 import warnings
@@ -84,6 +85,6 @@ PACKAGE_DIRECTORY = os.path.dirname(__file__) + os.sep
 def warn(message: str) -> None:
     """Warn at the caller's own line, however deep in the package the cause was found."""
     frame, level = sys._getframe(), 1
-    while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE_DIRECTORY):
+    while frame.f_back and frame.f_code.co_filename.startswith((PACKAGE_DIRECTORY, contextlib.__file__)):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, VyrelabWarning, stacklevel=level)

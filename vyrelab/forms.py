@@ -9,6 +9,7 @@ _MAKERS = {
     "svg": "render.exports",
     "report": "render.exports",
     "chrome_trace": "render.exports",
+    "applied": "jit.eager",
     "node_kernel": "codegen.lower",
     "kernel_kind": "codegen.footprint",
 }

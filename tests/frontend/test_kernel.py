@@ -160,7 +160,7 @@ def test_each_library_function_keeps_its_meaning(define, module, least):
     assert len(names) >= least
     for name in names:
         operator, function = OPERATORS[FUNCTIONS[getattr(module, name)]], getattr(module, name)
-        dtype = "f32" if "f32" in operator.dtypes else max(operator.dtypes)
+        dtype = "f32" if "f32" in operator.dtypes else max(operator.dtypes & set(NAMES))
         x = np.array([2.5 if "cosh" in name else -0.75 if "log" not in name and name != "sqrt" else 0.3, 2], np.float32)
         x = x if dtype == "f32" else np.array([6, 3], DTYPES[dtype].numpy)
         count = 1 if FUNCTIONS[function] in UNARY else 2

@@ -45,9 +45,12 @@ EDGES = {
 }
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:float64")
+
+
 def narrow(array):
     array = np.asarray(array)
-    return array.astype({"f": np.float32, "i": np.int32, "u": np.uint32, "b": bool}[array.dtype.kind])
+    return array.astype(np.float32) if array.dtype == np.float64 else array
 
 
 def assert_same(found, expected, label="", atol=1e-5):
@@ -74,7 +77,7 @@ def test_every_ufunc_at_the_edges_of_its_domain(device, kind, arity):
                 result = ufunc(*operands)
             except TypeError:
                 continue
-            if result.dtype.kind == "f" and kind != "f":  # integers become float32, not NumPy's float16 or float64
+            if result.dtype == np.float64:  # which runs as float32
                 result = ufunc(*(operand.astype(np.float32) for operand in operands))
             expected[ufunc] = operands, narrow(result)
     assert len(expected) > 10
@@ -87,7 +90,9 @@ def test_every_ufunc_at_the_edges_of_its_domain(device, kind, arity):
         with np.errstate(all="ignore"):
             # Far tighter than the promised atol, so that sin(x) / x is right too. Subnormals may be flushed.
             wrong = (
-                ~np.isclose(actual, right, 1e-4, 2e-38, equal_nan=True) if right.dtype.kind == "f" else actual != right
+                ~np.isclose(actual, right, max(1e-4, float(np.finfo(right.dtype).eps)), 2e-38, equal_nan=True)
+                if right.dtype.kind == "f"
+                else actual != right
             )
         if ufunc in (np.sin, np.cos, np.tan, np.logaddexp):
             wrong &= ~np.isclose(actual, right, 1e-4, 1e-6)
@@ -136,7 +141,13 @@ np.subtract.outer(x[0], y[0, 0]); x[0, 0] @ y[0, 0]; x @ y[0, 0]; x[0, :, 0] @ y
 np.dot(x, y[0].T); x[0].dot(2); np.inner(x[0], y[0]); np.vdot(x, y); (x > 0) @ (y > 0).mT; x[..., :1] @ y[:, :1]
 X @ y.mT; x[..., :0] @ y[:, :0]; np.zeros_like(x); np.ones_like(n, dtype=float); np.full_like(x, 3, shape=(2,))
 np.zeros(3, like=x); np.full((2, 5), x[0, 0], like=x); np.ones((2, 2), np.int32, like=x)
-np.array([x[0], y[1]], like=x); x + np.zeros(5); x
+np.array([x[0], y[1]], like=x); x + np.zeros(5); x; np.r_[0, x[0, 0], 2.5]; np.c_[x[0], n[0, :, 0]]; x.imag
+x[x > 0].max(); n[x > 0].min(); x[x > 0].std(ddof=1); x[x > 0].argmax(); x[y[:, :, 0] > 0].argmin(0); n[n > 0].prod()
+x[y[:, :, 0] > 0].argmax(); np.ptp(x[y[:, 0, 0] < 0], 0); x[y[..., 0] > 0].sum(1).max(); x[y[..., 0] > 0, 2].var()
+np.linalg.norm(x[n > 0]); np.count_nonzero(n[x > 0]); (x[n > 0] > 0).any(); x[y[..., 0] > 0][:, 1:].mean(0)
+x[1, y[0] > 0].sum(); x[n > 0].astype(np.int8).sum(); x[n > 9].sum(); x[n > 9].max(initial=-5)
+x[:1, :1][n[0] * 0, n[1] * 0]
+x[n[0], n[0]]; np.bincount(n.ravel() + 4, minlength=9); np.bincount(abs(n).ravel(), x.ravel(), 5); TABLE[n]
 """
 CASES = [case.strip() for case in re.split(r"[;\n]", EXPRESSIONS) if case.strip()]
 
@@ -145,7 +156,7 @@ CASES = [case.strip() for case in re.split(r"[;\n]", EXPRESSIONS) if case.strip(
 @pytest.mark.parametrize("case", CASES)
 def test_expression(device, case):
     fn = eval(f"lambda x, y, n: {case}")
-    assert_same(vl.jit(fn, device=device)(X, Y, N), fn(X, Y, N), case)
+    assert_same(vl.jit(fn, device=device, strict=True)(X, Y, N), fn(X, Y, N), case)
 
 
 STATEMENTS = [
@@ -171,6 +182,26 @@ STATEMENTS = [
     "r = np.zeros_like(x)\nfor k in range(4): r[k] = x[k] * k",
     "s = x.sum(); t = s; s += 1; r = s, t",
     "r = np.zeros(5, like=x); np.sum(x, (0, 1), out=r); r = {'a': r, 'b': [r * 2, x[0]]}",
+    "x[:0] += 1; x[0, :0] *= y[0, :0]",
+    "x[n[0, 0]] = y[0, 0]; y[:, n[0, 0], n[1, 0]] = x[:, 0]; n[[0, 0, 1], 2] = [[1], [2], [3]]",
+    "x[n[0, 0]] += 1; y[np.arange(4), n[:, 0, 0]] -= x[:, 0]; x.T[::-1][n[1, 1]] = 3",
+    "x.reshape(-1)[n.ravel()] = y.ravel(); np.put(y, [3, 3, 9], x[0, 0, :3]); np.put_along_axis(n, n[..., :2], 7, 2)",
+    "np.add.at(x, n[0], y[0, 0]); np.maximum.at(y, (n[0], n[1]), 0.5); np.subtract.at(n, (0, 0, abs(n)), n)",
+    "r = np.ones(3, np.int64); np.multiply.at(r, n % 3, 1 + (n > 2)); np.bitwise_xor.at(r, n % 2, n)",
+    "r = np.zeros(8, bool); np.logical_or.at(r, n, x > 2); np.add.at(x, 1, 2); np.minimum.at(n, [1, 1], n[:2])",
+    "r = np.zeros(8, np.float32); np.add.at(r, n, x)",
+    "x[:, y[0] > 0] = 0; x[y[..., 0] > 0, 1] = 5; y[1, n[0] > 0] *= 2; x[..., n[0, 0] > 0] = y.max()",
+    "x[n < 9] = y.ravel()[::-1]; y[X > 0] = np.arange((X > 0).sum())",
+    "np.fill_diagonal(x[0], 1); np.fill_diagonal(y[1].T, x[0, 0]); np.fill_diagonal(n[0], [1, 2])",
+    "k = x[:, 0, 0].argmax(); v = x[k]; v += 1; x[k][0] = 3; x[:, 1] *= 2; y[k] += 1; r = v + 0",
+    "k = x[:, 0, 0].argmax(); t = x[k]; x[k] = x[k - 1]; x[k - 1] = t",
+    "r = np.zeros((4, 5), np.float32); r[x[:, 0, 0].argmax()][1:] = y[0, 0, 1:]",
+    "r = np.empty((40, 5), np.float32); r[0] = x[0, 0]\nfor k in range(1, 40): r[k] = r[k - 1][::-1] + y[k % 4, 0]",
+    "r = x.reshape(24, 5)\nfor k in range(20): r[k, 1:] = r[k, :-1]; r[k + 1] += r[k].sum() / 9; r[:, k % 5] /= 2",
+    "r = np.eye(5, dtype='f'); v = r[1:]; r[2] = x[0, 0]; v *= 2; r = r, v",
+    "r = np.array([[x.sum(), 1], [0, y[0, 0, 0]]], 'f'); r[0] = 2",
+    "r = np.ndarray((2, 5), 'f'); r[:] = 3; np.add(r[0], x[0, 0], out=r[1]); np.asarray(x)[0] = 1",
+    "x.shape = -1,; x[::2] = 0; x.shape = y.shape",
     "x[:0] = 1; x[2] = y[None, None, 0]",
 ]
 
@@ -180,7 +211,7 @@ def test_writes(device, statements):
     scope = {"np": np, "X": X}
     exec("def fn(x, y, n):\n r = ()\n " + statements.replace("\n", "\n ") + "\n return r", scope)
     ours, theirs = ([X.copy(), Y.copy(), N.copy()] for _ in range(2))
-    assert_same([vl.jit(scope["fn"], device=device)(*ours), ours], [scope["fn"](*theirs), theirs])
+    assert_same([vl.jit(scope["fn"], device=device, strict=True)(*ours), ours], [scope["fn"](*theirs), theirs])
 
 
 def branch(x):
@@ -188,34 +219,26 @@ def branch(x):
 
 
 def into_plain(x):
-    plain = np.zeros(5)
-    plain[0] = x.sum()
+    TABLE[0] = x.sum()
 
 
 def add_into_plain(x):
-    plain = np.zeros(x.shape)
-    plain += x
-
-
-def scatter(x):
-    x[[0, 1]] = 1
+    np.add(X, x, out=X)
 
 
 @pytest.mark.parametrize(
     ("fn", "kind", "words"),
     [
         (branch, TypeError, r"(?s)cannot branch.*if x.sum\(\) > 0.*np.where"),
-        (into_plain, TypeError, r"(?s)plain\[0\] = x.sum.*zeros_like"),
-        (add_into_plain, TypeError, r"(?s)plain \+= x.*zeros_like"),
-        (scatter, NotImplementedError, "array of indices"),
+        (into_plain, TypeError, r"(?s)plain array.*TABLE\[0\] = x.sum"),
+        (add_into_plain, TypeError, r"(?s)out=X.*Pass that array as an argument"),
         (lambda x: np.sort(x), NotImplementedError, r"(?s)np.sort cannot.*test_numpy_calls.py:\d+"),
         (lambda x: np.fft.fft(x), NotImplementedError, "np.fft.fft cannot"),
         (lambda x: np.nextafter(x, x), NotImplementedError, "np.nextafter cannot"),
-        (lambda x: x.nonzero(), NotImplementedError, "depend on data"),
+        (lambda x: x.nonzero(), NotImplementedError, "nonzero cannot"),
         (lambda x: x[x > 0], NotImplementedError, "depends on data"),
         (lambda x: x[x > 0] + x[x < 0], NotImplementedError, "depends on data"),
-        (lambda x: np.mean(x, where=x > 0), NotImplementedError, "where="),
-        (lambda x: x.astype(np.uint8), NotImplementedError, "uint8"),
+        (lambda x: x.astype(np.complex64), NotImplementedError, "complex64"),
         (lambda x: float(x.sum()), TypeError, "plain array or number"),
         (lambda x: x + x.T, ValueError, "broadcast"),
         (lambda x: x[9], IndexError, "out of bounds"),
@@ -224,9 +247,8 @@ def scatter(x):
         (lambda x: x[:0].max(), ValueError, "no elements"),
         (lambda x: x.astype(np.int32) + 2**40, ValueError, "does not fit"),
         (lambda x: np.add(x, 1, out=x.astype(np.int32)), TypeError, "cannot be written"),
-        (lambda x: setattr(x, "shape", (-1,)), TypeError, "reshape"),
+        (lambda x: setattr(x, "dtype", int), TypeError, "Setting .dtype"),
         (lambda x: x[: x.argmax()], TypeError, "cannot set a shape, a slice"),
-        (lambda x: np.where(x > 0, x.astype(np.uint32), x.astype(np.int32)), TypeError, "Mixing uint32"),
         (lambda x: x.copy("C", 1), TypeError, "with these arguments"),
         (lambda x: object(), TypeError, "cannot return"),
     ],

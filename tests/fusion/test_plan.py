@@ -12,7 +12,7 @@ import vyrelab as vl
 from tests.fusion.kernels import In, N, Out, X, add, chain, double, increment, reverse, tiled
 from vyrelab import lang as k
 from vyrelab.fusion.clusters import Clusters
-from vyrelab.fusion.codes import CODES
+from vyrelab.fusion.codes import CODES, HOST_CALL, VALUE_NEEDED
 
 A = np.random.default_rng(0).random((40, 64), np.float32)
 SOFTMAX = vl.trace(vl.workloads.softmax, A)
@@ -53,6 +53,7 @@ REFUSALS = {
     "MKL006_SYNCHRONIZATION_BOUNDARY": lambda: vl.plan_fusion(chain(double, tiled(64)), "vyre"),
     "MKL007_DEPENDENCY_CYCLE": lambda: vl.plan_fusion(triangle(), "vyre"),
     "VL101_NEEDS_GRID_SYNC": lambda: vl.plan_fusion(traced(lambda x: x - x.sum(1), (64, 64))),
+    "VL102_LOOP_BOUNDARY": lambda: vl.plan_fusion(traced(lambda x: vl.loop(np.sin, x + 1, 3), (4,))),
     "VL110_TOO_MANY_BUFFERS": lambda: vl.plan_fusion(traced(lambda *xs: sum(xs), *[(4,)] * 9)),
     "VL111_WORKGROUP_MEMORY": lambda: vl.plan_fusion(chain(tiled(64, 3000), tiled(64, 3000))),
     "VL112_KERNEL_TOO_LARGE": lambda: vl.plan_fusion(traced(repeated(np.sin, 4200), (4,)), []),
@@ -82,7 +83,8 @@ def test_each_code_is_reported_explained_and_forced_only_if_it_is_policy(code):
 
 
 def test_the_docs_hold_the_table_of_codes():
-    assert set(REFUSALS) == set(CODES) - {"MKL001_UNKNOWN_GRAPH_MEMBER", "MKL002_NOT_PRODUCER_CONSUMER"}
+    of_no_edge = {"MKL001_UNKNOWN_GRAPH_MEMBER", "MKL002_NOT_PRODUCER_CONSUMER", VALUE_NEEDED, HOST_CALL}
+    assert set(REFUSALS) == set(CODES) - of_no_edge
     page = (Path(__file__).parents[2] / "docs" / "codes.md").read_text(encoding="utf-8")
     table = "\n".join(f"| `{name}` | {' | '.join(code)} |" for name, code in CODES.items())
     assert table in page, f"docs/codes.md should hold:\n{table}"

@@ -66,7 +66,7 @@ def test_faults_in_a_body(body, words):
 
 
 @pytest.mark.parametrize(
-    "change", [{"name": "out"}, {"dtype": "f64"}, {"access": "r"}, {"count": -1}, {"count": 2**40}]
+    "change", [{"name": "out"}, {"dtype": "f128"}, {"access": "r"}, {"count": -1}, {"count": 2**40}]
 )
 def test_faults_in_a_declaration(change):
     with pytest.raises(VyrelabError, match=r"buffers\[0\]"):

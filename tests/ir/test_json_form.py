@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from tests.running import as_latest
 from vyrelab.errors import InputError, LimitError, MissingFileError, UnsupportedError, VyrelabError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ArrayOp, Operand
@@ -63,7 +64,7 @@ def cases(name, key):
 )
 def test_every_case_comes_back_as_it_was(cls, name, key):
     for data in cases(name, key):
-        assert cls.from_dict(data).to_dict() == data
+        assert cls.from_dict(data).to_dict() == as_latest(data)
 
 
 @pytest.mark.parametrize("kept", [False, True])
@@ -94,8 +95,8 @@ def test_a_result_that_cannot_be_saved_leaves_the_old_file(tmp_path):
 
 
 def test_other_formats_and_newer_versions_are_named():
-    with pytest.raises(UnsupportedError, match=r"version 2 of vyrelab\.graph"):
-        ProgramGraph.from_dict(GRAPH.to_dict() | {"version": 2, "new_field": 1})
+    with pytest.raises(UnsupportedError, match=r"version 3 of vyrelab\.graph"):
+        ProgramGraph.from_dict(GRAPH.to_dict() | {"version": 3, "new_field": 1})
     with pytest.raises(InputError, match=r"vl\.ProgramGraph"):
         Program.from_dict(GRAPH.to_dict())
 

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from vyrelab.errors import InputError, InputTypeError
-from vyrelab.ir.promotion import PYTHON_TYPES, MixedSigns, common_type, exact_type, float_type, narrowed, running_type
-from vyrelab.ir.types import BOOL, DTYPES, F32, I32, U32, type_named
+from vyrelab.ir.promotion import PYTHON_TYPES, MixedSigns, common_type, narrowed, required_type
+from vyrelab.ir.types import BASIC, BOOL, DTYPES, F32, I32, U32, type_named
 
 SCALARS = list(DTYPES.values())
+
 NAMED = {"f32": F32, "i32": I32, "u32": U32, "bool": BOOL, "f32x4": F32.vector, "boolx4": BOOL.vector}
 
 
@@ -30,13 +31,12 @@ def test_a_copy_is_the_same_record(dtype):
 
 @pytest.mark.parametrize("dtype", SCALARS)
 def test_sizes_are_numpys_for_the_storage(dtype):
-    assert dtype.storage is (U32 if dtype is BOOL else dtype)
-    assert dtype.size == dtype.storage.numpy.itemsize
+    assert dtype.size == (4 if dtype is BOOL else dtype.numpy.itemsize)
     assert (dtype.vector.size, dtype.vector.scalar) == (4 * dtype.size, dtype)
 
 
-@pytest.mark.parametrize(("a", "b"), list(itertools.product(SCALARS, repeat=2)))
-def test_arrays_meet_in_numpys_type_at_32_bits(a, b):
+@pytest.mark.parametrize(("a", "b"), list(itertools.product(sorted(BASIC), repeat=2)))
+def test_a_kernels_operands_meet_in_numpys_type_at_32_bits(a, b):
     expected = np.result_type(a.numpy, b.numpy)
     if expected == np.int64:
         with pytest.raises(MixedSigns):
@@ -46,25 +46,21 @@ def test_arrays_meet_in_numpys_type_at_32_bits(a, b):
 
 
 @pytest.mark.parametrize("number", [True, 1, 1.0], ids=repr)
-@pytest.mark.parametrize("dtype", SCALARS)
+@pytest.mark.parametrize("dtype", sorted(BASIC))
 def test_a_python_number_is_weak_as_in_numpy(dtype, number):
     expected = np.result_type(dtype.numpy, number).name.replace("64", "32")
     assert common_type([dtype.numpy], weak=[PYTHON_TYPES[type(number)]]).numpy == expected
 
 
-def test_division_is_in_floats():
-    assert [float_type(dtype) for dtype in (BOOL, I32, F32, U32.vector)] == ["f32", "f32", "f32", "f32x4"]
-
-
-def test_wider_types_run_as_ours_and_narrower_ones_are_refused():
-    assert [exact_type(each, "x") for each in (np.float64, np.int64, np.uint64, ">f4")] == ["f32", "i32", "u32", "f32"]
-    assert running_type(np.uint8, "x") is U32
-    for refused in (np.uint8, np.float16, np.complex64):
-        with pytest.raises(InputTypeError, match=np.dtype(refused).name):
-            exact_type(refused, "x")
+def test_only_float64_runs_as_another_type_and_only_by_default():
+    given = np.float64, np.int64, np.uint8, np.float16, ">f4"
+    assert [required_type(np.dtype(each), False, "x") for each in given] == ["f32", "i64", "u8", "f16", "f32"]
+    assert required_type(np.dtype(float), True, "x") == "f64"
+    with pytest.raises(InputTypeError, match="complex64"):
+        required_type(np.dtype(np.complex64), True, "x")
 
 
 def test_wide_integers_must_fit():
-    assert narrowed(np.array([-(2**31), 2**31 - 1], np.int64), "x").dtype == np.int32
+    assert narrowed(np.array([-(2**31), 2**31 - 1], np.int64), I32, "x").dtype == np.int32
     with pytest.raises(InputError, match="2147483648"):
-        narrowed(np.array([2**31], np.int64), "x")
+        narrowed(np.array([2**31], np.int64), I32, "x")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from vyrelab.errors import LimitError
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.index import CLAMP, Index, Term
+from vyrelab.ir.index import CLAMP, Index, Term, axis
 from vyrelab.ir.types import I32, U32
 from vyrelab.ir.walk import children, map_children
 
@@ -108,10 +108,16 @@ class Writer:
                 yield
 
     @contextmanager
-    def loop(self, hint: str, count: int) -> Iterator[ir.Expr]:
+    def loop(self, hint: str, count: ir.Expr | int) -> Iterator[ir.Expr]:
         name = self.fresh(hint)
-        with self._nested(lambda body: ir.Loop(name, ir.u32(0), ir.u32(count), body)):
+        with self._nested(lambda body: ir.Loop(name, ir.u32(0), add(ir.u32(0), count), body)):
             yield ir.Var(name)
+
+    def only_below(self, hint: str, count: int) -> Index:
+        """The invocation's id, as an axis of `count`. Those past it return."""
+        position = self.let(hint, ir.InvocationId(0))
+        self.write(ir.If(ir.Unop("not", below(position, count)), (ir.Return(),)))
+        return axis(position.name, count)
 
     def index(self, index: Index) -> ir.Expr:
         """`index` in wrapping u32 arithmetic. Its axes are variables of the same names."""

@@ -12,6 +12,10 @@ fn f64_from_bits(low: u32, high: u32) -> f64 {
     return bitcast<f64>((u64(high | hidden_zero()) << 32u) | u64(low | hidden_zero()));
 }
 
+fn f64_from_words(x: vec2u) -> f64 { return f64_from_bits(x.x, x.y); }
+
+fn words_from_f64(x: f64) -> vec2u { return vec2u(u32(bitcast<u64>(x)), u32(bitcast<u64>(x) >> 32u)); }
+
 fn nan64() -> f64 { return f64_from_bits(0u, 0x7ff80000u); }
 
 fn infinity64() -> f64 { return f64_from_bits(0u, 0x7ff00000u); }

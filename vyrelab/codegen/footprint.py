@@ -14,15 +14,16 @@ from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
 from vyrelab.codegen.tiles import MATMUL_EDGE, SCAN_CHUNK, THREADS, Tile, choose_tile, tiles_pay
-from vyrelab.ir.array_op import ArrayOp
+from vyrelab.ir.array_op import ASSIGN, LAST, ArrayOp, is_operand_name
 from vyrelab.ir.dataflow import Node
-from vyrelab.ir.index import Index, axis, ceil_div
-from vyrelab.ir.types import BOOL
+from vyrelab.ir.index import Index, axis, ceil_div, never_equal
+from vyrelab.ir.operators import ATOMICS, WORD
+from vyrelab.ir.types import BOOL, LANES, U32, DType
 
 ROW_END = -1  # after the last sweep, once a row
 MAX_INSTANCES = 1024
 MAX_INDEX_DEPTH = 8
-KernelKind = Literal["map", "reduce", "matmul", "scan"]
+KernelKind = Literal["map", "reduce", "matmul", "scan", "scatter"]
 
 
 class Demand(NamedTuple):
@@ -36,7 +37,7 @@ class Demand(NamedTuple):
 
     @property
     def gathered(self) -> bool:
-        return any(name not in ("row", "k") for name in self.index.axes)
+        return any(map(is_operand_name, self.index.axes))
 
 
 class Loaded(NamedTuple):
@@ -57,7 +58,23 @@ class Obstacle(NamedTuple):
 
 def kernel_kind(op: ArrayOp) -> KernelKind:
     """The kind of kernel that computes `op`. A product is an ordinary reduction unless tiles pay."""
-    return "matmul" if op.is_product and op.dtype != BOOL and tiles_pay(op.row_count, *op.shape[-3:]) else op.kind
+    return (
+        "matmul"
+        if op.is_product and op.dtype != BOOL and not op.checks and tiles_pay(op.row_count, *op.shape[-3:])
+        else op.kind
+    )
+
+
+def scatter_method(op: ArrayOp) -> Literal["store", "atomic", "winner", "lists"]:
+    """How the points of a scatter that share a target are kept from each other. See scatter.py."""
+    if op.reducer in (ASSIGN, LAST):
+        return "store" if op.reducer == ASSIGN else "winner"
+    return "atomic" if op.dtype in WORD and op.reducer in ATOMICS else "lists"
+
+
+def may_overwrite(target: Index, read: Index) -> bool:
+    """Whether one point of a scatter might write at `target` what another loads at `read`."""
+    return any(map(is_operand_name, target.axes)) or not (read == target or never_equal(read, target))
 
 
 def result_of(node: Node) -> str:
@@ -131,10 +148,15 @@ class Footprint:
     sweeps: int = 0
     has_last_sweep: bool = False  # whether something that varies along the row needs the last reduction
     latest: frozenset[Demand] = frozenset()  # where the node that was added last is computed
+    scatter: Node | None = None  # it takes the place of an anchor, and its points are those of an elementwise kernel
+    checks: bool = False  # whether it can report a fault
+    term_types: frozenset[DType] = frozenset()  # of its reductions
 
     @staticmethod
     def frame_of(nodes: Sequence[Node], threads: int) -> Footprint:
         """The empty footprint to add `nodes` to, last first."""
+        if scatter := next((node for node in reversed(nodes) if node.updated), None):
+            return Footprint("scatter", None, operation(scatter).size, threads, scatter=scatter)
         anchor = next((op for op in map(operation, reversed(nodes)) if op.kind != "map"), None)
         kind = kernel_kind(anchor) if anchor else "map"
         threads = THREADS if kind == "matmul" else threads  # its tile has one shape
@@ -158,7 +180,12 @@ class Footprint:
         wanted = reads.pop(name).demands if name in reads else frozenset()
         if _census(wanted).gathered:
             return Obstacle("gathered", name, f"{name} is read at positions that depend on data")
-        placed = self._place_map(op, name, wanted, is_stored) if op.kind == "map" else self._place_row(op, name, wanted)
+        if self.scatter and (op.kind != "map" or name == self.scatter.updated):
+            placed = self._place_scatter(self.scatter, node, wanted)
+        else:
+            placed = (
+                self._place_map(op, name, wanted, is_stored) if op.kind == "map" else self._place_row(op, name, wanted)
+            )
         if isinstance(placed, Obstacle):
             return placed
         instances = self.instances + len(placed)
@@ -172,14 +199,15 @@ class Footprint:
                 reads[source] = Loaded(operand.count, operand.dtype.size, demands)
         if instances > MAX_INSTANCES:
             return Obstacle("size", name, f"the kernel would hold more than {MAX_INSTANCES:,} operations")
-        is_row, census = op.kind != "map", _census(placed)
+        is_row, census = op.kind in ("reduce", "scan"), _census(placed)
+        written = (op.size if op.target else op.result_count) * op.dtype.size
         return Footprint(
             self.kind,
             self.anchor,
             self.size,
             self.threads,
             reads,
-            (*self.stored, op.result_count * op.dtype.size) if is_stored else self.stored,
+            (*self.stored, written) if is_stored or op.target else self.stored,
             instances,
             self.work_if_resident + op.work * self._points(census.distinct),
             self.work_if_swept + op.work * self._points(census.every),
@@ -187,6 +215,9 @@ class Footprint:
             max(self.sweeps, *(demand.sweep for demand in placed)) if is_row else self.sweeps,
             self.has_last_sweep or (is_row and any(demand.sweep == 0 for demand in wanted)),
             placed,
+            self.scatter,
+            self.checks or op.may_fail,
+            self.term_types | {op.term_type} if is_row else self.term_types,
         )
 
     def home(self, op: ArrayOp) -> Demand | None:
@@ -207,6 +238,17 @@ class Footprint:
             return Obstacle("domain", name, f"{name} must be stored, {op.size:,} elements, by a kernel over {visited}")
         reusable = home.sweep != ROW_END and any(demand.index == home.index for demand in wanted)
         return wanted if reusable else wanted | {home}
+
+    def _place_scatter(self, scatter: Node, node: Node, wanted: frozenset[Demand]) -> frozenset[Demand] | Obstacle:
+        name = result_of(node)
+        if node is not scatter and name == scatter.updated:
+            return Obstacle("other_row", name, f"{scatter.name} updates {name} in place, so it must be whole in memory")
+        if node is not scatter:
+            facts = f"one kernel cannot take both the {operation(node).name} and the scatter {scatter.name}"
+            return Obstacle("layout", name, facts)
+        if wanted:
+            return Obstacle("other_row", name, f"other threads may write the elements of {name} that are needed")
+        return frozenset({Demand(axis("k", self.size), 0)})
 
     def _place_row(self, op: ArrayOp, name: str, wanted: frozenset[Demand]) -> frozenset[Demand] | Obstacle:
         anchor = self.anchor
@@ -231,6 +273,32 @@ class Footprint:
     def sweep_of(self, demand: Demand) -> int:
         """The sweep that meets a demand. What does not need the last reduction joins the sweep that makes it."""
         return 1 if demand.sweep == 0 and self.anchor and not self.has_last_sweep else demand.sweep
+
+    @cached_property
+    def reads_what_it_replaces(self) -> bool:
+        """Whether a scatter needs its old array beside the new one, rather than in its place."""
+        if self.scatter is None or (old := self.reads.get(self.scatter.updated or "")) is None:
+            return False
+        op = operation(self.scatter)
+        assert op.target is not None
+        target = op.target.index.substitute(i=axis("k", self.size))
+        return op.reducer != ASSIGN or any(may_overwrite(target, demand.index) for demand in old.demands)
+
+    @cached_property
+    def _scatter_scratch(self) -> list[int]:
+        """The bytes of each buffer that a scatter needs for itself."""
+        if self.scatter is None:
+            return []
+        op = operation(self.scatter)
+        sizes = [op.result_count * U32.size, op.size * U32.size, op.size * op.dtype.size]
+        return sizes[: {"winner": 1, "lists": 3}.get(scatter_method(op), 0)]
+
+    @property
+    def workgroup_bytes(self) -> int:
+        """The workgroup memory in which the threads of a row combine their totals."""
+        if (tile := self.tile) is None or tile.along == 1:
+            return 0
+        return sum(dtype.register.size for dtype in self.term_types) * tile.threads * (LANES if tile.by_column else 1)
 
     @cached_property
     def by_column(self) -> bool:
@@ -259,20 +327,21 @@ class Footprint:
     def dispatches(self) -> int:
         if not self.size:
             return 0
+        if self._scatter_scratch:
+            return 2
         return 2 * self.sweeps + self.has_last_sweep if self.is_split else max(1, 2 * len(self.scan_lengths) - 1)
 
     @property
     def bindings(self) -> int:
         """The most storage buffers that one dispatch may bind, with a split reduction's partial and final results."""
-        checks = any(_census(read.demands).gathered for read in self.reads.values())
         in_one_sweep = self.reductions - self.sweeps + 1
         scratch = self.reductions + in_one_sweep if self.is_split else len(self.scan_lengths) > 1
-        return len(self.reads) + len(self.stored) + scratch + checks
+        return len(self.reads) + len(self.stored) + scratch + len(self._scatter_scratch) + self.checks
 
     @property
     def bytes(self) -> int:
         """Memory traffic, given a cache that serves neighbours within a sweep and nothing between sweeps."""
-        moved, passes = sum(self.stored), 2 if len(self.scan_lengths) > 1 else 1
+        moved, passes = sum(self.stored) + 2 * sum(self._scatter_scratch), 2 if len(self.scan_lengths) > 1 else 1
         for read in self.reads.values():
             for demands in self._by_sweep(read.demands) if self._rereads else [read.demands]:
                 elements = min(read.elements, self._points(_census(demands).distinct, reuse=1))

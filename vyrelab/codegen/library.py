@@ -1,10 +1,15 @@
-"""The functions of library.wgsl, by name."""
+"""The functions of the WGSL files beside this one, by name."""
 
+import itertools
 import re
 from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
+
+from vyrelab.ir.types import I64, U64, DType
+
+_FILES = ("library", "special", "integers", "float64")  # each calls only those before it
 
 
 class Function(NamedTuple):
@@ -17,12 +22,21 @@ class Function(NamedTuple):
 
 @cache
 def functions() -> dict[str, Function]:
-    text = files("vyrelab.codegen").joinpath("library.wgsl").read_text(encoding="utf-8")
+    text = "\n".join(files("vyrelab.codegen").joinpath(f"{name}.wgsl").read_text(encoding="utf-8") for name in _FILES)
     return {
         chunk[3 : chunk.index("(")]: Function(chunk.strip(), frozenset(re.findall(r"(\w+)\(", chunk)), "for (" in chunk)
         for chunk in text.split("\n\n")
         if chunk.startswith("fn ")
     }
+
+
+def function_for(pattern: str, *dtypes: DType) -> str | None:
+    """The function of this name, with the types filled in, if there is one. Where the sign does not matter, i64 has
+    those of u64.
+    """
+    choices = ((dtype, U64) if dtype == I64 else (dtype,) for dtype in dtypes)
+    names = (pattern.format(*each) for each in itertools.product(*choices))
+    return next((name for name in names if name in functions()), None)
 
 
 def needed_by(called: Iterable[str]) -> list[Function]:

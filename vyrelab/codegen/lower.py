@@ -1,6 +1,6 @@
 """A group of array operations, as one Program."""
 
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import replace
 
 from vyrelab.codegen.elementwise import lower_elementwise
@@ -10,6 +10,7 @@ from vyrelab.codegen.matmul import lower_matmul
 from vyrelab.codegen.points import Lowering
 from vyrelab.codegen.reduction import lower_reduction
 from vyrelab.codegen.scan import lower_scan
+from vyrelab.codegen.scatter import lower_scatter
 from vyrelab.codegen.tiles import THREADS
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import RESULT, ArrayOp
@@ -17,7 +18,13 @@ from vyrelab.ir.dataflow import Node
 from vyrelab.ir.program import Kernel, Program
 
 # Each gives the dispatches of its kind of kernel: the invocations, and their code.
-_KINDS = {"map": lower_elementwise, "reduce": lower_reduction, "matmul": lower_matmul, "scan": lower_scan}
+_KINDS: dict[str, Callable[[Lowering], Iterable[tuple[int, ir.Body]]]] = {
+    "map": lower_elementwise,
+    "reduce": lower_reduction,
+    "matmul": lower_matmul,
+    "scan": lower_scan,
+    "scatter": lower_scatter,
+}
 
 
 def lower(
@@ -27,13 +34,15 @@ def lower(
     threads: int = THREADS,
     duplicated: Container[str] = (),
     scalar: bool = False,
+    in_place: bool = False,
 ) -> Kernel:
     """The kernel of nodes whose footprint meets no obstacle. Its buffers are named after the values.
 
     `duplicated` values are also computed by another kernel, and must round the same way there. With `scalar`,
-    an elementwise kernel gives invocation i element i, as a hand-written neighbour would expect.
+    an elementwise kernel gives invocation i element i, as a hand-written neighbour would expect. A scatter's result
+    must start as its old array, and `in_place` it is read in that one's stead.
     """
-    lowering = Lowering(nodes, stored, threads, duplicated, scalar)
+    lowering = Lowering(nodes, stored, threads, duplicated, scalar, in_place)
     dispatches = _KINDS[lowering.footprint.kind](lowering) if lowering.footprint.size else []
     body: list[ir.Stmt] = []
     for invocations, statements in dispatches:
@@ -44,7 +53,7 @@ def lower(
 
 def lower_alone(op: ArrayOp, source: ir.Source | None = None, scalar: bool = False) -> Kernel:
     """The program of one traced node, over the operation's own buffer names."""
-    inputs = {operand.buffer: operand.buffer for operand in op.operands if operand.buffer}
+    inputs = {operand.buffer: operand.buffer for operand in (*op.operands, op.target) if operand and operand.buffer}
     node = Node(op.name, None, inputs, {RESULT: RESULT}, op, source)
     program, grid = lower(op.name, [node], {RESULT}, scalar=scalar)
     if len(program.body) == 1 and isinstance(only := program.body[0], ir.Section):

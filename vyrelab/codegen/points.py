@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from vyrelab.codegen.build import Lanes, Writer, add, below, both, mul, over_lanes
@@ -11,7 +11,8 @@ from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import Operand, operand_name, out_of_range
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import Index, axis
-from vyrelab.ir.types import LANES, U32
+from vyrelab.ir.types import I32, LANES, U32, DType
+from vyrelab.wording import unused_name
 
 Registers = dict[tuple[str, Index], Lanes]
 
@@ -61,11 +62,11 @@ def _joined(lanes: list[Span]) -> Span:
     return Span(tuple(lane.positions[0] for lane in lanes), tuple(test for lane in lanes for test in lane.valid))
 
 
-def is_aligned(indices: Sequence[Index], count: int) -> bool:
-    """Whether four indices are one vector of an array of `count`."""
+def is_aligned(indices: Sequence[Index], buffer: ir.Buffer) -> bool:
+    """Whether four indices are one vector of a buffer."""
     first = indices[0]
     consecutive = len(indices) == LANES and all(index == first + k for k, index in enumerate(indices))
-    return consecutive and not count % LANES and first % LANES == Index()
+    return consecutive and (buffer.is_packed or not buffer.count % LANES) and first % LANES == Index()
 
 
 @dataclass
@@ -92,7 +93,13 @@ class Lowering:
     """The array operations of one kernel, and when each is computed and stored."""
 
     def __init__(
-        self, nodes: Sequence[Node], stored: Container[str], threads: int, duplicated: Container[str], scalar: bool
+        self,
+        nodes: Sequence[Node],
+        stored: Container[str],
+        threads: int,
+        duplicated: Container[str],
+        scalar: bool,
+        in_place: bool,
     ) -> None:
         self.nodes, self.scalar, self._duplicated = nodes, scalar, duplicated
         self.demands: dict[str, list[Demand]] = {}
@@ -103,7 +110,7 @@ class Lowering:
             footprint = extended
             self.demands[result_of(node)] = sorted(footprint.latest)
         self.footprint = footprint
-        self.stored = [node for node in nodes if result_of(node) in stored]
+        self.stored = [node for node in nodes if result_of(node) in stored or node.updated]
         self.buffers: dict[str, ir.Buffer] = {}
         self._uses = Counter(map(result_of, self.stored))
         for node in nodes:
@@ -116,6 +123,19 @@ class Lowering:
         for node in self.stored:
             op = operation(node)
             self.buffers[result_of(node)] = ir.Buffer(result_of(node), op.dtype, op.result_count, "write", True)
+        self.replaced_by: dict[str, str] = {}  # an array that is updated in place is read from its successor
+        if scatter := footprint.scatter:
+            name = result_of(scatter)
+            self.buffers[name] = replace(self.buffers[name], access="read_write", overwritten=False)
+            if in_place and (old := scatter.updated) in self.buffers:
+                del self.buffers[old]
+                self.replaced_by[old] = name
+
+    def scratch(self, hint: str, dtype: DType, count: int, overwritten: bool = True) -> str:
+        """The name of a new buffer that lasts from one of the kernel's dispatches to the next."""
+        name = unused_name(hint, {*self.buffers, *self.demands, *self.replaced_by})
+        self.buffers[name] = ir.Buffer(name, dtype, count, "scratch", overwritten)
+        return name
 
     def in_sweep(self, sweep: int) -> list[tuple[Node, Demand]]:
         return [
@@ -173,11 +193,21 @@ class Points:
         self.compute_and_store(ROW_END, site, only_if)
 
     def body(self, node: Node, demand: Demand, site: Site) -> Lanes:
+        return over_lanes(operation(node).body, self.operands(node, demand, site))
+
+    def operands(self, node: Node, demand: Demand, site: Site) -> dict[str, Lanes]:
+        """A node's operands by name, checked."""
         op = operation(node)
         operands: dict[str, Lanes] = {}
         for position in range(len(op.operands)):
             operands[operand_name(position)] = self.operand(node, position, demand, site, operands)
-        return over_lanes(op.body, operands)
+        for check in op.checks:
+            assert isinstance(check, ir.Require)
+            holds = over_lanes(check.cond, operands)
+            holds = Lanes(self.writer.let("holds", holds.expr, node.source), holds.is_vector)
+            everywhere = ir.joined("and", dict.fromkeys(map(holds.lane, range(LANES))))
+            self.writer.write(replace(check, cond=everywhere, source=node.source))
+        return operands
 
     def operand(self, node: Node, position: int, demand: Demand, site: Site, earlier: dict[str, Lanes]) -> Lanes:
         operand, index = operation(node).operands[position], operand_demand(operation(node), position, demand).index
@@ -185,7 +215,7 @@ class Points:
             lanes = [ir.Cast(operand.dtype, self.writer.index(each)) for each in site.lanes(index)]
             return Lanes.of(list(lanes))
         if operand.gathered:
-            return self._gather(node, operand, site.lanes(index), earlier)
+            return self._load(node.inputs[operand.buffer], self.picked(node, operand, site.lanes(index), earlier))
         return self.fetch(node.inputs[operand.buffer], index, site)
 
     def named(self, node: Node, value: Lanes) -> Lanes:
@@ -205,7 +235,7 @@ class Points:
     def store(self, name: str, index: Index, value: Lanes, site: Site, only_if: ir.Expr | None = None) -> None:
         indices, writer = site.lanes(index), self.writer
         tests = [both(site.is_valid(lane), only_if) for lane in range(len(indices))]
-        if is_aligned(indices, self.lowering.buffers[name].count) and len(set(tests)) == 1:
+        if is_aligned(indices, self.lowering.buffers[name]) and len(set(tests)) == 1:
             with writer.when(tests[0]):
                 writer.write(ir.Store(name, writer.index(indices[0] // LANES), value.vector, True, True))
             return
@@ -214,22 +244,31 @@ class Points:
                 writer.write(ir.Store(name, writer.index(at), value.lane(lane), in_range=True))
 
     def _load(self, name: str, indices: Sequence[Index]) -> Lanes:
-        if is_aligned(indices, self.lowering.buffers[name].count):
+        name = self.lowering.replaced_by.get(name, name)
+        if is_aligned(indices, self.lowering.buffers[name]):
             value = Lanes(ir.Load(name, self.writer.index(indices[0] // LANES), True, True), True)
         else:
             value = Lanes.of([ir.Load(name, self.writer.index(index), in_range=True) for index in indices])
         return Lanes(self.writer.let(name, value.expr), value.is_vector)
 
-    def _gather(self, node: Node, operand: Operand, indices: list[Index], earlier: dict[str, Lanes]) -> Lanes:
-        assert operand.buffer is not None
+    def picked(self, node: Node, operand: Operand, indices: list[Index], earlier: dict[str, Lanes]) -> list[Index]:
+        """Each lane's index, with the positions that `earlier` operands choose checked and filled in."""
         types = {operand_name(k): each.dtype for k, each in enumerate(operation(node).operands)}
         for name, extent in operand.picks.items():
             for lane, index in enumerate(indices):
-                given: ir.Expr = ir.Cast(U32, earlier[name].lane(lane))
-                if types[name].is_signed:  # a negative index wraps round to below the extent
-                    given = ir.Binop("min", given, add(given, extent))
+                given = ir.Cast(U32, _in_32_bits(earlier[name].lane(lane), types[name]))
                 position = self.writer.let("picked", given, node.source)
+                if types[name].is_signed:  # a negative index wraps round to below the extent
+                    position = self.writer.let("picked", ir.Binop("min", position, add(position, extent)))
                 self.writer.write(ir.Require(below(position, extent), out_of_range(extent), source=node.source))
                 safe = self.writer.let("picked", ir.Binop("min", position, ir.u32(extent - 1)))
                 indices[lane] = index.substitute(**{name: axis(safe.name, extent)})
-        return self._load(node.inputs[operand.buffer], indices)
+        return indices
+
+
+def _in_32_bits(index: ir.Expr, dtype: DType) -> ir.Expr:
+    """An index that is in range, or out of it, whether or not its high word is dropped."""
+    if dtype.size <= I32.size:
+        return index
+    index = ir.Binop("min", index, ir.lit(dtype, I32.bounds[1]))
+    return ir.Binop("max", index, ir.lit(dtype, I32.bounds[0])) if dtype.is_signed else index

@@ -41,8 +41,8 @@ def _split_sweep(lowering: Lowering, tile: Tile, sweep: int) -> Iterator[tuple[i
 
     row, rows, partials = axis("row", tile.rows), _Rows(lowering, tile), []
     for node, total in rows.sweep(sweep):
-        name, dtype = unused_name(f"{result_of(node)}_parts", _taken(lowering)), operation(node).dtype
-        lowering.buffers[name] = ir.Buffer(name, dtype, tile.rows * tile.splits, "scratch", True)
+        name = lowering.scratch(f"{result_of(node)}_parts", operation(node).term_type, tile.rows * tile.splits)
+        dtype = operation(node).dtype
         lowering.buffers.setdefault(result_of(node), ir.Buffer(result_of(node), dtype, tile.rows, "scratch", True))
         rows.points.store(name, slot(row, rows.part), total, rows.site, rows.is_leader)
         partials.append((node, name))
@@ -64,12 +64,8 @@ def _split_sweep(lowering: Lowering, tile: Tile, sweep: int) -> Iterator[tuple[i
     yield rows.dispatch
 
 
-def _taken(lowering: Lowering) -> set[str]:
-    return {*lowering.buffers, *lowering.demands}
-
-
 def neutral(op: ArrayOp) -> ir.Lit:
-    return ir.lit(op.dtype, identity(op.reducer, op.dtype))
+    return ir.lit(op.term_type, identity(op.reducer, op.term_type))
 
 
 def _pairwise(reducer: str, parts: list[ir.Expr]) -> ir.Expr:
@@ -166,7 +162,7 @@ class _Rows:
         own = accumulator if wide else _pairwise(op.reducer, [ir.Lane(accumulator, k) for k in range(LANES)])
         if tile.along == 1:
             return Lanes(own, wide)
-        shared = self._shared(op.dtype)
+        shared = self._shared(op.term_type)
         stride = tile.across if wide else 1
 
         def gathered(first: ir.Expr, count: int, distance: int) -> ir.Expr:
@@ -196,7 +192,7 @@ class _Rows:
         for buffer in self.lowering.buffers.values():
             if (buffer.dtype, buffer.count, buffer.access) == wanted:
                 return buffer.name
-        name = unused_name("totals", _taken(self.lowering))
+        name = unused_name("totals", {*self.lowering.buffers, *self.lowering.demands})
         self.lowering.buffers[name] = ir.Buffer(name, dtype, count, "workgroup", True)
         return name
 

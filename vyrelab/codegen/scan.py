@@ -1,6 +1,6 @@
 """Running totals. A thread takes a chunk of a row; the chunks' totals are scanned the same way, and added back."""
 
-from vyrelab.codegen.build import Lanes, below
+from vyrelab.codegen.build import Lanes
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent
 from vyrelab.codegen.reduction import neutral
@@ -8,7 +8,6 @@ from vyrelab.codegen.tiles import SCAN_CHUNK
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import Index, axis, ceil_div
 from vyrelab.ir.types import LANES
-from vyrelab.wording import unused_name
 
 
 def lower_scan(lowering: Lowering) -> list[tuple[int, ir.Body]]:
@@ -16,9 +15,7 @@ def lower_scan(lowering: Lowering) -> list[tuple[int, ir.Body]]:
     lengths, by_column = lowering.footprint.scan_lengths, lowering.footprint.by_column
     op, name = operation(node), result_of(node)
     rows, top, threads = op.row_count, len(lengths) - 1, lowering.footprint.threads
-    totals = unused_name(f"{name}_totals", {*lowering.buffers, *lowering.demands})
-    if top:
-        lowering.buffers[totals] = ir.Buffer(totals, op.dtype, rows * sum(lengths[1:]), "scratch", True)
+    totals = lowering.scratch(f"{name}_totals", op.dtype, rows * sum(lengths[1:])) if top else ""
 
     def slot(level: int, row: Index, k: Index) -> Index:
         return (k * rows + row if by_column else row * lengths[level] + k) + rows * sum(lengths[1:level])
@@ -26,9 +23,7 @@ def lower_scan(lowering: Lowering) -> list[tuple[int, ir.Body]]:
     def dispatch(level: int, keeps_each: bool) -> tuple[int, ir.Body]:
         points, length = Points(lowering), lengths[level]
         writer, chunks = points.writer, ceil_div(length, SCAN_CHUNK)
-        position = writer.let("thread", ir.InvocationId(0))
-        writer.write(ir.If(ir.Unop("not", below(position, rows * chunks)), (ir.Return(),)))
-        thread = axis(position.name, rows * chunks)
+        thread = writer.only_below("thread", rows * chunks)
         row, chunk = (thread % rows, thread // rows) if by_column else (thread // chunks, thread % chunks)
         running = writer.let(f"{name}_so_far", neutral(op), node.source)
         if keeps_each and level < top:

@@ -31,12 +31,13 @@ def tiles_pay(results: int, height: int, width: int, depth: int) -> bool:
     return min(height, width) >= LEAST_TILED_EDGE and 1 < depth <= DEEPEST_TILED and fills_device
 
 
-def map_steps(size: int, length: int) -> int:
-    """Vectors for each thread of an elementwise kernel of `length` operations and loads.
+def map_steps(size: int, length: int, element_bytes: int) -> int:
+    """Vectors for each thread of an elementwise kernel of `length` operations and loads, by its widest element.
 
-    With one, too few loads are in flight while a thread computes. A long kernel is bound by arithmetic anyway.
+    With under 32 bytes of each array, too few loads are in flight while a thread computes. A long kernel is bound by
+    arithmetic anyway.
     """
-    return 2 if size >= LARGE and length <= 32 else 1
+    return 8 // element_bytes if size >= LARGE and length <= 32 else 1
 
 
 @dataclass(frozen=True)

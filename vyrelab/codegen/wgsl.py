@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from vyrelab.codegen import library
 from vyrelab.codegen.launches import GRID_EXTENT, Launch, distinct
 from vyrelab.codegen.segments import HostLoop
-from vyrelab.codegen.wgsl_expressions import Emitted, Expressions
+from vyrelab.codegen.wgsl_expressions import Emitted
+from vyrelab.codegen.wgsl_memory import Accesses
 from vyrelab.forms import Shown
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import ceil_div
@@ -62,7 +63,7 @@ def listing_of(launches: Iterable[Launch | HostLoop]) -> Wgsl:
     return Wgsl("\n".join(emit(launch).text for launch in distinct(launches)))
 
 
-class _ModuleWriter(Expressions):
+class _ModuleWriter(Accesses):
     def __init__(self, launch: Launch, named: bool) -> None:
         super().__init__(launch.program, named)
         self.launch = launch
@@ -186,7 +187,7 @@ class _ModuleWriter(Expressions):
         """The lines that zero workgroup arrays, as WGSL promises but not every driver does."""
         arrays = [each for each in self.program.buffers if each.access == "workgroup" and not each.overwritten]
         for buffer in arrays:
-            zero = f"{self.held_type(buffer).wgsl}()"
+            zero = f"{self.held_type(buffer)}()"
             first, step = self.builtin("local_index"), math.prod(self.program.workgroup_size)
             loop = f"var i = {first}; i < {self.length(buffer)}u; i += {step}u"
             yield f"for ({loop}) {{ {self.write(buffer, 'i', zero)} }}"
@@ -203,7 +204,7 @@ class _ModuleWriter(Expressions):
         self.scope = self.scope.parents
 
     def declare(self, name: str, value: Emitted) -> str:
-        self.scope[name] = Emitted(self.identifier(name), value.dtype)
+        self.scope[name] = Emitted(self.identifier(name), value.dtype, folds=value.folds)
         return f"{'var' if name in self.mutable else 'let'} {self.scope[name].text} = {value.text};"
 
     def statement(self, statement: ir.Stmt) -> Iterator[str]:

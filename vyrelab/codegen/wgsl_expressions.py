@@ -1,7 +1,8 @@
-"""IR expressions and memory accesses as WGSL, with the helper functions that they call."""
+"""IR expressions as WGSL, with the helper functions that they call."""
 
 import math
 import re
+from abc import ABC, abstractmethod
 from collections import ChainMap
 from typing import Any, NamedTuple
 
@@ -11,11 +12,16 @@ from vyrelab.codegen import library
 from vyrelab.errors import UnsupportedError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.evaluate import fold
+from vyrelab.ir.numbers import words_of
 from vyrelab.ir.operators import OPERATORS
 from vyrelab.ir.program import Program
-from vyrelab.ir.types import BOOL, LANES, DType
+from vyrelab.ir.types import BOOL, F32, I32, I64, LANES, U32, U64, DType
 from vyrelab.ir.typing_rules import result_type
-from vyrelab.ir.walk import children, holds, kind_of, walk
+from vyrelab.ir.walk import children, holds, kind_of
+
+_LONG = (I64, U64)
+_LONG4 = "struct Long4 { @align(16) x: vec2u, y: vec2u, z: vec2u, w: vec2u }"
+_STAY_IN_RANGE = frozenset({"min", "max", "and", "or", "xor", "shr", "sign", "copysign", "pin"})
 
 
 class Emitted(NamedTuple):
@@ -26,6 +32,7 @@ class Emitted(NamedTuple):
     constant: ir.Expr | None = None  # the literal, or the Pack of one, that it folds to
     loose: bool = False  # an operator's text, which needs brackets inside another
     hidden: bool = False  # from the driver's optimiser
+    folds: str = ""  # "add" or "mul", if it shows the driver a constant term or factor
 
     @property
     def tight(self) -> str:
@@ -33,7 +40,7 @@ class Emitted(NamedTuple):
         return f"({self.text})" if self.loose else self.text
 
 
-class Expressions:
+class Expressions(ABC):
     """The writer of one program's expressions. It notes the ids and the functions that they use.
 
     Unless `named`, identifiers are only numbered, so that equal kernels have equal text.
@@ -47,11 +54,6 @@ class Expressions:
         self.generated: dict[str, str] = {}
         self._identifiers: set[str] = set()
         self._counts: dict[str, int] = {}
-        self._accessors: dict[tuple[str, str], str] = {}
-        self.buffer_names = {buffer.name: self.identifier(buffer.name) for buffer in program.buffers}
-        accesses = [each for each in walk(program.body) if isinstance(each, ir.Load | ir.Store | ir.Atomic)]
-        self._atomic = {each.buffer for each in accesses if isinstance(each, ir.Atomic)}
-        self._narrow = {each.buffer for each in accesses if isinstance(each, ir.Atomic) or not each.wide}
 
     def identifier(self, name: str) -> str:
         """A new identifier. Ending in "_" or "_2" keeps it clear of WGSL's hundreds of reserved words, and of ours."""
@@ -69,11 +71,17 @@ class Expressions:
         self.ids.add(name)
         return name
 
+    @abstractmethod
+    def access(self, expr: ir.Load | ir.Atomic, operands: list[Emitted], dtype: DType) -> Emitted:
+        """An expression that touches memory."""
+
     def expression(self, expr: ir.Expr) -> Emitted:
         if isinstance(expr, ir.Var):
             return self.scope[expr.name]
         operands = [self.expression(child) for child in children(expr)]
         dtype = result_type(expr, [operand.dtype for operand in operands], self.program.declared)
+        if dtype.wgsl == I64.vector.wgsl:
+            self.generated[dtype.wgsl] = _LONG4
         # WGSL rejects a constant expression that overflows, so none reaches it.
         constants = [operand.constant for operand in operands if operand.constant]
         if len(constants) == len(operands):
@@ -92,28 +100,27 @@ class Expressions:
         match expr:
             case ir.Binop() | ir.Unop():
                 return self._operator(expr, operands, dtype)
-            case ir.Load():
-                return self._load(expr, operands[0], dtype)
-            case ir.Atomic():
-                return _applied(self._atomic_function(expr), operands, dtype)
+            case ir.Load() | ir.Atomic():
+                return self.access(expr, operands, dtype)
             case ir.InvocationId(axis) | ir.WorkgroupId(axis) | ir.LocalId(axis):
                 return Emitted(f"{self.builtin(kind_of(type(expr)))}.{'xyz'[axis]}", dtype)
             case ir.SubgroupLocalId() | ir.SubgroupSize():
                 return Emitted(self.builtin(kind_of(type(expr))), dtype)
             case ir.Select():
                 return self._select(expr, operands[0], operands[1:], dtype)
-            case ir.Cast() | ir.Bitcast() if dtype == operands[0].dtype:
-                return operands[0]
-            case ir.Cast(target) if (special := f"{target}_from_{operands[0].dtype.scalar}") in library.functions():
-                return self._call(special, operands, dtype)
             case ir.Cast():
-                return self.hidden(_applied(dtype.wgsl, operands, dtype))
+                return self._cast(operands[0], dtype)
             case ir.Pack():
-                return _applied(dtype.wgsl, operands, dtype)._replace(hidden=all(each.hidden for each in operands))
+                parts = operands * (LANES // len(operands) if dtype.scalar in _LONG else 1)
+                return applied(dtype.wgsl, parts, dtype)._replace(hidden=all(each.hidden for each in operands))
+            case ir.Bitcast() if dtype.wgsl == operands[0].dtype.wgsl:
+                return Emitted(operands[0].tight, dtype)
+            case ir.Bitcast() if dtype.scalar.size > U32.size:
+                return self.call("f64_from_words" if dtype.is_float else "words_from_f64", operands, dtype)
             case ir.Bitcast():
-                return _applied(f"bitcast<{dtype.wgsl}>", operands, dtype)
+                return applied(f"bitcast<{dtype.wgsl}>", operands, dtype)
             case ir.Fma():
-                return _applied("fma", operands, dtype)
+                return applied("fma", operands, dtype)
             case ir.Lane(_, lane):
                 return Emitted(f"{operands[0].tight}.{'xyzw'[lane]}", dtype)
             case ir.SubgroupBallot():
@@ -122,7 +129,7 @@ class Expressions:
                 lane_text = f"{operands[1].tight} % {self.builtin('subgroup_size')}"
                 return Emitted(f"subgroupShuffle({operands[0].text}, {lane_text})", dtype)
             case ir.SubgroupAdd():
-                return _applied("subgroupAdd", operands, dtype)
+                return applied("subgroupAdd", operands, dtype)
         raise AssertionError(f"{expr} cannot run")
 
     def hidden(self, value: Emitted) -> Emitted:
@@ -133,151 +140,108 @@ class Expressions:
         """
         if not value.dtype.is_float or value.hidden:
             return value
-        return self._call(f"pin_{value.dtype.scalar}", [value], value.dtype)
+        return self.call(f"pin_{value.dtype.scalar.register}", [value], value.dtype)
+
+    def _cast(self, value: Emitted, dtype: DType) -> Emitted:
+        source, target = value.dtype.scalar.register, dtype.scalar
+        if value.dtype == dtype:
+            return value
+        if target.is_narrow:
+            if source.is_float and not target.is_float:
+                value = self._cast(value, I32.shaped_like(dtype))
+            return self.call(f"wrap_{target}", [self._cast(value, dtype.register)], dtype)
+        if source.wgsl == target.wgsl:
+            return Emitted(value.tight, dtype)
+        if special := library.function_for("{}_from_{}", target, source):
+            converted = self.call(special, [value], dtype)
+            return converted if source.is_float else self.hidden(converted)
+        return self.hidden(applied(dtype.wgsl, [value], dtype))
 
     def _literal(self, literal: ir.Lit) -> Emitted:
-        value, dtype = literal.value, literal.dtype
+        value, dtype, held = literal.value, literal.dtype, literal.dtype.register
         if dtype == BOOL:
             return Emitted(str(bool(value)).lower(), dtype, literal)
+        number = held.numpy.type(dtype.numpy.type(value))
+        if dtype in _LONG:
+            return Emitted("vec2u({}u, {}u)".format(*words_of(literal)), dtype, literal)
         if not dtype.is_float:
-            return Emitted(f"{dtype.wgsl}({value})" if value < 0 else f"{value}{dtype.suffix}", dtype, literal)
-        number = dtype.numpy.type(value)
+            return Emitted(f"{held.wgsl}({value})" if value < 0 else f"{value}{held.suffix}", dtype, literal)
         if not math.isfinite(value) or (value == 0 and math.copysign(1, value) < 0):
-            self.called.add("from_bits")
-            return Emitted(f"from_bits({number.view(np.uint32):#x}u)", dtype, literal, hidden=True)
+            self.called.add(name := "from_bits" if held == F32 else "f64_from_bits")
+            words = ", ".join(f"{word:#x}u" for word in words_of(literal))
+            return Emitted(f"{name}({words})", dtype, literal, hidden=True)
         # The shortest digits can lie past the largest float, or round to another by way of a double.
         shortest = float(str(number))
-        exact = abs(shortest) <= float(np.finfo(dtype.numpy).max) and dtype.numpy.type(shortest) == number
-        return Emitted(
-            f"{str(number) if exact else repr(float(number))}{dtype.suffix}", dtype, literal, loose=value < 0
-        )
+        exact = abs(shortest) <= float(np.finfo(held.numpy).max) and held.numpy.type(shortest) == number
+        return Emitted(f"{str(number) if exact else repr(float(number))}{held.suffix}", dtype, literal, loose=value < 0)
 
     def _select(self, select: ir.Select, cond: Emitted, branches: list[Emitted], dtype: DType) -> Emitted:
         yes, no = (self.hidden(each) if each.constant else each for each in branches)
+        if dtype.wgsl == I64.vector.wgsl:
+            return self.call("select", [no, yes, cond], dtype, f"select_long4_by_{cond.dtype}")
         if not holds(select, ir.Atomic):
-            return _applied("select", [no, yes, cond], dtype)
+            return applied("select", [no, yes, cond], dtype)
         name = f"choose_{cond.dtype}_{dtype}"  # `select` would evaluate its operands in another order
         parameters = f"c: {cond.dtype.wgsl}, t: {dtype.wgsl}, f: {dtype.wgsl}"
         self.generated[name] = f"fn {name}({parameters}) -> {dtype.wgsl} {{ return select(f, t, c); }}"
-        return _applied(name, [cond, yes, no], dtype)
+        return applied(name, [cond, yes, no], dtype)
 
     def _operator(self, expr: ir.Binop | ir.Unop, operands: list[Emitted], dtype: DType) -> Emitted:
-        op, scalar = expr.op, operands[0].dtype.scalar
+        op = expr.op
+        operands, folds = self._unfoldable(op, operands) if dtype.is_float else (operands, "")
+        result = self._in_register(op, operands, dtype)
+        if dtype.is_narrow and op not in _STAY_IN_RANGE:
+            return self.call(f"wrap_{dtype.scalar}", [result], dtype)
+        return result._replace(folds=folds)
+
+    def _unfoldable(self, op: str, operands: list[Emitted]) -> tuple[list[Emitted], str]:
+        """The operands, with a constant hidden where a driver would fold it into an earlier one, and what they leave
+        to fold. Drivers rewrite (x + a) + b, (x + a) * b and (x * a) * b, although each rounds twice.
+        """
+        if op not in ("add", "sub", "mul", "div"):
+            return operands, ""
+        own = "add" if op in ("add", "sub") else "mul"
+        earlier = {each.folds for each in operands} & {"add", own}
+        if not any(each.constant for each in operands):
+            return operands, own if own in earlier else ""
+        if earlier:
+            return [self.hidden(each) if each.constant else each for each in operands], ""
+        return operands, own
+
+    def _in_register(self, op: str, operands: list[Emitted], dtype: DType) -> Emitted:
+        scalar = operands[0].dtype.scalar.register
         last = _shared_literal(operands[-1])
         if op in ("mul", "div"):
             operands = [self.hidden(each) if _shared_literal(each) == 0 else each for each in operands]
         if scalar.is_float and op in ("sub", "div") and not any(each.constant for each in operands):
-            operands[1] = self._call(f"apart_{scalar}", operands[1:], dtype)  # x - x is not always 0
+            operands[1] = self.call(f"apart_{scalar}", operands[1:], dtype)  # x - x is not always 0
         # Division by such a constant is already exact.
-        exact = bool(last) and (scalar.is_unsigned or (op == "div" and scalar.is_float and _is_power_of_two(last)))
-        if f"{op}_{scalar}" in library.functions() and not (exact and op in ("div", "rem")):
-            return self._call(f"{op}_{scalar}", operands, dtype)
+        exact = bool(last) and (scalar == U32 or (op == "div" and scalar.is_float and _is_power_of_two(last)))
+        if (function := library.function_for(op + "_{}", scalar)) and not (exact and op in ("div", "rem")):
+            return self.call(function, operands, dtype)
         spelling = OPERATORS["ne" if (op, scalar) == ("xor", BOOL) else op].wgsl
         if not spelling:
             raise UnsupportedError(f"WGSL has no {op} for {scalar}.", "Convert the operands to float32.")
         if spelling.isidentifier():
-            return _applied(spelling, operands, dtype)
+            return applied(spelling, operands, dtype)
         *left, right = (each.tight for each in operands)
         return Emitted(f"{left[0]} {spelling} {right}" if left else spelling + right, dtype, loose=True)
 
-    def _call(self, name: str, operands: list[Emitted], dtype: DType) -> Emitted:
+    def call(self, name: str, operands: list[Emitted], dtype: DType, for_vectors: str = "") -> Emitted:
         """A function of the library, lane by lane for vectors."""
         self.called.add(name)
-        if dtype.is_vector:
-            parameters = dict(zip("ab", operands, strict=False))
-            declared = ", ".join(f"{letter}: {each.dtype.wgsl}" for letter, each in parameters.items())
-            lanes = ", ".join(f"{name}({', '.join(f'{letter}.{lane}' for letter in parameters)})" for lane in "xyzw")
-            name += "x4"
-            self.generated[name] = f"fn {name}({declared}) -> {dtype.wgsl} {{\n    return {dtype.wgsl}({lanes});\n}}"
-        return _applied(name, operands, dtype)
-
-    # Memory. A buffer is an array of vectors if every access to it is wide, and holds its type's `storage`.
-
-    def is_register(self, buffer: ir.Buffer) -> bool:
-        return buffer.access == "private" and buffer.count == 1
-
-    def length(self, buffer: ir.Buffer) -> int:
-        return buffer.count if buffer.name in self._narrow else buffer.count // LANES
-
-    def held_type(self, buffer: ir.Buffer) -> DType:
-        return buffer.dtype.storage if buffer.name in self._narrow else buffer.dtype.storage.vector
-
-    def element_type(self, buffer: ir.Buffer) -> str:
-        held = self.held_type(buffer).wgsl
-        return f"atomic<{held}>" if self._is_atomic(buffer) else held
-
-    def write(self, buffer: ir.Buffer, index: str, value: str) -> str:
-        place = self._place(buffer, index)
-        return f"atomicStore(&{place}, {value});" if self._is_atomic(buffer) else f"{place} = {value};"
-
-    def store(self, store: ir.Store) -> str:
-        buffer, index = self.program.declared[store.buffer], self.expression(store.index).text
-        value = self.expression(store.value)
-        value = _converted(value, value.dtype.storage)
-        by_lane = store.wide and buffer.name in self._narrow
-        if store.in_range and not by_lane:
-            return self.write(buffer, index, value.text)
-        writes = [self.write(buffer, f"4u * i + {k}u", f"value[{k}]") for k in range(LANES)]
-        body = " ".join(writes) if by_lane else self.write(buffer, "i", "value")
-        definition = f"(i: u32, value: {value.dtype.wgsl}) {{\n    if i < {_end(buffer, store.wide)}u {{ {body} }}\n}}"
-        return f"{self._accessor('store4' if store.wide else 'store', buffer, definition)}({index}, {value.text});"
-
-    def _load(self, load: ir.Load, index: Emitted, dtype: DType) -> Emitted:
-        buffer, stored = self.program.declared[load.buffer], dtype.storage
-        by_lane = load.wide and buffer.name in self._narrow
-        if load.in_range and not by_lane:
-            return _converted(Emitted(self._read(buffer, index.text), stored), dtype)
-        lanes = ", ".join(self._read(buffer, f"4u * i + {k}u") for k in range(LANES))
-        read = f"{stored.wgsl}({lanes})" if by_lane else self._read(buffer, "i")
-        definition = _guarded("", stored, _end(buffer, load.wide), f"found = {read};")
-        name = self._accessor("load4" if load.wide else "load", buffer, definition)
-        return _converted(_applied(name, [index], stored), dtype)
-
-    def _atomic_function(self, atomic: ir.Atomic) -> str:
-        buffer = self.program.declared[atomic.buffer]
-        place, dtype = self._place(buffer, "i"), buffer.dtype.wgsl
-        parameters, body = f", value: {dtype}", f"found = atomic{atomic.op.title()}(&{place}, value);"
-        if atomic.op == "compare_exchange":  # WGSL's may fail for no reason
-            parameters += f", expected: {dtype}"
-            attempt = f"atomicCompareExchangeWeak(&{place}, expected, value)"
-            retry = f"while !seen.exchanged && seen.old_value == expected {{ seen = {attempt}; }}"
-            body = f"\n        var seen = {attempt};\n        {retry}\n        found = seen.old_value;\n   "
-        return self._accessor(f"atomic_{atomic.op}", buffer, _guarded(parameters, buffer.dtype, buffer.count, body))
-
-    def _accessor(self, action: str, buffer: ir.Buffer, definition: str) -> str:
-        """A function for one kind of checked access to one buffer."""
-        if (action, buffer.name) not in self._accessors:
-            self._accessors[action, buffer.name] = name = self.identifier(f"{action}_{buffer.name}")
-            self.generated[name] = f"fn {name}{definition}"
-        return self._accessors[action, buffer.name]
-
-    def _is_atomic(self, buffer: ir.Buffer) -> bool:
-        return buffer.name in self._atomic
-
-    def _place(self, buffer: ir.Buffer, index: str) -> str:
-        return self.buffer_names[buffer.name] + ("" if self.is_register(buffer) else f"[{index}]")
-
-    def _read(self, buffer: ir.Buffer, index: str) -> str:
-        place = self._place(buffer, index)
-        return f"atomicLoad(&{place})" if self._is_atomic(buffer) else place
+        if not dtype.is_vector:
+            return applied(name, operands, dtype)
+        parameters = {letter: each.dtype for letter, each in zip("abc", operands, strict=False)}
+        declared = ", ".join(f"{letter}: {each.wgsl}" for letter, each in parameters.items())
+        arguments = ", ".join(f"{letter}.{{0}}" if each.is_vector else letter for letter, each in parameters.items())
+        lanes, wide = ", ".join(f"{name}({arguments.format(lane)})" for lane in "xyzw"), for_vectors or f"{name}x4"
+        self.generated[wide] = f"fn {wide}({declared}) -> {dtype.wgsl} {{\n    return {dtype.wgsl}({lanes});\n}}"
+        return applied(wide, operands, dtype)
 
 
-def _applied(function: str, operands: list[Emitted], dtype: DType) -> Emitted:
+def applied(function: str, operands: list[Emitted], dtype: DType) -> Emitted:
     return Emitted(f"{function}({', '.join(operand.text for operand in operands)})", dtype)
-
-
-def _converted(value: Emitted, dtype: DType) -> Emitted:
-    return value if value.dtype == dtype else _applied(dtype.wgsl, [value], dtype)
-
-
-def _guarded(parameters: str, dtype: DType, end: int, body: str) -> str:
-    """A function of `i` whose `body` sets `found` if that is in range. FXC takes two returns to be divergent."""
-    lines = f"var found = {dtype.wgsl}();", f"if i < {end}u {{ {body} }}", "return found;"
-    return f"(i: u32{parameters}) -> {dtype.wgsl} {{\n    " + "\n    ".join(lines) + "\n}"
-
-
-def _end(buffer: ir.Buffer, wide: bool) -> int:
-    return buffer.count // LANES if wide else buffer.count
 
 
 def _lane(constant: Any, position: int) -> ir.Lit:

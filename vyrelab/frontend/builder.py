@@ -13,7 +13,7 @@ from vyrelab.ir.check_dataflow import check_value
 from vyrelab.ir.dataflow import Lifetime, Node, Value
 from vyrelab.ir.graph import ProgramGraph, check_graph
 from vyrelab.ir.program import Kernel, Program
-from vyrelab.ir.types import DTYPES, DType
+from vyrelab.ir.types import BASIC, DTYPES, DType
 
 Size = int | Sequence[int | None] | None
 
@@ -154,5 +154,5 @@ def _text(name: str) -> str:
 
 def _type_named(dtype: Any) -> DType:
     if isinstance(dtype, str):
-        return DTYPES.get(dtype) or required_type(np.sctypeDict.get(dtype, dtype))
+        return DTYPES[dtype] if dtype in BASIC else required_type(np.sctypeDict.get(dtype, dtype))
     return required_type(dtype)

@@ -6,14 +6,10 @@ import re
 import sys
 from functools import lru_cache
 from types import CodeType, FrameType
+from typing import Literal
 
-import numpy as np
-
-from vyrelab.errors import PACKAGE_DIRECTORY
 from vyrelab.ir.syntax import Source
 
-_LIBRARIES = (PACKAGE_DIRECTORY, os.path.dirname(np.__file__) + os.sep)
-_WORKLOADS = PACKAGE_DIRECTORY + "workloads.py"  # shipped examples of users' code
 _CELL = re.compile(r"<ipython-input-|.*[\\/](ipykernel|xpython)_\d+[\\/]")
 
 
@@ -23,13 +19,24 @@ def source_at(filename: str, line: int) -> Source:
     return Source(file, line, linecache.getline(filename, line).strip())
 
 
-def caller_source() -> Source | None:
-    """The nearest calling line outside vyrelab and NumPy."""
+@lru_cache(maxsize=1 << 12)
+def role_of(module: str, own_package: str | None) -> Literal["numpy", "python", "library", "user"]:
+    """Whose code a module is. An installed package is a library, unless it is the user's own or that is not known."""
+    package = module.partition(".")[0]
+    if package in ("numpy", "scipy"):
+        return "numpy"
+    if package in sys.stdlib_module_names or (package == "vyrelab" and module != "vyrelab.workloads"):
+        return "python"
+    is_installed = "-packages" in (getattr(sys.modules.get(module), "__file__", None) or "")
+    return "library" if is_installed and own_package not in (package, None) else "user"
+
+
+def caller_source(own_package: str | None = None) -> Source | None:
+    """The nearest calling line of the user's."""
     frame: FrameType | None = sys._getframe(1)
     while frame:
-        filename = frame.f_code.co_filename
-        if not filename.startswith(_LIBRARIES) or filename == _WORKLOADS:
-            return _source_in(frame.f_code, filename, frame.f_lineno)
+        if role_of(frame.f_globals.get("__name__") or "", own_package) == "user":
+            return _source_in(frame.f_code, frame.f_code.co_filename, frame.f_lineno)
         frame = frame.f_back
     return None
 

@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import Index, axis, ceil_div
-from vyrelab.ir.operators import INTEGER
+from vyrelab.ir.operators import WORD as WORD_TYPES
 from vyrelab.ir.types import LANES, U32, DType
 from vyrelab.ir.typing_rules import type_of
 from vyrelab.ir.walk import children, holds, walk
@@ -183,7 +183,7 @@ class _Analysis:
 
     def index(self, expr: ir.Expr) -> Index:
         match expr:
-            case ir.Lit(dtype, value) if dtype in INTEGER:
+            case ir.Lit(dtype, value) if dtype in WORD_TYPES:
                 return Index((), value)
             case ir.Var(name):
                 return self.values[name] or self.unknown()
@@ -193,8 +193,8 @@ class _Analysis:
                 return axis(AXES[k], self.extent[k]) // self.workgroup_size[k]
             case ir.LocalId(k):
                 return axis(AXES[k], self.extent[k]) % self.workgroup_size[k]
-            case ir.Cast(dtype, value) | ir.Bitcast(dtype, value) if dtype in INTEGER:
-                if type_of(value, self.types, self.buffers) in INTEGER:
+            case ir.Cast(dtype, value) | ir.Bitcast(dtype, value) if dtype in WORD_TYPES:
+                if type_of(value, self.types, self.buffers) in WORD_TYPES:
                     return self.index(value)
             case ir.Binop(op, left, right):
                 result = self.arithmetic(
@@ -208,7 +208,7 @@ class _Analysis:
             return a + b if op == "add" else a - b
         if op in ("mul", "and", "xor") and not a.terms:
             a, b = b, a
-        if b.terms or dtype not in INTEGER:
+        if b.terms or dtype not in WORD_TYPES:
             return self.unknown()
         n = b.constant
         if op == "mul" or (op == "shl" and 0 <= n < 32):

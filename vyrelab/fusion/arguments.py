@@ -36,7 +36,9 @@ def bind_arguments(graph: ProgramGraph, arrays: Sequence[Any]) -> dict[str, Arra
     if missing := [value.name for value in graph.inputs if value.name not in given]:
         raise InputError(f"The input {missing[0]} is missing.", f"Pass {wanted}.")
     bound = {name: _fitted(accepted[name], array) for name, array in given.items()}
-    if any(getattr(array, "dtype", None) == np.float64 and np.ndim(array) for array in given.values()):
+    if any(
+        getattr(given[name], "dtype", None) == np.float64 != array.dtype and array.ndim for name, array in bound.items()
+    ):
         warn(FLOAT64_WARNING)
     return bound
 
@@ -46,7 +48,9 @@ def _fitted(value: Value, given: Any) -> Array | DeviceArray:
     if not hasattr(given, "dtype"):  # Python's numbers take any type that holds them exactly
         plain = as_array(given, what)
         given = plain.astype(dtype) if plain.dtype.kind in "iu" and (plain.astype(dtype) == plain).all() else plain
-    array = given if isinstance(given, DeviceArray) else narrowed(given, what, warn_of_float64=False)
+    array = given if isinstance(given, DeviceArray) else as_array(given, what)
+    if array.dtype != dtype and array.dtype.kind == dtype.kind and array.dtype.itemsize >= dtype.itemsize:
+        array = narrowed(np.asarray(array), value.dtype, what)
     if array.dtype != dtype:
         raise InputTypeError(f"Expected {value}, got {array.dtype}.", f"Convert it with .astype(np.{dtype}).")
     if array.shape != value.shape and not (array.size == value.count == 1):

@@ -3,15 +3,21 @@
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
 
-from vyrelab.codegen.footprint import Footprint, operation
+from vyrelab.codegen.footprint import Footprint, operation, result_of
 from vyrelab.codegen.launches import Launches, split
 from vyrelab.codegen.lower import lower
-from vyrelab.fusion.codes import Rejection
+from vyrelab.fusion.codes import Rejection, past_workgroup_memory
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.limits import Limits
 from vyrelab.ir.program import Kernel
 
-_KINDS = {"map": "ElementwiseChain", "reduce": "Reduction", "matmul": "MatmulEpilogue", "scan": "Scan"}
+_KINDS = {
+    "map": "ElementwiseChain",
+    "reduce": "Reduction",
+    "matmul": "MatmulEpilogue",
+    "scan": "Scan",
+    "scatter": "Scatter",
+}
 
 
 @dataclass(eq=False)
@@ -23,7 +29,14 @@ class ArrayGroup:
     pinned: Container[str]
     footprint: Footprint
 
-    copies = ()  # no operation updates a value in place
+    @property
+    def copies(self) -> list[tuple[str, str]]:
+        """The value that a scatter's result must start as, and that result."""
+        return [(node.updated or "", result_of(node))] if (node := self.footprint.scatter) else []
+
+    @property
+    def in_place(self) -> bool:
+        return not self.footprint.reads_what_it_replaces
 
     @property
     def needs(self) -> Footprint:
@@ -42,10 +55,13 @@ class ArrayGroup:
     def why_several_dispatches(self) -> str:
         if tile := self.footprint.tile:
             return f"{tile.splits} workgroups share each row of {tile.length:,}, and a dispatch combines their results"
+        if self.footprint.scatter:
+            return "the points that share a place must be found before any of them is stored"
         return "each chunk of a running total needs the totals of the chunks before it"
 
-    def unbuildable(self, _limits: Limits) -> Rejection | None:
-        """Why a device with these limits cannot run the group: never, as lowering keeps within every device's."""
+    def unbuildable(self, limits: Limits) -> Rejection | None:
+        """Why a device with these limits cannot run the group: only for reductions in several types."""
+        return past_workgroup_memory(self.footprint.workgroup_bytes, limits) if self.footprint.reductions > 1 else None
 
     def passage(self, producer: Node, _consumer: Node, value: str) -> str:
         """How a value gets from one of its nodes to another."""
@@ -54,7 +70,7 @@ class ArrayGroup:
         return f"{value} passes in a register{', and is also stored' if value in self.stored else ''}."
 
     def kernel(self, name: str) -> Kernel:
-        return lower(name, self.nodes, self.stored, self.footprint.threads, self.pinned)
+        return lower(name, self.nodes, self.stored, self.footprint.threads, self.pinned, in_place=self.in_place)
 
     def launches(self, kernel: Kernel) -> Launches:
         return split(kernel)

@@ -15,7 +15,7 @@ class Clusters:
         self._rank = list(range(count))
         self._after: list[set[int]] = [set() for _ in range(count)]
         self._before: list[set[int]] = [set() for _ in range(count)]
-        for producer, consumer, _ in graph.edges:
+        for producer, consumer in graph.orderings:
             self._after[producer].add(consumer)
             self._before[consumer].add(producer)
 

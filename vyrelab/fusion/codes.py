@@ -1,9 +1,10 @@
-"""Every reason that a fusion can be refused. A released code never changes its meaning."""
+"""Every reason that a fusion can be refused, or a call broken in two. A released code never changes its meaning."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from vyrelab.errors import InputTypeError
+from vyrelab.ir.limits import Limits
 
 Category = Literal["correctness", "device limit", "policy"]
 
@@ -22,6 +23,7 @@ WORKGROUP_MISMATCH = "MKL005_WORKGROUP_MISMATCH"
 SYNCHRONIZATION_BOUNDARY = "MKL006_SYNCHRONIZATION_BOUNDARY"
 DEPENDENCY_CYCLE = "MKL007_DEPENDENCY_CYCLE"
 NEEDS_GRID_SYNC = "VL101_NEEDS_GRID_SYNC"
+LOOP_BOUNDARY = "VL102_LOOP_BOUNDARY"
 TOO_MANY_BUFFERS = "VL110_TOO_MANY_BUFFERS"
 WORKGROUP_MEMORY = "VL111_WORKGROUP_MEMORY"
 KERNEL_TOO_LARGE = "VL112_KERNEL_TOO_LARGE"
@@ -31,6 +33,8 @@ LONG_KERNEL = "VL122_LONG_KERNEL"
 FORBIDDEN = "VL123_FORBIDDEN"
 FUSION_OFF = "VL124_FUSION_OFF"
 PARTITIONED = "VL125_PARTITIONED"
+VALUE_NEEDED = "VL130_VALUE_NEEDED"
+HOST_CALL = "VL131_HOST_CALL"
 
 CODES = {
     UNKNOWN_MEMBER: Code(
@@ -73,6 +77,11 @@ CODES = {
         "The consumer reads what another workgroup may write. In one dispatch, they would race.",
         "Have each invocation read only what its own workgroup wrote, or accept the second dispatch.",
     ),
+    LOOP_BOUNDARY: Code(
+        "correctness",
+        "One of the two is a loop, whose kernels run once for each step.",
+        "Move the work into the step if it belongs to every step. A loop's own kernels are in its group's plan.",
+    ),
     TOO_MANY_BUFFERS: Code(
         "device limit",
         "The fused kernel would bind more storage buffers than the device allows.",
@@ -106,6 +115,16 @@ CODES = {
     FORBIDDEN: Code("policy", "Fusing would join a pair that was forbidden.", "Take the pair out of forbid=."),
     FUSION_OFF: Code("policy", 'The plan was made with rules="none".', 'Use rules="extended".'),
     PARTITIONED: Code("policy", "The given partition keeps the two apart.", "Put both in one part."),
+    VALUE_NEEDED: Code(
+        "correctness",
+        "Python needs a value, so the graph so far runs, and Python waits for it.",
+        "Write np.where for an `if`, vl.loop with until= for a `while`, and a mask for a length that depends on data.",
+    ),
+    HOST_CALL: Code(
+        "correctness",
+        "A call or a type has no kernel, so its arrays go to the host, and NumPy or SciPy does the work there.",
+        "Write it with the calls in docs/numpy.md or as a @vl.kernel, or move it out of a function that runs often.",
+    ),
 }
 VYRE = tuple(code for code in CODES if code.startswith("MKL"))
 
@@ -134,6 +153,11 @@ class Rejection:
     @property
     def category(self) -> Category:
         return CODES[self.code].category if self.code in CODES else "policy"
+
+
+def past_workgroup_memory(nbytes: int, limits: Limits) -> Rejection | None:
+    reason = f"It would need {nbytes:,} bytes of workgroup memory, and the limit is {limits.workgroup_bytes:,}."
+    return Rejection(WORKGROUP_MEMORY, reason) if nbytes > limits.workgroup_bytes else None
 
 
 def as_reason(facts: str) -> str:

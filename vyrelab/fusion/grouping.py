@@ -9,7 +9,9 @@ from vyrelab.forms import Shown
 from vyrelab.fusion.codes import Category
 from vyrelab.fusion.cost import checked
 from vyrelab.fusion.groups import Group
+from vyrelab.fusion.loop_group import LoopGroup
 from vyrelab.fusion.planner import PlanOptions, choose_groups
+from vyrelab.fusion.rules import unbuildable
 from vyrelab.fusion.runner import Runner
 from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
@@ -48,6 +50,9 @@ class Grouping:
         groups, self._refusals = choose_groups(graph, options)
         self.groups, self.stages = _in_stages(graph, groups)
         self._group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
+        for group in self.groups:
+            if loop := group.nodes[0].loop:
+                group._adopt_plan(type(self)(loop.body, options.for_body(loop)))
         self._runner = Runner(graph, self.groups)
 
     @property
@@ -72,8 +77,21 @@ class Grouping:
         if producer in group.recomputed:
             reason = f"{value} is computed again in this kernel, which is cheaper than storing it."
         else:
+            assert not isinstance(group._inner, LoopGroup)
             reason = group._inner.passage(producer, consumer, value)
         return Decision(*names, True, None, None, reason, "", consumer.source)
+
+    def _groups_of(self, graph: ProgramGraph) -> list[Group] | None:
+        """The same groups of a graph with the same edges, unless one of them cannot be built there."""
+        groups = [group._storing(group.outputs, frozenset(), graph) for group in self.groups]
+        for old, new in zip(self.groups, groups, strict=True):
+            if loop := new.nodes[0].loop:
+                if (inner := old.plan._groups_of(loop.body)) is None:
+                    return None
+                new._inner = LoopGroup(loop, inner)
+            elif len(new._computed) > 1 and new.inputs != old.inputs and unbuildable(new, self._options.limits):
+                return None
+        return groups
 
     def _flipped(self, edge: Edge) -> Self:
         """The grouping in which this edge is forbidden if it is fused here, and forced if not."""
@@ -99,7 +117,7 @@ def _in_stages(graph: ProgramGraph, groups: Sequence[Group]) -> tuple[tuple[Grou
     by_first = {group.positions[0]: group for group in groups}
     followers: dict[int, list[int]] = {first: [] for first in by_first}
     waiting, depth = dict.fromkeys(by_first, 0), dict.fromkeys(by_first, 0)
-    for a, b in {(first_of[edge.producer], first_of[edge.consumer]) for edge in graph.edges}:
+    for a, b in {(first_of[earlier], first_of[later]) for earlier, later in graph.orderings}:
         if a != b:
             followers[a].append(b)
             waiting[b] += 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Container, Iterable
 from functools import cached_property
+from typing import Any
 
 from vyrelab.codegen.footprint import Footprint, Obstacle, result_of
 from vyrelab.codegen.launches import Launches
@@ -11,6 +12,7 @@ from vyrelab.codegen.tiles import THREADS
 from vyrelab.codegen.wgsl import Wgsl, listing_of
 from vyrelab.forms import Shown
 from vyrelab.fusion.array_group import ArrayGroup
+from vyrelab.fusion.loop_group import LoopGroup
 from vyrelab.fusion.merged_group import MergedGroup
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.dataflow import Node
@@ -36,7 +38,10 @@ class Group(Shown):
     """Nodes of `graph` that run as one kernel. `bytes` and `work` are estimates of memory traffic and of instructions.
 
     Rules and cost models see groups that may never be built, so everything here is worked out on first use.
+    A loop is a group of its own, and its `plan` is the Plan of one step.
     """
+
+    plan: Any = None
 
     def __init__(self, graph: ProgramGraph, members: Iterable[int], threads: int = THREADS) -> None:
         self.graph, self._members, self._threads = graph, frozenset(members), threads
@@ -80,7 +85,7 @@ class Group(Shown):
 
     @cached_property
     def bytes(self) -> int:
-        return self._inner.needs.bytes
+        return self._bytes(owned=())
 
     @cached_property
     def work(self) -> int:
@@ -106,6 +111,8 @@ class Group(Shown):
     @cached_property
     def wgsl(self) -> Wgsl:
         """Its shaders, one after another."""
+        if isinstance(self._inner, LoopGroup):
+            return Wgsl("\n".join(group.wgsl for group in self._inner.groups))
         return listing_of(self._launches.launches)
 
     def __len__(self) -> int:
@@ -115,9 +122,11 @@ class Group(Shown):
         return f"<Group {self.name}: {self.kind}, {counted(len(self), 'node')}, {dispatches(self.dispatch_count)}>"
 
     @cached_property
-    def _inner(self) -> ArrayGroup | MergedGroup:
-        """What it is: operations that have a footprint are lowered together, and anything else is merged."""
+    def _inner(self) -> ArrayGroup | MergedGroup | LoopGroup:
+        """What it is: operations that have a footprint are lowered together, and any other programs are merged."""
         analysis = self._analysis
+        if len(self) == 1 and (loop := self.nodes[0].loop):
+            return LoopGroup(loop, [Group(loop.body, [position]) for position in range(len(loop.body.nodes))])
         if analysis is None and all(node.op for node in self._computed):
             analysis = Footprint.of(self._computed, self._stored, self._threads)
         if not isinstance(analysis, Footprint):
@@ -131,11 +140,26 @@ class Group(Shown):
 
     @cached_property
     def _kernel(self) -> Kernel:
-        return self._inner.kernel(self.name)
+        return self.nodes[0].kernel if isinstance(self._inner, LoopGroup) else self._inner.kernel(self.name)
 
     @cached_property
     def _launches(self) -> Launches:
+        assert not isinstance(self._inner, LoopGroup)
         return self._inner.launches(self._kernel)
+
+    def _adopt_plan(self, plan: Any) -> None:
+        assert self.nodes[0].loop is not None
+        self.plan, self._inner = plan, LoopGroup(self.nodes[0].loop, plan.groups)
+
+    def _bytes(self, owned: Container[str]) -> int:
+        """Its traffic, with a scatter's copy of an array that others still need. `owned` inputs need no copy."""
+        moved, flow = self._inner.needs.bytes, self.graph.flow
+        if isinstance(self._inner, ArrayGroup) and (scatter := self._inner.footprint.scatter):
+            old = flow.named[scatter.updated or ""]
+            is_ours = old.name in owned or (old.name in flow.producers and old.lifetime == "invocation")
+            if not (is_ours and self._inner.in_place and flow.consumers[old.name][-1] in self._members):
+                moved += 2 * old.nbytes
+        return moved
 
     def _nodes_at(self, positions: Iterable[int]) -> tuple[Node, ...]:
         return tuple(map(self.graph.nodes.__getitem__, sorted(positions)))
@@ -147,13 +171,13 @@ class Group(Shown):
         if isinstance(large._inner, ArrayGroup) and isinstance(small._inner, ArrayGroup):
             footprint, added = large._inner.footprint, small._inner.footprint
             needs_large = any(self.graph.flow.producers.get(value) in large._members for value in added.reads)
-            if (footprint.anchor or not added.anchor) and not needs_large:
+            if (footprint.anchor or not added.anchor) and not (added.scatter or needs_large):
                 joined._analysis = footprint.preceded_by_all(small.nodes, joined._stored)
         return joined
 
-    def _storing(self, stored: Iterable[str], duplicated: frozenset[int]) -> Group:
-        """The same nodes with other values stored, as some are now computed in two groups."""
-        group = Group(self.graph, self._members, self._threads)
+    def _storing(self, stored: Iterable[str], duplicated: frozenset[int], graph: ProgramGraph | None = None) -> Group:
+        """The same nodes, of this graph or another, with other values stored, as some are computed in two groups."""
+        group = Group(graph or self.graph, self._members, self._threads)
         group._stored, group._duplicated = frozenset(stored), self._duplicated | duplicated
         return group
 

@@ -93,7 +93,7 @@ def pair_rejection(graph: ProgramGraph, producer: Node, consumer: Node, value: s
         return Rejection(codes.NOT_PRODUCER_CONSUMER, f"{producer.name} does not produce {value}.")
     if value not in consumer.inputs.values():
         return Rejection(codes.NOT_PRODUCER_CONSUMER, f"{consumer.name} does not consume {value}.")
-    if rejection := must_be_stored(graph, value):
+    if rejection := loop_rejection(producer, consumer) or must_be_stored(graph, value):
         return rejection
     if (sizes := (workgroup_size(producer), workgroup_size(consumer)))[0] != sizes[1]:
         reason = f"{producer.name} has workgroup size {sizes[0]}, and {consumer.name} has {sizes[1]}."
@@ -102,6 +102,10 @@ def pair_rejection(graph: ProgramGraph, producer: Node, consumer: Node, value: s
         if _lowers_to_barrier(node.op) if node.op else holds(node.program.body, ir.Barrier):
             return Rejection(codes.SYNCHRONIZATION_BOUNDARY, f"{node.name} holds a barrier.")
     return None
+
+
+def loop_rejection(*nodes: Node) -> Rejection | None:
+    return next((Rejection(codes.LOOP_BOUNDARY, f"{node.name} is a loop.") for node in nodes if node.loop), None)
 
 
 def must_be_stored(graph: ProgramGraph, value: str) -> Rejection | None:

@@ -9,7 +9,7 @@ from vyrelab.codegen.launches import Launches, checked_split, dispatch_count, sp
 from vyrelab.errors import VyrelabError
 from vyrelab.fusion import codes
 from vyrelab.fusion.access import Sharing
-from vyrelab.fusion.codes import Rejection, as_reason
+from vyrelab.fusion.codes import Rejection, as_reason, past_workgroup_memory
 from vyrelab.fusion.merge import Merge, pinned_size
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.limits import Limits
@@ -75,10 +75,7 @@ class MergedGroup:
         if len(sizes) > 1:
             needs = " and ".join(f"{name} on {size}" for size, name in sizes.items())
             return Rejection(codes.WORKGROUP_MISMATCH, f"Both depend on their workgroup size: {needs}.")
-        if (shared := self.merge.workgroup_bytes) > limits.workgroup_bytes:
-            reason = f"It would need {shared:,} bytes of workgroup memory, and the limit is {limits.workgroup_bytes:,}."
-            return Rejection(codes.WORKGROUP_MEMORY, reason)
-        return None
+        return past_workgroup_memory(self.merge.workgroup_bytes, limits)
 
     def passage(self, _producer: Node, consumer: Node, value: str) -> str:
         """How a value gets from one of its nodes to another."""

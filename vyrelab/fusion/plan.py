@@ -261,6 +261,12 @@ def runner_of(plan: Plan) -> Runner:
     return plan._runner
 
 
+def runner_like(plan: Plan, graph: ProgramGraph) -> Runner | None:
+    """What runs the same groups of a graph whose nodes only read more inputs, if they are still within the limits."""
+    groups = plan._groups_of(graph)
+    return None if groups is None else Runner(graph, groups)
+
+
 def node_position(graph: ProgramGraph, node: Member) -> int:
     if (position := position_of(node, graph.nodes, graph.flow.node_ids)) is None:
         names = first_few([each.name for each in graph.nodes[:13]], 12)

@@ -1,7 +1,7 @@
 """Choosing the groups."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from vyrelab.errors import InputError, InputTypeError
@@ -10,10 +10,10 @@ from vyrelab.fusion.clusters import Clusters
 from vyrelab.fusion.codes import Rejection
 from vyrelab.fusion.cost import CostModel, checked
 from vyrelab.fusion.groups import Group
-from vyrelab.fusion.legality import pair_rejection
+from vyrelab.fusion.legality import loop_rejection, pair_rejection
 from vyrelab.fusion.recomputation import recompute
 from vyrelab.fusion.rules import RULE_SETS, Candidate, Method, Rule, obstacle_of, unbuildable, vyre_pair
-from vyrelab.ir.dataflow import Edge
+from vyrelab.ir.dataflow import Edge, Loop
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
 
@@ -34,6 +34,12 @@ class PlanOptions:
     forbid: tuple[Pair, ...] = ()
     force: tuple[Pair, ...] = ()
     partition: tuple[tuple[int, ...], ...] = ()
+
+    def for_body(self, loop: Loop) -> "PlanOptions":
+        """The same for the body of a loop, less what names nodes. Its `until` takes one of each kernel's bindings."""
+        limits = replace(self.limits, storage_buffers=max(1, self.limits.storage_buffers - bool(loop.until)))
+        method = "greedy" if self.method == "partition" else self.method
+        return replace(self, method=method, limits=limits, forbid=(), force=(), partition=())
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         if "method" not in state:  # a released pickle, in which the rules and the partition imply it
@@ -194,8 +200,9 @@ class _Planner:
         return next((pair for pair in pairs if {self.owner[pair[0]], self.owner[pair[1]]} == {a, b}), None)
 
     def forbidden(self, a: int, b: int) -> Rejection | None:
+        """Why two parts stay apart whatever the rules say. A loop is always a part of its own."""
         if (pair := self.joins(self.options.forbid, a, b)) is None:
-            return None
+            return loop_rejection(self.graph.nodes[a], self.graph.nodes[b])
         first, second = (self.graph.nodes[position].name for position in pair)
         return Rejection(codes.FORBIDDEN, f"{first} and {second} may not share a kernel.")
 

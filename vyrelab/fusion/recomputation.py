@@ -28,6 +28,7 @@ def recompute(
             crossing.setdefault(edge.producer, []).append(edge)
     dissolved: list[Edge] = []
     relied_on: set[str] = set()  # read by a recomputation, which the graph's edges do not show
+    updated = {node.updated for node in graph.nodes}  # reading one of these later would have it copied
     for producer, edges in reversed(crossing.items()):
         home, value, op = owner[producer], graph.values[edges[0].value], graph.nodes[producer].op
         readers = {owner[edge.consumer]: edge for edge in edges}
@@ -44,6 +45,8 @@ def recompute(
         best, saving = None, 0.0
         for cone in dict.fromkeys([frozenset({producer}), _cone(graph, producer, groups[home])]):
             feeds = {name for position in cone for name in graph.nodes[position].inputs.values()}
+            if not updated.isdisjoint(feeds):
+                continue
             inner = groups[home]._members - cone
             newly_stored = (
                 name for name in feeds if graph.flow.producers.get(name) in inner and name not in groups[home].outputs

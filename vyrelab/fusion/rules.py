@@ -13,6 +13,7 @@ from vyrelab.fusion.codes import Rejection, as_reason
 from vyrelab.fusion.cost import CostModel
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import must_be_stored, pair_rejection
+from vyrelab.fusion.loop_group import LoopGroup
 from vyrelab.fusion.merged_group import MergedGroup
 from vyrelab.ir.dataflow import Node, Value
 from vyrelab.ir.graph import ProgramGraph
@@ -113,7 +114,7 @@ def short_kernel(candidate: Candidate) -> Rejection | None:
             MOST_OPERATIONS,
         )
     else:
-        length, unit, most = len(merged.nodes), "programs", LONG_MERGE
+        length, unit, most = len(candidate.merged), "programs", LONG_MERGE
     if length > most:
         return Rejection(codes.LONG_KERNEL, f"The kernel would hold {length} {unit}, and the rule stops at {most}.")
     return None
@@ -125,6 +126,9 @@ short_parts = short_kernel  # released pickles of plans name both
 def profitable(candidate: Candidate) -> Rejection | None:
     """Refuse what the cost model finds slower. A tie fuses, as a later merge may gain by it, but siblings must gain."""
     first, second, merged = candidate.first, candidate.second, candidate.merged
+    if copied := _copied_by(merged) - _copied_by(first) - _copied_by(second):
+        reason = f"Fused, it would read elements that it replaces, and so copy all {copied:,} bytes of their array."
+        return Rejection(codes.NOT_PROFITABLE, reason)
     apart, together = candidate.cost(first) + candidate.cost(second), candidate.cost(merged)
     if together < apart or (together <= apart * 1.001 and not candidate.siblings):
         return None
@@ -133,6 +137,13 @@ def profitable(candidate: Candidate) -> Rejection | None:
         f"Fused, it would take {together:.3g} ms ({merged.bytes:,} bytes, {merged.work:,} instructions); "
         f"apart, {apart:.3g} ms ({first.bytes + second.bytes:,} bytes, {first.work + second.work:,} instructions).",
     )
+
+
+def _copied_by(group: Group) -> int:
+    """The bytes of the array that a scatter cannot update in place, if it cannot."""
+    if not isinstance(inner := group._inner, ArrayGroup) or inner.in_place:
+        return 0
+    return group.graph.flow.named[inner.copies[0][0]].nbytes
 
 
 class RuleSet(NamedTuple):
@@ -167,6 +178,7 @@ def rule_set_of(rules: Rules) -> RuleSet:
 
 def unbuildable(group: Group, limits: Limits) -> Rejection | None:
     """The checks that no rule set, and no `force`, can switch off."""
+    assert not isinstance(group._inner, LoopGroup)
     if rejection := group._inner.unbuildable(limits):
         return rejection
     if (bindings := group._inner.needs.bindings) > limits.storage_buffers:

@@ -44,7 +44,10 @@ def take_snapshot(grouping: Grouping) -> Snapshot:
     snapshot, cost = Snapshot([], [], [], []), checked(grouping._options.cost)
     for name, group in zip(ids, grouping.groups, strict=True):
         kind, span = group.kind, f"span=[{group.positions[0]}..{group.positions[-1]}]"
-        label, size = f"{kind} {span} nodes={len(group)}", list(group.program.workgroup_size)
+        label, first = f"{kind} {span} nodes={len(group)}", group
+        while first.plan:
+            first = first.plan.groups[0]
+        size = list(first.program.workgroup_size)
         costs = f"bytes={group.bytes} dispatches={group.dispatch_count} predicted_ms={cost(group):.3g}"
         snapshot.nodes.append({"id": name, "kind": kind, "label": label, "shape": _shape(group), "residency": "gpu"})
         snapshot.shaders.append({"name": name, "stage": kind, "workgroupSize": size, "sourceHash": _hash(group)})

@@ -107,10 +107,12 @@ def compared(value: Value, right: ArrayLike, found: ArrayLike, rtol: float, atol
         if expected.dtype.kind == "f":
             sizes = np.abs(expected[:: max(1, expected.size >> 16)])
             typical = float(np.median(finite)) if (finite := sizes[np.isfinite(sizes)]).size else 0.0
+            if expected.dtype == np.float16:  # one rounding of a float32 may go either way
+                rtol, atol = (max(each, 2 * float(np.finfo(np.float16).eps)) for each in (rtol, atol))
             wrong = ~np.isclose(actual, expected, rtol, atol * max(1.0, typical), equal_nan=True)
             error = np.abs(actual - expected)
         else:
-            wrong, error = actual != expected, np.abs(actual.astype(np.int64) - expected)
+            wrong, error = actual != expected, np.abs(actual.astype(np.float64) - expected)
     summary = name, int(wrong.sum()), expected.size, float(np.fmax.reduce(error, initial=0))
     if not wrong.any():
         return Comparison(*summary)

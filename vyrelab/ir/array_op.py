@@ -1,22 +1,29 @@
 """Array operations: the level at which a row reduction can still be recognised, and so fused well."""
 
 import math
+from dataclasses import fields
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Any, Literal
 
 from vyrelab.ir.index import Index, axis, row_major_strides, strided, total
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.syntax import Binop, Expr, Record, Unop, Var
+from vyrelab.ir.syntax import Binop, Expr, Record, Stmt, Unop, Var
 from vyrelab.ir.types import DType, Typed
+from vyrelab.ir.typing_rules import type_of
 from vyrelab.ir.walk import children, walk
 
 POSITION = "i"
 RESULT = "out"  # the buffer that an operation writes
 PRODUCT = Binop("mul", Var("a0"), Var("a1"))
+ASSIGN, LAST = "assign", "last"  # scatters that replace: of targets that all differ, and of ones that may repeat
 
 
 def operand_name(position: int) -> str:
     return f"a{position}"
+
+
+def is_operand_name(name: str) -> bool:
+    return name[0] == "a" and name[1:].isdigit()
 
 
 class Operand(Record, Typed):
@@ -34,7 +41,7 @@ class Operand(Record, Typed):
     @cached_property
     def picks(self) -> dict[str, int]:
         """The extent of each axis that an earlier operand chooses along."""
-        return {name: extent for name, extent in self.index.axes.items() if name != POSITION}
+        return {name: extent for name, extent in self.index.axes.items() if is_operand_name(name)}
 
     @property
     def gathered(self) -> bool:
@@ -45,11 +52,12 @@ class ArrayOp(Record, Typed):
     """`body`, in terms of the operands "a0", "a1"..., at every point of the domain `shape`.
 
     A "map" gives those values. A "reduce" combines them along `axes` with the operator `reducer`, then applies
-    `finish` to the result, "a0"; a "scan" keeps each running result.
+    `finish` to the result, "a0"; a "scan" keeps each running result. A "scatter" gives a copy of the array that its
+    `target` indexes, with each value combined into its place by `reducer`. `checks` are Requires on the operands.
     """
 
     name: str
-    kind: Literal["map", "reduce", "scan"]
+    kind: Literal["map", "reduce", "scan", "scatter"]
     shape: tuple[int, ...]
     dtype: DType
     operands: tuple[Operand, ...]
@@ -57,6 +65,29 @@ class ArrayOp(Record, Typed):
     axes: tuple[int, ...] = ()
     reducer: str = "add"
     finish: Expr | None = None
+    target: Operand | None = None
+    checks: tuple[Stmt, ...] = ()
+
+    def __hash__(self) -> int:
+        return self._hash
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    @cached_property
+    def _hash(self) -> int:
+        return hash((self.name, self.shape, self.operands, self.body, self.axes, self.target))
+
+    @cached_property
+    def term_type(self) -> DType:
+        """The type of the body, in which a reduction accumulates."""
+        types = {operand_name(k): operand.dtype for k, operand in enumerate(self.operands)}
+        return type_of(self.body, types, {}) if self.finish else self.dtype
+
+    @cached_property
+    def may_fail(self) -> bool:
+        """Whether it has checks, or indices that depend on data."""
+        return bool(self.checks) or any(operand.gathered for operand in (*self.operands, self.target) if operand)
 
     @cached_property
     def size(self) -> int:
@@ -73,7 +104,7 @@ class ArrayOp(Record, Typed):
 
     @property
     def result_count(self) -> int:
-        return self.size if self.kind == "scan" else self.row_count
+        return self.target.count if self.target else self.size if self.kind == "scan" else self.row_count
 
     @cached_property
     def layout(self) -> Index:

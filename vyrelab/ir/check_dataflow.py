@@ -10,16 +10,16 @@ import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError, VyrelabError
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.array_op import POSITION, ArrayOp, Operand, operand_name
+from vyrelab.ir.array_op import ASSIGN, LAST, POSITION, RESULT, ArrayOp, Operand, operand_name
 from vyrelab.ir.check_types import check_literal, check_nesting, check_program, is_extent, placed
-from vyrelab.ir.dataflow import Dataflow, Lifetime, Node, Value
+from vyrelab.ir.dataflow import Dataflow, Lifetime, Loop, Node, Value
 from vyrelab.ir.effects import written_buffers
 from vyrelab.ir.evaluate import PURE
 from vyrelab.ir.index import CLAMP, DIGIT, Index, Term
 from vyrelab.ir.limits import MAX_ELEMENTS, MAX_GRAPH_NODES
 from vyrelab.ir.operators import BINARY, INTEGER, REDUCERS
 from vyrelab.ir.text import name_text
-from vyrelab.ir.types import DTYPES, DType
+from vyrelab.ir.types import BOOL, DTYPES, DType
 from vyrelab.ir.typing_rules import TypeMismatch, expect, expect_one_of, type_of
 from vyrelab.ir.walk import walk
 
@@ -46,7 +46,9 @@ def check_dataflow(flow: Dataflow, results: Iterable[str]) -> None:
             _check_flow(flow, position, node)
             if node.op:
                 _check_op(flow, node, node.op)
-            if node.op and not node.written:
+            if node.loop:
+                _check_loop(flow, node, node.loop)
+            if not node.written:
                 continue
             if id(node.program) not in checked:
                 check_program(node.program)
@@ -170,11 +172,31 @@ def _check_successions(flow: Dataflow) -> None:
                 raise InputError(f"{claim}, and so does {successors[before.name]!r}.", "Keep one successor.")
 
 
+def _check_loop(flow: Dataflow, node: Node, loop: Loop) -> None:
+    inner, results = loop.body.flow, [*loop.state.values(), *filter(None, [loop.until])]
+    check_dataflow(inner, results)
+    problems = {
+        f"takes {loop.steps:,} steps": not 0 < loop.steps <= MAX_ELEMENTS,
+        "does not bind just the inputs of its body": set(node.inputs) != {value.name for value in inner.unproduced},
+        "does not give just its state": not set(node.outputs) == set(loop.state) <= set(node.inputs),
+        "has a result that is no output of its own": len(set(results)) < len(results)
+        or any(name not in inner.producers or inner.named[name].lifetime != "output" for name in results),
+        "holds retained values": any(value.lifetime == "retained" for value in inner.values),
+    }
+    if problem := next((words for words, found in problems.items() if found), None):
+        raise InputError(f"The loop {problem}.", "Trace it again.")
+    outer = ((name, flow.named[value]) for name, value in (*node.inputs.items(), *node.outputs.items()))
+    for name, value in (*outer, *((name, inner.named[result]) for name, result in loop.state.items())):
+        _check_fit(value, f"input {name!r} of the body", inner.named[name].dtype, inner.named[name].count or 0)
+    if loop.until:
+        _check_fit(inner.named[loop.until], "condition", BOOL, 1)
+
+
 def _check_op(flow: Dataflow, node: Node, op: ArrayOp) -> None:
-    expect_one_of(op.kind, frozenset({"map", "reduce", "scan"}), "the kind of an array operation")
+    expect_one_of(op.kind, frozenset({"map", "reduce", "scan", "scatter"}), "the kind of an array operation")
     _check_shape(op.shape[:-1])
     _check_shape(op.shape[-1:])
-    if len(set(op.axes) & set(range(len(op.shape)))) != len(op.axes) or (op.kind == "map" and op.axes):
+    if len(set(op.axes) & set(range(len(op.shape)))) != len(op.axes) or (op.kind in ("map", "scatter") and op.axes):
         raise InputError(f"A {op.kind} of shape {op.shape} cannot have the axes {op.axes}.", "Trace it again.")
     types: dict[str, DType] = {}
     for position, operand in enumerate(op.operands):
@@ -183,7 +205,16 @@ def _check_op(flow: Dataflow, node: Node, op: ArrayOp) -> None:
     if op.size > MAX_ELEMENTS and not op.is_product:  # a product's domain is never held in memory
         _check_shape(op.shape)
     dtype = _formula_type(op.body, types)
-    if op.kind != "map":
+    for check in op.checks:
+        if not isinstance(check, ir.Require):
+            raise TypeMismatch(f"a check cannot be a {type(check).__name__}", "Trace it again.")
+        expect(_formula_type(check.cond, types), BOOL, "a check")
+    if (op.target.buffer if op.target else None) != (RESULT if op.kind == "scatter" else None):
+        raise InputError(f"A scatter, and nothing else, has a target in the buffer {RESULT!r}.", "Trace it again.")
+    if op.target:
+        _check_operand(flow, node, op, op.target, types)
+        expect(op.target.dtype, op.dtype, "the target of a scatter")
+    if op.kind != "map" and not (op.target and op.reducer in (ASSIGN, LAST)):
         expect_one_of(op.reducer, REDUCERS, "a reducer")
         expect_one_of(dtype, BINARY[op.reducer].dtypes, f"an operand of {op.reducer}")
     if op.finish:

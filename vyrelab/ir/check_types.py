@@ -163,7 +163,7 @@ class _Checker:
             case ir.Barrier(ordering):
                 expect_one_of(ordering, frozenset({"workgroup", "grid"}), "a barrier's ordering")
             case ir.AllReduce(op=op) | ir.ReduceScatter(op=op):
-                expect_one_of(op, REDUCERS | {"xor"}, "the operator of a reduction")
+                expect_one_of(op, REDUCERS, "the operator of a reduction")
             case ir.Broadcast(root=number) | ir.IndirectDispatch(count_offset=number):
                 check_literal(ir.Lit(U32, number))
 

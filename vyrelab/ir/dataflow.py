@@ -8,8 +8,9 @@ from typing import Any, Literal, NamedTuple
 
 from numpy.typing import NDArray
 
+from vyrelab.errors import UnsupportedError
 from vyrelab.forms import form_of
-from vyrelab.ir.array_op import ArrayOp
+from vyrelab.ir.array_op import RESULT, ArrayOp
 from vyrelab.ir.program import Kernel, Program
 from vyrelab.ir.syntax import Extent, Source
 from vyrelab.ir.types import DType, Typed
@@ -57,11 +58,25 @@ class Edge(NamedTuple):
     value: int
 
 
+@dataclass(frozen=True, eq=False)
+class Loop:
+    """The ProgramGraph `body`, run `steps` times, or until a step leaves its bool output `until` true.
+
+    `state` maps each input of the body that changes to the output that replaces it for the next step.
+    """
+
+    body: Any
+    steps: int
+    state: Mapping[str, str]
+    until: str | None = None
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Node:
-    """A step of a graph: a kernel that was `written`, or an array operation, `op`, that was traced.
+    """A step of a graph: a kernel that was `written`, an array operation, `op`, that was traced, or a `loop`.
 
-    `inputs` and `outputs` map the program's buffer names to value names. A node from a file may have both.
+    `inputs` and `outputs` map the program's buffer names, or the inputs of a loop's body, to value names. A node from
+    a file may have both a kernel and an operation.
     """
 
     name: str
@@ -70,10 +85,23 @@ class Node:
     outputs: Mapping[str, str]
     op: ArrayOp | None = None
     source: Source | None = None
+    loop: Loop | None = None
+
+    @property
+    def kind(self) -> str:
+        """The name of its operation, or "loop" or "kernel"."""
+        return self.op.name if self.op else "loop" if self.loop else "kernel"
+
+    @property
+    def updated(self) -> str | None:
+        """The value that a scatter starts from."""
+        return self.inputs[RESULT] if self.op and self.op.target else None
 
     @cached_property
     def kernel(self) -> Kernel:
         """The program and its grid. An operation is lowered when this is first asked for."""
+        if self.loop:
+            raise UnsupportedError(f"{self.name} is a loop, and no one program.", "See the nodes of its .loop.body.")
         return self.written or form_of(self, "node_kernel")
 
     @property
@@ -110,3 +138,10 @@ class Dataflow:
         for position, node in enumerate(nodes):
             for name in dict.fromkeys(node.inputs.values()):
                 self.consumers.setdefault(name, []).append(position)
+
+    @cached_property
+    def early_readers(self) -> list[tuple[int, int]]:
+        """Pairs of a node that reads a value and a later one that updates it. In that order, it need not be copied."""
+        updates = ((position, node.updated) for position, node in enumerate(self.nodes) if node.updated)
+        last = ((position, self.consumers[name]) for position, name in updates if self.consumers[name][-1] == position)
+        return [(reader, position) for position, readers in last for reader in readers[:-1]]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,13 +13,14 @@ from vyrelab.forms import Shown, form_of
 from vyrelab.ir import json_files
 from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.check_dataflow import check_dataflow, check_member_counts
-from vyrelab.ir.dataflow import Dataflow, Edge, Node, Value
-from vyrelab.ir.json_codec import Decoder, encode, encode_tree, expect, expect_keys
+from vyrelab.ir.dataflow import Dataflow, Edge, Loop, Node, Value
+from vyrelab.ir.json_codec import Decoder, encode, encode_tree, expect, expect_keys, malformed
 from vyrelab.ir.paths import Location
 from vyrelab.ir.program import Kernel, read_program
 from vyrelab.ir.syntax import Extent, Source
 from vyrelab.ir.text import name_text
 from vyrelab.ir.trees import Ref, leaves
+from vyrelab.ir.types import DType
 from vyrelab.wording import counted
 
 if TYPE_CHECKING:
@@ -28,6 +30,8 @@ if TYPE_CHECKING:
 GRAPH_FORMAT = "vyrelab.graph"
 _NODE_FIELDS = {"name": str, "grid": Extent, "inputs": Mapping[str, str], "outputs": Mapping[str, str]}
 _OPTIONAL_NODE_FIELDS = {"op": ArrayOp | None, "at": Source | None}
+_LOOP_FIELDS = {"steps": int, "state": Mapping[str, str], "until": str | None}
+MOST_NESTED_LOOPS = 4  # each may take one of a kernel's bindings
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -77,6 +81,16 @@ class ProgramGraph(Shown):
             edges += [Edge(producer, consumer, flow.value_ids[name]) for consumer in flow.consumers[name]]
         return tuple(sorted(edges))
 
+    @cached_property
+    def orderings(self) -> list[tuple[int, int]]:
+        """Pairs of nodes that run in this order: the ends of each edge, and those that let an update work in place."""
+        return [*(edge[:2] for edge in self.edges), *self.flow.early_readers]
+
+    @property
+    def types(self) -> set[DType]:
+        """Those of its values, and of the values inside its loops."""
+        return {value.dtype for value in self.values}.union(*(node.loop.body.types for node in self.nodes if node.loop))
+
     def to_frame(self) -> pd.DataFrame:
         """A row per node."""
         import pandas as pd
@@ -84,7 +98,7 @@ class ProgramGraph(Shown):
         rows = []
         for node in self.nodes:
             inputs, outputs = tuple(node.inputs.values()), tuple(node.outputs.values())
-            rows.append((node.name, node.op.name if node.op else "kernel", inputs, outputs, str(node.source or "")))
+            rows.append((node.name, node.kind, inputs, outputs, str(node.source or "")))
         return pd.DataFrame(rows, columns=["node", "op", "inputs", "outputs", "source"])
 
     def to_graphviz(self) -> graphviz.Digraph:
@@ -106,18 +120,7 @@ class ProgramGraph(Shown):
     @staticmethod
     def from_dict(data: dict[str, Any]) -> ProgramGraph:
         """Read the JSON form, checking each program and the dataflow."""
-        data = json_files.content(data, GRAPH_FORMAT, ())
-        expect_keys(data, ["values", "nodes"], ["values", "nodes", "name", "result", "writes"], ())
-        values, nodes = (expect(data[key], list, (key,)) for key in ("values", "nodes"))
-        check_member_counts(len(nodes), len(values))
-        graph = ProgramGraph(
-            tuple(Decoder().decode(Value, value, ("values", k)) for k, value in enumerate(values)),
-            tuple(_read_node(node, ("nodes", k)) for k, node in enumerate(nodes)),
-            expect(data.get("name", ProgramGraph.name), str, ("name",)),
-            Decoder().tree(data.get("result"), ("result",)),
-            Decoder().decode(Mapping[str, str], data.get("writes", {}), ("writes",)),
-        )
-        check_graph(graph)
+        check_graph(graph := _read_graph(data, ()))
         return graph
 
     def save(self, path: PathLike) -> None:
@@ -150,15 +153,52 @@ def check_graph(graph: ProgramGraph) -> None:
     check_dataflow(graph.flow, [*returned, *graph.writes.values()])
 
 
+def _read_graph(data: Any, path: Location) -> ProgramGraph:
+    if path.count("loop") > MOST_NESTED_LOOPS:
+        raise malformed(path, f"loops are nested more than {MOST_NESTED_LOOPS} deep")
+    data = json_files.content(data, GRAPH_FORMAT, path)
+    expect_keys(data, ["values", "nodes"], ["values", "nodes", "name", "result", "writes"], path)
+    values, nodes = (expect(data[key], list, (*path, key)) for key in ("values", "nodes"))
+    check_member_counts(len(nodes), len(values))
+    return ProgramGraph(
+        tuple(Decoder().decode(Value, value, (*path, "values", k)) for k, value in enumerate(values)),
+        tuple(_read_node(node, (*path, "nodes", k)) for k, node in enumerate(nodes)),
+        expect(data.get("name", ProgramGraph.name), str, (*path, "name")),
+        Decoder().tree(data.get("result"), (*path, "result")),
+        Decoder().decode(Mapping[str, str], data.get("writes", {}), (*path, "writes")),
+    )
+
+
 def _node_to_dict(node: Node) -> dict[str, Any]:
-    data = {"name": node.name, "program": node.program.to_dict(), "grid": encode(node.grid)}
+    data: dict[str, Any] = {"name": node.name}
+    if loop := node.loop:
+        data["loop"] = {
+            "body": loop.body.to_dict(),
+            "steps": loop.steps,
+            "state": dict(loop.state),
+            "until": loop.until,
+        }
+    else:
+        data |= {"program": node.program.to_dict(), "grid": encode(node.grid)}
     data |= {"inputs": dict(node.inputs), "outputs": dict(node.outputs)}
     if node.op:  # a file marks a product that is lowered in tiles with a kind of its own, "matmul"
         data["op"] = encode(node.op) | {"kind": form_of(node.op, "kernel_kind")}
     return data | {"at": encode(node.source)} if node.source else data
 
 
+def _read_loop(data: Any, path: Location) -> Node:
+    annotations: dict[str, Any] = {key: kind for key, kind in _NODE_FIELDS.items() if key != "grid"}
+    expect_keys(data, ["loop", *annotations], ["loop", "at", *annotations], path)
+    name, inputs, outputs = (Decoder().decode(kind, data[key], (*path, key)) for key, kind in annotations.items())
+    source, loop, path = Decoder().decode(Source | None, data.get("at"), (*path, "at")), data["loop"], (*path, "loop")
+    expect_keys(loop, ["body", "steps", "state"], ["body", *_LOOP_FIELDS], path)
+    parts = (Decoder().decode(kind, loop.get(key), (*path, key)) for key, kind in _LOOP_FIELDS.items())
+    return Node(name, None, inputs, outputs, None, source, Loop(_read_graph(loop["body"], (*path, "body")), *parts))
+
+
 def _read_node(data: Any, path: Location) -> Node:
+    if "loop" in expect(data, dict, path):
+        return _read_loop(data, path)
     annotations: dict[str, Any] = _NODE_FIELDS | _OPTIONAL_NODE_FIELDS
     expect_keys(data, ["program", *_NODE_FIELDS], ["program", *annotations], path)
     if isinstance(op := data.get("op"), dict) and op.get("kind") == "matmul":
@@ -171,6 +211,10 @@ def _node_text(flow: Dataflow, node: Node) -> str:
     made = (flow.named[name] for name in node.outputs.values())
     left = ", ".join(_value_text(v) if v.lifetime == "invocation" else f"{v.lifetime} {_value_text(v)}" for v in made)
     inputs = ", ".join(map(name_text, node.inputs.values()))
+    if loop := node.loop:
+        until = f", until {name_text(loop.until)}" if loop.until else ""
+        body = textwrap.indent(str(loop.body), "  ")
+        return f"{left} = loop({inputs}), {counted(loop.steps, 'step')}{until}:\n{body}"
     right = f"{name_text(node.op.name)}({inputs})" if node.op else f"{name_text(node.name)}({inputs}) grid{node.grid}"
     return f"{left} = {right}" if left else right
 

@@ -149,12 +149,19 @@ def total(parts: Iterable[Index], constant: int = 0) -> Index:
     return sum(parts, Index((), constant))
 
 
-def row_major_strides(shape: Sequence[int]) -> tuple[int, ...]:
+def never_equal(a: Index, b: Index) -> bool:
+    """Whether two indices are sure to differ, whatever values each one's axes take."""
+    step = math.gcd(*(k for k, _ in (*a.terms, *b.terms)))
+    return a.high < b.low or b.high < a.low or bool(step and (a.constant - b.constant) % step)
+
+
+@lru_cache(maxsize=1 << 12)
+def row_major_strides(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(math.prod(shape[k + 1 :]) for k in range(len(shape)))
 
 
 def unravel(flat: Index, shape: Sequence[int]) -> list[Index]:
-    return [flat // stride % extent for stride, extent in zip(row_major_strides(shape), shape, strict=True)]
+    return [flat // stride % extent for stride, extent in zip(row_major_strides(tuple(shape)), shape, strict=True)]
 
 
 @lru_cache(maxsize=1 << 12)

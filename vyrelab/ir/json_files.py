@@ -10,7 +10,7 @@ from vyrelab.ir.check_types import too_deep
 from vyrelab.ir.json_codec import expect, malformed, shown
 from vyrelab.ir.paths import Location
 
-VERSION = 1
+VERSION = 2  # it only adds to version 1: types, scatters, checks and loops
 MAX_FILE_BYTES = 512 << 20
 
 _CLASSES = {"vyrelab.program": "vl.Program", "vyrelab.graph": "vl.ProgramGraph"}

@@ -1,23 +1,25 @@
 """One table of what each unary and binary operator means in NumPy and in WGSL."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from vyrelab.ir.types import BOOL, DTYPES, DType
+from vyrelab.ir.types import BASIC, BOOL, DTYPES, DType
 
 ANY = frozenset(DTYPES.values())
 NUMBER = ANY - {BOOL}
 FLOAT = frozenset(dtype for dtype in ANY if dtype.is_float)
 INTEGER = NUMBER - FLOAT
 BITS = INTEGER | {BOOL}
+WORD = INTEGER & BASIC
 
 
 class Operator(NamedTuple):
     """An operator on operands of one type, which is also the result's unless the operator is in PREDICATES.
 
-    `wgsl` is a symbol or a built-in function. A function `NAME_TYPE` in codegen/library.wgsl takes its place.
+    `wgsl` is a symbol or a built-in function. A function `NAME_TYPE` of codegen's library takes its place.
     """
 
     dtypes: frozenset[DType]
@@ -45,13 +47,23 @@ def _popcount(a: Any) -> Any:
     return np.bitwise_count(a.astype(f"u{a.itemsize}")).astype(a.dtype)
 
 
+def _special(name: str) -> Callable[[Any], Any]:
+    """A function of SciPy's, which takes a while to import."""
+    return lambda a: getattr(import_module("scipy.special"), name)(a).astype(a.dtype)
+
+
+def _shift(shift: np.ufunc) -> Callable[[Any, Any], Any]:
+    """A shift whose count wraps at the width of the register."""
+    return lambda a, b: shift(a, b & (63 if a.itemsize == 8 else 31))
+
+
 UNARY = {
     "neg": Operator(NUMBER, np.negative, "-"),
     "abs": Operator(NUMBER, np.abs, "abs"),
     "sign": Operator(NUMBER, np.sign, "sign", 4),
     "not": Operator(frozenset({BOOL}), np.logical_not, "!"),
     "bit_not": Operator(INTEGER, np.invert, "~"),
-    "popcount": Operator(INTEGER, _popcount, "countOneBits"),
+    "popcount": Operator(WORD, _popcount, "countOneBits"),
     "floor": Operator(FLOAT, np.floor, "floor"),
     "ceil": Operator(FLOAT, np.ceil, "ceil"),
     "trunc": Operator(FLOAT, np.trunc, "trunc"),
@@ -77,6 +89,8 @@ UNARY = {
     "asinh": Operator(FLOAT, np.arcsinh, work=32),
     "acosh": Operator(FLOAT, np.arccosh, work=32),
     "atanh": Operator(FLOAT, np.arctanh, work=24),
+    "erf": Operator(FLOAT, _special("erf"), work=28),
+    "erfc": Operator(FLOAT, _special("erfc"), work=36),
     "is_nan": Operator(FLOAT, np.isnan, work=2),
     "is_inf": Operator(FLOAT, np.isinf, work=2),
     "is_finite": Operator(FLOAT, np.isfinite, work=2),
@@ -102,8 +116,8 @@ BINARY = {
     "and": Operator(BITS, np.bitwise_and, "&"),
     "or": Operator(BITS, np.bitwise_or, "|"),
     "xor": Operator(BITS, np.bitwise_xor, "^"),
-    "shl": Operator(INTEGER, lambda a, b: np.left_shift(a, b & (8 * a.itemsize - 1))),
-    "shr": Operator(INTEGER, lambda a, b: np.right_shift(a, b & (8 * a.itemsize - 1))),
+    "shl": Operator(INTEGER, _shift(np.left_shift)),
+    "shr": Operator(INTEGER, _shift(np.right_shift)),
     "lt": Operator(NUMBER, np.less, "<"),
     "le": Operator(NUMBER, np.less_equal, "<="),
     "gt": Operator(NUMBER, np.greater, ">"),
@@ -117,7 +131,7 @@ BY_UFUNC: dict[Any, str] = {row.numpy: op for op, row in OPERATORS.items() if is
 BY_UFUNC |= {np.divide: "div", np.fabs: "abs"}
 PREDICATES = frozenset({"lt", "le", "gt", "ge", "eq", "ne", "is_nan", "is_inf", "is_finite", "sign_bit"})
 ATOMICS = frozenset({"add", "or", "and", "xor", "min", "max", "exchange", "compare_exchange"})
-REDUCERS = frozenset({"add", "mul", "min", "max", "and", "or"})
+REDUCERS = frozenset({"add", "mul", "min", "max", "and", "or", "xor"})
 
 
 def identity(reducer: str, dtype: DType) -> float:
@@ -125,4 +139,6 @@ def identity(reducer: str, dtype: DType) -> float:
     if reducer in ("min", "max"):
         low, high = dtype.bounds
         return high if reducer == "min" else low
+    if reducer == "and" and dtype != BOOL:
+        return -1 if dtype.is_signed else dtype.bounds[1]
     return 1 if reducer in ("mul", "and") else 0

@@ -245,7 +245,10 @@ class Barrier(Stmt):
 
 
 class Require(Stmt):
-    """If `cond` is false for any invocation, the run fails with an index error that says `message`."""
+    """If `cond` is false for any invocation, the run fails with an index error that says `message`.
+
+    A last line of the message that starts with "Fix: " is the error's fix.
+    """
 
     cond: Expr
     message: str
@@ -343,13 +346,18 @@ class Buffer(Record, Typed):
         return self.access not in ("workgroup", "private")
 
     @property
+    def is_packed(self) -> bool:
+        """Whether its elements share words. Only in storage do they."""
+        return self.dtype.is_narrow and self.in_storage
+
+    @property
     def nbytes(self) -> int:
         return self.count * self.dtype.size
 
     @property
     def workgroup_bytes(self) -> int:
         """The workgroup memory that it takes. WebGPU rounds each array up to 16 bytes."""
-        return ceil_div(self.nbytes, 16) * 16 if self.access == "workgroup" else 0
+        return ceil_div(self.count * self.dtype.register.size, 16) * 16 if self.access == "workgroup" else 0
 
 
 @dataclass(frozen=True)

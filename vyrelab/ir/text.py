@@ -126,7 +126,7 @@ def _block_lines(body: ir.Body, path: Location, indent: str) -> Iterator[Line]:
 def _literal_text(dtype: DType, value: Any) -> str:
     if dtype in FLOAT and isinstance(value, float):
         return str(dtype.numpy.type(value)) if abs(value) <= float(np.finfo(dtype.numpy).max) else repr(value)
-    return repr(value).lower() + (dtype.suffix if dtype in INTEGER else "")
+    return repr(value).lower() + ((dtype.suffix or dtype) if dtype in INTEGER else "")
 
 
 def _element_text(access: ir.Load | ir.Store) -> str:

@@ -22,9 +22,10 @@ class DType(str):
     numpy: np.dtype[Any]  # of one lane
     size: int  # the bytes that one takes on a device
     storage: DType  # what holds it there
-    wgsl: str
+    register: DType  # what a kernel computes it in: a narrow type is widened, and rounded back after each operation
+    wgsl: str  # of the register
     suffix: str  # of a literal
-    feature: str | None  # what a device needs for it
+    features: frozenset[str]  # what a device needs for it
     scalar: DType
     vector: DType
 
@@ -54,6 +55,11 @@ class DType(str):
         return self is self.vector
 
     @property
+    def is_narrow(self) -> bool:
+        """Whether several share a word of storage."""
+        return self.register is not self
+
+    @property
     def bits(self) -> int:
         """The width of one lane's values."""
         return 8 * self.numpy.itemsize
@@ -69,22 +75,37 @@ class DType(str):
 
 
 def _row(
-    name: str, numpy: type, size: int, suffix: str, storage: DType | None = None, feature: str | None = None
+    name: str,
+    numpy: type,
+    wgsl: tuple[str, str] | DType,
+    suffix: str = "",
+    storage: DType | None = None,
+    features: tuple[str, ...] = (),
 ) -> DType:
-    shared = {"numpy": np.dtype(numpy), "suffix": suffix, "feature": feature}
-    scalar = DType(name, size=size, wgsl=name, **shared)
-    spelling = f"vec4{suffix}" if len(suffix) == 1 else f"vec4<{name}>"
-    vector = DType(f"{name}x4", size=LANES * size, wgsl=spelling, **shared)
+    """`wgsl` spells the scalar and its vector, or is the type that computes for this one."""
+    size = storage.size if storage else np.dtype(numpy).itemsize
+    shared = {"numpy": np.dtype(numpy), "suffix": suffix, "features": frozenset(features)}
+    scalar, vector = DType(name, size=size, **shared), DType(f"{name}x4", size=LANES * size, **shared)
     scalar.scalar = vector.scalar = DTYPES[scalar] = BY_NUMPY_TYPE[scalar.numpy] = scalar
     scalar.vector = vector.vector = vector
     scalar.storage, vector.storage = storage or scalar, (storage or scalar).vector
+    register = wgsl if isinstance(wgsl, DType) else scalar
+    scalar.register, vector.register = register, register.vector
+    scalar.wgsl, vector.wgsl = (wgsl.wgsl, wgsl.vector.wgsl) if isinstance(wgsl, DType) else wgsl
     return scalar
 
 
-F32 = _row("f32", np.float32, size=4, suffix="f")
-I32 = _row("i32", np.int32, size=4, suffix="i")
-U32 = _row("u32", np.uint32, size=4, suffix="u")
-BOOL = _row("bool", np.bool_, size=4, suffix="", storage=U32)
+F32 = _row("f32", np.float32, ("f32", "vec4f"), "f")
+I32 = _row("i32", np.int32, ("i32", "vec4i"), "i")
+U32 = _row("u32", np.uint32, ("u32", "vec4u"), "u")
+BOOL = _row("bool", np.bool_, ("bool", "vec4<bool>"), storage=U32)
+BASIC = frozenset(DTYPES.values())  # WGSL's own, which are those of hand-written kernels
+F16 = _row("f16", np.float16, F32)
+I8, I16 = _row("i8", np.int8, I32), _row("i16", np.int16, I32)
+U8, U16 = _row("u8", np.uint8, U32), _row("u16", np.uint16, U32)
+# Two words, the low one first. DirectX has no 64-bit integers, and most GPUs only pretend to.
+I64, U64 = _row("i64", np.int64, ("vec2u", "Long4")), _row("u64", np.uint64, ("vec2u", "Long4"))
+F64 = _row("f64", np.float64, ("f64", "vec4<f64>"), "lf", features=("shader-f64", "shader-int64"))
 
 
 def type_named(name: str) -> DType:
@@ -115,8 +136,14 @@ class Typed:
 
 
 def convert(values: Any, dtype: DType) -> Any:
-    """The meaning of `cast`: a float saturates into an integer, with NaN as 0, and integers keep their bits."""
+    """The meaning of `cast`. Integers keep their bits.
+
+    A float saturates into an integer, with NaN as 0. Into a narrow one it goes by way of i32, as in NumPy.
+    """
     values = np.asarray(values)
     if values.dtype.kind == "f" and dtype.numpy.kind in "iu":
-        values = np.clip(np.nan_to_num(values.astype(np.float64)), *dtype.bounds)
+        whole, wide = I32 if dtype.is_narrow else dtype, np.nan_to_num(values.astype(np.float64))
+        low, high = whole.bounds
+        too_high = wide >= high + 1  # a float cannot hold every type's `high`
+        values = np.where(too_high, high, np.where(too_high, 0, np.maximum(wide, low)).astype(whole.numpy))
     return np.asarray(values).astype(dtype.numpy, copy=False)

@@ -3,9 +3,8 @@
 from collections.abc import Mapping, Sequence
 
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.operators import ATOMICS, BINARY, INTEGER, NUMBER, PREDICATES, UNARY
-from vyrelab.ir.promotion import float_type
-from vyrelab.ir.types import BOOL, DTYPES, LANES, U32, DType
+from vyrelab.ir.operators import ATOMICS, BINARY, NUMBER, PREDICATES, UNARY, WORD
+from vyrelab.ir.types import BASIC, BOOL, DTYPES, F32, LANES, U32, DType
 from vyrelab.ir.walk import children, kind_of
 
 
@@ -31,7 +30,7 @@ def buffer_named(name: str, buffers: Mapping[str, ir.Buffer]) -> ir.Buffer:
 
 def element_type(buffer: ir.Buffer, index: DType, wide: bool) -> DType:
     expect(index, U32, f"an index into {buffer.name}")
-    if wide and buffer.count % LANES:
+    if wide and buffer.count % LANES and not buffer.is_packed:
         raise TypeMismatch(f"{buffer.name} is accessed four wide, but has {buffer.count} elements", "Pad it.")
     return buffer.dtype.vector if wide else buffer.dtype
 
@@ -74,12 +73,13 @@ def result_type(expr: ir.Expr, operands: Sequence[DType], buffers: Mapping[str, 
             expect_one_of(dtype, DTYPES, "the target of a cast")
             return dtype.shaped_like(operands[0])
         case ir.Bitcast(dtype):
-            for side in (dtype, operands[0].scalar):
-                expect_one_of(side, NUMBER, "a side of a bitcast")
+            alike = frozenset(each for each in NUMBER if each.size == max(U32.size, operands[0].scalar.size))
+            for side in (operands[0].scalar, dtype):
+                expect_one_of(side, alike, "a side of a bitcast")
             return dtype.shaped_like(operands[0])
         case ir.Fma():
             for operand in operands:
-                expect(operand, float_type(operands[0]), "an operand of fma")
+                expect(operand, F32.shaped_like(operands[0]), "an operand of fma")
             return operands[0]
         case ir.Pack():
             expect_one_of(str(len(operands)), frozenset("14"), "the number of parts of a vector")
@@ -93,7 +93,7 @@ def result_type(expr: ir.Expr, operands: Sequence[DType], buffers: Mapping[str, 
         case ir.Atomic(op, name, _, _, expected):
             dtype = element_type(buffer_named(name, buffers), operands[0], False)
             expect_one_of(op, ATOMICS, "an atomic operator")
-            expect_one_of(dtype, INTEGER, "the buffer of an atomic")
+            expect_one_of(dtype, WORD, "the buffer of an atomic")
             if (expected is None) == (op == "compare_exchange"):
                 raise TypeMismatch("compare_exchange, and no other atomic, has `expected`", "Add or remove it.")
             for operand in operands[1:]:
@@ -103,7 +103,7 @@ def result_type(expr: ir.Expr, operands: Sequence[DType], buffers: Mapping[str, 
             expect(operands[0], BOOL, "the condition of a ballot")
             return U32
         case ir.SubgroupShuffle() | ir.SubgroupAdd():
-            expect_one_of(operands[0], NUMBER, "the value of a subgroup operation")
+            expect_one_of(operands[0], NUMBER & BASIC, "the value of a subgroup operation")
             for operand in operands[1:]:
                 expect(operand, U32, "the lane of a shuffle")
             return operands[0]

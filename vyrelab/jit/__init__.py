@@ -13,11 +13,23 @@ if TYPE_CHECKING:
     from vyrelab.runtime.devices import DeviceLike
 
 
-def jit(fn: Callable[..., Any] | None = None, /, *, device: DeviceLike = None, **options: Any) -> Any:
+def jit(
+    fn: Callable[..., Any] | None = None,
+    /,
+    *,
+    device: DeviceLike = None,
+    float64: bool = False,
+    strict: bool = False,
+    pure: bool = False,
+    **options: Any,
+) -> Any:
     """`fn`, fused and run on a device. `options` are those of `plan_fusion`; the limits are the device's.
 
-    It is traced again when a shape or a type changes, or the value of any other argument or of anything that it
-    captures. To vary a number without that, pass it as a 0-dimensional array.
+    Where Python needs a value, or a call has no kernel, the graph so far runs: `record` lists these breaks, and
+    `strict=True` refuses them. float64 runs as float32 unless `float64=True`.
+
+    A function that reaches only plain data is traced again when any of that changes, or a shape or a type. Any other
+    runs its Python on every call, and reuses its plans. `pure=True` promises that only the arguments matter.
 
     >>> import numpy as np, vyrelab as vl
     >>> @vl.jit
@@ -31,9 +43,12 @@ def jit(fn: Callable[..., Any] | None = None, /, *, device: DeviceLike = None, *
     from vyrelab.jit.calls import Jitted
 
     if fn is None:
-        return functools.partial(jit, device=device, **options)
+        return functools.partial(jit, device=device, float64=float64, strict=strict, pure=pure, **options)
     if not callable(fn):
         raise InputTypeError(f"Expected a function, got {type(fn).__name__}.", "Write vl.jit(fn), then call that.")
     if unknown := set(options).difference(list(inspect.signature(plan_fusion).parameters)[1:]):
-        raise InputTypeError(f"jit has no option {unknown.pop()}=.", "Use device=, or an option of vl.plan_fusion.")
-    return Jitted(fn, device, options)
+        raise InputTypeError(
+            f"jit has no option {unknown.pop()}=.",
+            "Use device=, float64=, strict=, pure=, or an option of vl.plan_fusion.",
+        )
+    return Jitted(fn, device, bool(float64), strict, pure, options)

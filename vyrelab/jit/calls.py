@@ -1,4 +1,4 @@
-"""What `jit` gives: it traces, plans and compiles once for each kind of call."""
+"""What `jit` gives: it traces a call unless it is sure to have seen it before, and plans each graph once."""
 
 from __future__ import annotations
 
@@ -7,96 +7,126 @@ import functools
 import types
 import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from vyrelab.errors import InputError, warn
-from vyrelab.frontend.numpy.trace import Window, function_name, is_array
-from vyrelab.frontend.numpy.traced_array import TracedArray
-from vyrelab.fusion.plan import Plan, plan_fusion, runner_of
-from vyrelab.fusion.runner import Results
+from vyrelab.arraylike import Window
+from vyrelab.errors import LimitError, VyrelabError
+from vyrelab.frontend.numpy.drafts import Draft, graph_of, needed_by
+from vyrelab.frontend.numpy.interception import intercepted
+from vyrelab.frontend.numpy.recorder import ACTIVE, Recorder
+from vyrelab.frontend.numpy.trace import Trace, function_name
+from vyrelab.fusion.plan import Plan, plan_fusion
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.ir.promotion import FLOAT64_WARNING, narrowed
-from vyrelab.ir.trees import Ref, map_leaves
-from vyrelab.jit.captures import names_used_by, state_of
+from vyrelab.ir.trees import Ref, leaves
+from vyrelab.jit.arguments import AlreadyTracing, Arguments
+from vyrelab.jit.breaks import Call
+from vyrelab.jit.captures import NotPlain, Same, Wrapper, has_numbers, state_of
+from vyrelab.jit.plans import PLANS, Runnable, weight
+from vyrelab.jit.recording import Recording
 from vyrelab.jit.tracing import guarded_trace
-from vyrelab.jit.writes import shared_memory, write_back
 from vyrelab.runtime import devices
-from vyrelab.runtime.arrays import DeviceArray, held_device
 from vyrelab.runtime.caches import Cache
 from vyrelab.runtime.profile import Profile
 
-# A plan holds a copy of each array that its function captured.
-_TRACES: Cache[_Traced] = Cache(
-    "traces",
-    256,
-    "plans, or 8 MiB of constants",
-    lambda traced: 1 + (sum(v.nbytes for v in traced.graph.values if v.data is not None) >> 23),
-)
-_ARRAYS, _SEQUENCES = (DeviceArray, np.ndarray), (tuple, list)
+_REUSABLE = Draft, type(None), bool, int, float, complex, str, np.generic, np.ndarray  # in what a function returns
 
 
 class _Traced:
-    """A plan, with what each call of it needs at hand."""
+    """A whole call as one graph. Each of its `inputs` is the position of an argument, or a captured device array."""
 
-    def __init__(self, plan: Plan) -> None:
-        self.plan, self.runner = plan, runner_of(plan)
-        self.graph: ProgramGraph = plan.graph
-        self.names = [value.name for value in plan.graph.inputs]
+    def __init__(self, call: Call, trace: Trace, result: Any, writes: dict[int, Draft], runnable: Any) -> None:
+        positions = {start: k for k, (start, _) in enumerate(trace.arguments) if start}
+        written = {start: writes[k] for start, k in positions.items() if k in writes}
+        nodes, starts = needed_by([*(leaf for leaf in leaves(result) if isinstance(leaf, Draft)), *writes.values()])
+        starts = sorted({*starts, *written}, key=lambda start: start.serial)
+        graph = graph_of(call.name, nodes, starts, result, written)
+        self.runnable: Runnable = runnable(graph)
+        self.inputs = [positions.get(start, start.device) for start in starts if not start.constant]
+        self.result, self.has_guessed = graph.result, call.has_guessed
+        self.writes = dict(zip(writes, map(Ref, graph.writes.values()), strict=True))
 
-    def __call__(self, inputs: Sequence[Any], which: devices.DeviceLike) -> Results:
-        """Run on the arguments, or on the memory that some of them share, and write back."""
-        given, writes = dict(zip(self.names, inputs, strict=True)), self.graph.writes
-        arguments = given.copy()
-        for name, array in given.items():
-            if not isinstance(array, DeviceArray):
-                if name in writes and not (isinstance(array, np.ndarray) and array.flags.writeable):
-                    cause = f"{self.graph.name} writes into {name}, which is not a writeable NumPy array."
-                    raise InputError(cause, "Pass np.array(...) of it.")
-                arguments[name] = narrowed(array, f"argument {name}", warn_of_float64=False)
-        results = self.runner.call(arguments, which)
-        for name, output in writes.items():
-            write_back(given[name], arguments[name], results[output])
-            results[output] = given[name]
-        return results
+    def inputs_from(self, given: Arguments) -> list[Any]:
+        return [given.running(each) if type(each) is int else each for each in self.inputs]
+
+    def __call__(self, given: Arguments, which: devices.DeviceLike) -> tuple[Any, devices.Device]:
+        outputs, device = self.runnable.run(self.inputs_from(given), which, self.has_guessed or not given.held)
+        return given.delivered(self.result, self.writes, lambda ref: outputs[ref.name]), device
 
 
-class Jitted:
+_TRACES: Cache[_Traced] = Cache("traces", 256, PLANS.unit, lambda traced: weight(traced.runnable.graph))
+_GRAPHS: Cache[Runnable] = Cache("explained calls", 64, PLANS.unit, lambda runnable: weight(runnable.graph))
+
+
+class Jitted(Wrapper):
     """A function under `jit`. `last_device` is where the latest call ran."""
 
-    def __init__(self, fn: Callable[..., Any], device: devices.DeviceLike, options: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        device: devices.DeviceLike = None,
+        float64: bool = False,
+        strict: bool = False,
+        pure: bool = False,
+        options: Mapping[str, Any] | None = None,
+    ) -> None:
         functools.update_wrapper(self, fn, updated=())
-        self._fn, self._which, self._names = fn, device, names_used_by(fn)
-        self._options = {name: list(v) if hasattr(v, "__next__") else v for name, v in options.items()}
+        self._fn, self._which, self._float64, self._strict, self._pure = fn, device, float64, strict, pure
+        self._options = {name: list(v) if hasattr(v, "__next__") else v for name, v in (options or {}).items()}
         self.last_device: devices.Device | None = None
+        self._why_rerun: str | None = None  # on the latest call
+        self._warned: set[Any] = set()
+        self._may_guess = True
         self._owner = owner = object()
-        weakref.finalize(self, _TRACES.discard, lambda key: key[0] is owner)
+        for cache in _TRACES, _GRAPHS, PLANS:
+            weakref.finalize(self, cache.discard, lambda key: key[0] is owner)
 
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
-        """The plan that this call would run."""
-        return self._prepare(args, kwargs)[0].plan
+        """The plan that this call would run. A function with a break has several: see `record`."""
+        given = Arguments(args, kwargs, self._which, self._float64)
+
+        def traced(windows: Sequence[Window | None]) -> ProgramGraph:
+            return guarded_trace(self._fn, args, kwargs, windows, Recorder(given.float64, self._warned))
+
+        def planned() -> Runnable:
+            if (graph := traced(())).writes and given.find_shared_memory():
+                graph = traced(given.windows)
+            return self._runnable(given.device, graph, may_vary=False)
+
+        if (state := self._state(given)) is None:
+            return planned().plan
+        given.find_shared_memory()
+        return _GRAPHS.get((self._owner, given.device, state, given.layout), planned).plan
+
+    def record(self, *args: Any, **kwargs: Any) -> Recording:
+        """Make one call, and tell its plans and its breaks. The arguments are left unchanged."""
+        given = Arguments(args, kwargs, self._which, self._float64, stay_unchanged=True)
+        result, call = self._traced_call(given, self._state(given), records=True)
+        return Recording(call.name, call.device or given.device, tuple(call.steps.values()), result, self._why_rerun)
 
     def profile(self, *args: Any, **kwargs: Any) -> Profile:
         """Time each kernel of this call. The arguments are left unchanged."""
-        traced, inputs = self._prepare(args, kwargs)
-        return traced.plan.profile(*inputs, device=self._which)
+        return self.record(*args, **kwargs).profile()
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         try:
-            traced, inputs = self._prepare(args, kwargs)
-        except _AlreadyTracing:
-            return self._fn(*args, **kwargs)
-        results = traced(inputs, self._which)
-        self.last_device = results.device
-
-        def returned(leaf: Any, _path: Any) -> Any:
-            if not isinstance(leaf, Ref):
-                return leaf
-            array = results[leaf.name]
-            return array[()] if type(array) is np.ndarray and not array.ndim else array
-
-        return map_leaves(traced.graph.result, returned)
+            given = Arguments(args, kwargs, self._which, self._float64)
+        except AlreadyTracing as found:
+            return intercepted(self._fn, found.recorder)(*args, **kwargs)
+        if (state := self._state(given)) is None:
+            if recorder := ACTIVE.get():  # it may reach traced arrays
+                return intercepted(self._fn, recorder)(*args, **kwargs)
+        elif traced := self._known(given, state):
+            try:
+                result, self.last_device = traced(given, self._which)
+                return result
+            except VyrelabError:
+                if self._strict or not traced.has_guessed:
+                    raise
+                self._stop_guessing()
+        return self._traced_call(given, state)[0]
 
     def __get__(self, instance: Any, _owner: Any = None) -> Any:
         if instance is None:
@@ -105,58 +135,109 @@ class Jitted:
         bound._fn = types.MethodType(self._fn, instance)
         return bound
 
-    def _key(self, args: Sequence[Any], kwargs: Mapping[str, Any], arrays: list[Any]) -> Hashable:
-        return _signature((args, kwargs) if kwargs else args, arrays, self._names), bool(kwargs), state_of(self._fn)
+    def _state(self, given: Arguments) -> Hashable | None:
+        """All that a trace depends on, or None if that cannot be known."""
+        if self._pure:
+            return given.signature, Same(getattr(self._fn, "__self__", None)), *map(_state_or_identity, given.others)
+        try:
+            seen: dict[int, Any] = {}
+            return given.signature, state_of(self._fn, seen), *[state_of(other, seen) for other in given.others]
+        except NotPlain as reached:
+            self._why_rerun = f"it reaches {reached}"
+            return None
 
-    def _prepare(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> tuple[_Traced, list[Any]]:
-        """The trace for a call, and its inputs in the graph's order."""
-        arrays: list[Any] = []
-        inputs_key = self._key(args, kwargs, arrays)
-        device = (self._which is None and held_device(arrays)) or devices.device(self._which)
-        key = self._owner, device, inputs_key
-        if (traced := _TRACES.find(key)) is None:
-            if any(getattr(array, "dtype", None) == np.float64 for array in arrays):
-                warn(FLOAT64_WARNING)
-            traced = _TRACES.get(key, lambda: self._trace(args, kwargs, device))
-            if (afterwards := self._key(args, kwargs, [])) != inputs_key:
-                warn(f"{traced.graph.name} changes Python state. That happens when it is traced, not on every call.")
-                _TRACES.get((self._owner, device, afterwards), lambda: traced)
-        if traced.graph.writes:
-            windows, inputs = shared_memory(arrays)
-            if any(windows):
-                return _TRACES.get((*key, tuple(windows)), lambda: self._trace(args, kwargs, device, windows)), inputs
-        return traced, arrays
+    def _known(self, given: Arguments, state: Hashable) -> _Traced | None:
+        """Whether arguments share memory matters only to a function that writes, and takes time to find."""
+        key = self._owner, given.device, state
+        traced = None if given.has_views else _TRACES.find(key)
+        if (traced is None or traced.writes) and given.find_shared_memory():
+            return _TRACES.find((*key, given.layout))
+        return traced
 
-    def _trace(
-        self,
-        args: Sequence[Any],
-        kwargs: Mapping[str, Any],
-        device: devices.Device,
-        windows: Sequence[Window | None] = (),
-    ) -> _Traced:
+    def _traced_call(self, given: Arguments, state: Hashable | None, records: bool = False) -> tuple[Any, Call]:
+        """Run the function's Python. If a length that it guessed proves wrong, and no harm is done, run it again."""
+        runnable = functools.partial(self._runnable, given.device)
+        which = given.held if self._which is None else self._which
+        call = Call(function_name(self._fn), given.float64, self._warned, self._strict, which, runnable)
+        call.may_guess, call.keeps_inputs = self._strict or (self._may_guess and state is not None), records
+        try:
+            return self._outcome(call, given, state), call
+        except VyrelabError:
+            if self._strict or not call.has_guessed or self._state(given) != state:
+                raise
+        finally:
+            call.finished = True
+        self._stop_guessing()
+        return self._traced_call(given, state, records)
+
+    def _outcome(self, call: Call, given: Arguments, state: Hashable | None) -> Any:
+        given.find_shared_memory()
+        trace = Trace(call, self._fn, given.args, given.kwargs, given.windows)
+        given.bind(trace)
+        try:
+            result = trace.run(changes_containers=not given.stay_unchanged)
+        except BaseException as error:
+            # What the function stored before it failed must not be lost. NumPy would also have made its writes.
+            if not isinstance(error, LimitError):
+                with suppress(VyrelabError):
+                    writes = {} if isinstance(error, VyrelabError | KeyboardInterrupt) else trace.writes()
+                    keeps = state is None or trace.changed or self._state(given) != state
+                    self._finished(call, given, None, writes, call.survivors() if keeps else [])
+            raise
+        writes = trace.writes()
+        leaks = self._what_leaks(given, state, trace, result)
+        stays = any(start is None for start, _ in trace.arguments)
+        self._why_rerun = leaks or ("it has a break" if call.breaks or stays else None)
+        if (survivors := call.survivors() if leaks else []) or call.breaks or stays:
+            result = self._finished(call, given, result, writes, survivors)
+            given.download_into(trace.changed, [array for array, _ in survivors])
+            return result
+        may_vary = bool(leaks) or has_numbers(self._fn, given.others)
+        traced = _Traced(
+            call, trace, result, writes, functools.partial(self._runnable, given.device, may_vary=may_vary)
+        )
+        if not leaks:
+            _TRACES.get((self._owner, given.device, state, *[given.layout] * bool(given.layout)), lambda: traced)
+        if call.keeps_inputs:
+            call.count(traced.runnable, traced.inputs_from(given))
+        result, call.device = _, self.last_device = traced(given, self._which)
+        return result
+
+    def _what_leaks(self, given: Arguments, state: Hashable | None, trace: Trace, result: Any) -> str | None:
+        """Why the Python that has just run may have done more than its graph tells."""
+        if state is None:
+            return self._why_rerun
+        if trace.changed or (not self._pure and self._state(given) != state):
+            return "it changes data that it reaches"
+        odd = [leaf for leaf in leaves(result) if not isinstance(leaf, _REUSABLE)]
+        return f"it returns an object of type {type(odd[0]).__name__}" if odd else None
+
+    def _finished(self, call: Call, given: Arguments, result: Any, writes: dict[int, Draft], survivors: Any) -> Any:
+        """Run the rest of the graph, and hand out what it gives."""
+        outputs = [leaf for leaf in leaves(result) if isinstance(leaf, Draft)]
+        waits = call.has_guessed or not given.held
+        call.compute([*outputs, *writes.values(), *(draft for _, draft in survivors)], waits)
+        call.release(survivors)
+        self.last_device = call.device or given.device
+        given.write_back_host_arguments()
+        is_there = bool(given.held)
+        return given.delivered(result, writes, lambda d: call.on_device(d) if is_there or d.host is None else d.host)
+
+    def _runnable(self, device: devices.Device, graph: ProgramGraph, may_vary: bool) -> Runnable:
         options: dict[str, Any] = {"limits": devices.planning_limits(device), **self._options}
-        return _Traced(plan_fusion(guarded_trace(self._fn, args, kwargs, windows), **options))
+        return Runnable(graph, (self._owner, device), functools.partial(plan_fusion, **options), may_vary)
+
+    def _stop_guessing(self) -> None:
+        self._may_guess, owner = False, self._owner
+        _TRACES.discard(lambda key: key[0] is owner)
 
     def __repr__(self) -> str:
-        return f"<jit of {function_name(self._fn)}>"
+        rerun = f", rerun on every call as {self._why_rerun}" if self._why_rerun else ""
+        return f"<jit of {function_name(self._fn)}{rerun}>"
 
 
-class _AlreadyTracing(Exception):
-    """The call is part of another function's trace."""
-
-
-def _signature(value: Any, arrays: list[Any], names: frozenset[str]) -> Hashable:
-    """What a trace depends on. It collects the arrays in the order in which the tracer meets them."""
-    if isinstance(value, _ARRAYS):
-        arrays.append(value)
-        return value.shape, value.dtype
-    if isinstance(value, _SEQUENCES):
-        return type(value), *[_signature(item, arrays, names) for item in value]
-    if isinstance(value, TracedArray):
-        raise _AlreadyTracing
-    if is_array(value):
-        arrays.append(value)
-        return value.shape, np.asarray(value).dtype
-    if isinstance(value, dict):
-        return dict, tuple([(key, _signature(item, arrays, names)) for key, item in value.items()])
-    return state_of(value, names)
+def _state_or_identity(value: Any) -> Hashable:
+    try:
+        return state_of(value, {})
+    except NotPlain:
+        return Same(value)

@@ -1,27 +1,58 @@
-"""What a function reads besides its arguments, so that a cached trace is never stale."""
+"""Whether all that a function can reach is plain, and if so, a key that changes when any of it does.
 
-import argparse
+Plain are numbers, text, arrays, built-in containers and functions of those, and the pure parts of a few libraries.
+Nothing else is looked into: a function that reaches it is run again on every call.
+"""
+
+import builtins
+import dis
 import functools
-import os
-import sys
-import sysconfig
 import types
-from collections import deque
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from vyrelab.errors import PACKAGE_DIRECTORY
+from vyrelab.frontend.kernel.decorator import KernelFunction
 from vyrelab.frontend.numpy.recorder import fingerprint
-from vyrelab.frontend.numpy.traced_array import TracedArray
-from vyrelab.runtime.arrays import DeviceArray, memory_identity
+from vyrelab.runtime.arrays import DeviceArray, DeviceView, memory_identity
 
-_INSTALLED = (PACKAGE_DIRECTORY, *(sysconfig.get_path(name) + os.sep for name in ("stdlib", "purelib", "platlib")))
-_PLAIN = (type(None), bool, int, str, bytes, range, type(...), np.dtype, np.ufunc)
-_INEXACT = (float, complex, np.generic, slice)
-_NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
-_DATA = (bool, int, float, str, np.generic, np.ndarray, tuple, list, dict, *_NAMESPACES)
+MOST_DEPTH = 40
+_EXACT = frozenset({type(None), bool, int, str, bytes, range, type(...)})
+_INEXACT = frozenset({float, complex})
+_COLLECTIONS = frozenset({tuple, list, set, frozenset})
+_LIBRARY_CALLS = (types.FunctionType, types.BuiltinFunctionType, type, type(np.sum))
+_PURE_MODULES = {
+    *("math", "cmath", "operator", "_operator", "functools", "_functools", "itertools", "numpy", "numpy.linalg"),
+    *("numpy.fft", "numpy.lib.stride_tricks", "scipy", "scipy.special", "scipy.linalg", "scipy.fft"),
+    *(
+        "scipy.signal",
+        "scipy.ndimage",
+        "scipy.constants",
+        "vyrelab",
+        "vyrelab.lang",
+        "vyrelab.jit.loops",
+        "vyrelab.workloads",
+    ),
+    *("vyrelab.frontend.kernel.vocabulary",),
+}
+_PURE_BUILTINS = {
+    *("abs", "all", "any", "bool", "complex", "dict", "divmod", "enumerate", "filter", "float", "frozenset"),
+    *("int", "isinstance", "len", "list", "map", "max", "min", "pow", "range", "reversed", "round", "set"),
+    *("slice", "sorted", "str", "sum", "tuple", "zip", "Ellipsis", "Exception", "AssertionError", "IndexError"),
+    *("KeyError", "NotImplementedError", "RuntimeError", "TypeError", "ValueError"),
+}
+# The ways from those modules, or from an array, to chance, the clock, files and Python's own insides.
+_IMPURE_NAMES = {
+    *("random", "stats", "optimize", "sparse", "cluster", "datasets", "io", "datetime64", "load", "loadtxt"),
+    *("genfromtxt", "fromfile", "fromregex", "memmap", "save", "savez", "savez_compressed", "savetxt", "tofile"),
+    *("dump", "read_graph", "ctypes", "attrgetter", "methodcaller", "__globals__"),
+}
+
+
+class NotPlain(Exception):
+    """Says what was reached that could change, or act, unseen."""
 
 
 class Same:
@@ -37,109 +68,134 @@ class Same:
         return id(self.target)
 
 
-def state_of(value: Any, names: frozenset[str] = frozenset(), seen: dict[Any, Any] | None = None) -> Hashable:
-    """A key that changes when anything does that a trace could have read from `value`.
+class Wrapper:
+    """A callable that only does what its function, `_fn`, does."""
 
-    It follows containers, attributes, and the globals, closures and defaults of functions. Of a module
-    it follows only the attributes among `names`, those that the code which leads to it mentions.
+    _fn: Any
+
+
+def state_of(value: Any, seen: dict[int, Any], depth: int = 0) -> Hashable:
+    """A key for all that can be read from `value`. It raises NotPlain if that cannot be known.
+
+    `seen` numbers what has been visited, and holds it so that no id is used twice.
     """
     kind: Any = type(value)  # this is on the path of every cached call, so the common kinds come first
-    if kind is types.ModuleType and _is_installed(value):
-        return value
-    if isinstance(value, _PLAIN):
+    if kind in _EXACT:
         return kind, value
-    if isinstance(value, _INEXACT):
+    if kind is types.ModuleType and value.__name__ in _PURE_MODULES:
+        return value
+    if kind in _INEXACT or (isinstance(value, np.generic) and kind is not np.void):
         return kind, repr(value)  # 0.0 and -0.0 are equal, and NaN is not equal to itself
-    if isinstance(value, np.ndarray) and not value.dtype.hasobject:
+    if kind is np.ndarray and not value.dtype.hasobject:
         return value.dtype, value.shape, fingerprint(value)
-    if kind is tuple:  # it cannot hold itself
-        return kind, *[state_of(item, names, seen) for item in value]
-    seen = {} if seen is None else seen
-    if (id(value), names) in seen:
-        return Same(value)
-    seen[id(value), names] = value  # held, so that its id is not used again
-    if kind is types.FunctionType:
-        code, parts = value.__code__, [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
-        parts += _cell_contents(value) if value.__closure__ else ()
-        if names and code.co_filename.startswith(_INSTALLED):  # a library's, and not the traced function itself
-            return code, *[state_of(part, names, seen) for part in parts]
-        names, scope = _names_in(code), value.__globals__
-        parts += [scope[name] for name in _sorted(names) if name in scope]
-        return code, *[state_of(part, names, seen) for part in parts]
-    if isinstance(value, tuple | list | set | frozenset | deque):
-        return kind, *[state_of(item, names, seen) for item in value]
-    if isinstance(value, dict | types.MappingProxyType):
-        return kind, *[(key, state_of(item, names, seen)) for key, item in value.items()]
-    if isinstance(value, types.MethodType):
-        return state_of(
-            (value.__func__, value.__self__), names | _names_in(getattr(value.__func__, "__code__", None)), seen
-        )
-    if isinstance(value, functools.partial):
-        return state_of((value.func, value.args, value.keywords), names, seen)
-    if isinstance(value, property | staticmethod | classmethod):
-        return state_of(getattr(value, "fget", None) or getattr(value, "__func__", None), names, seen)
-    if isinstance(value, types.ModuleType):
-        if _is_installed(value):
-            return value
-        return value, state_of({name: vars(value)[name] for name in _sorted(names) if name in vars(value)}, names, seen)
-    if isinstance(value, type):
-        own = [owner for owner in value.__mro__ if not _is_installed(sys.modules.get(owner.__module__))]
-        found = [item for owner in own for name, item in vars(owner).items() if name[:2] != "__" or name == "__call__"]
-        return value, *[state_of(item, names, seen) for item in found]
     if kind is DeviceArray:  # its memory is replaced rather than changed
         return Same(memory_identity(value))
-    if (wrapped := getattr(value, "__dict__", {}).get("__wrapped__")) is not None:  # a @kernel, or another jit
-        return Same(value), state_of(wrapped, frozenset(), seen)
-    if isinstance(value, TracedArray):  # one that an earlier trace left behind
-        return Same(value)
-    if hasattr(type(value), "to_numpy"):  # pandas
-        return state_of(np.asarray(value), names, seen), Same(value)
-    return _state_of_object(value, names, seen)
+    if kind is DeviceView:
+        return Same(memory_identity(value.window.memory)), value.shape, value.window[1:]
+    if _is_pure_library_object(value):
+        return value
+    if id(value) in seen:
+        return "as before", seen[id(value)][0]
+    if depth > MOST_DEPTH:
+        raise NotPlain(f"data nested over {MOST_DEPTH} deep")
+    seen[id(value)] = len(seen), value
+    label, parts = _parts(value)
+    return label, *[state_of(part, seen, depth + 1) for part in parts]
 
 
-def names_used_by(fn: Any) -> frozenset[str]:
-    return _names_in(getattr(fn, "__code__", None))
+def has_numbers(*roots: Any) -> bool:
+    """Whether Python numbers, other than defaults, can be read from these plain values. Such numbers tend to change."""
+    pending, seen = list(roots), dict[int, Any]()
+    while pending:
+        if type(value := pending.pop()) in (int, float) or isinstance(value, np.number):
+            return True
+        if id(value) not in seen and not _is_pure_library_object(value):
+            seen[id(value)] = value
+            with suppress(NotPlain):
+                defaults = getattr(value, "__defaults__", None), getattr(value, "__kwdefaults__", None)
+                pending += (part for part in _parts(value)[1] if all(part is not each for each in defaults))
+    return False
 
 
-def attribute_tables(*roots: Any) -> list[dict[Any, Any]]:
-    """The dicts, and the attributes of the objects, that `state_of` reaches."""
-    seen: dict[Any, Any] = {}
-    state_of(roots, seen=seen)
-    tables = (each if type(each) is dict else getattr(each, "__dict__", None) for each in seen.values())
-    return [table for table in tables if type(table) is dict]
+def is_plain_container(kind: type) -> bool:
+    """Whether it is a built-in one, or a named tuple with no code of its own."""
+    if kind in _COLLECTIONS or kind is dict:
+        return True
+    own = (
+        isinstance(item, property) or getattr(item, "__module__", 0) == kind.__module__ for item in vars(kind).values()
+    )
+    return kind.__bases__ == (tuple,) and hasattr(kind, "_fields") and not any(own)
 
 
-def _state_of_object(value: Any, names: frozenset[str], seen: dict[Any, Any]) -> Hashable:
-    """The key of an object: the whole of a user's own, and of a library's only the numbers that the code names."""
-    if _is_installed(sys.modules.get(type(value).__module__)) and not isinstance(value, _NAMESPACES):
-        found = (getattr(value, name, None) for name in _sorted(names))
-        return Same(value), state_of([item for item in found if isinstance(item, _DATA)], names, seen)
-    slots = [name for owner in type(value).__mro__ for name in getattr(owner, "__slots__", ()) if hasattr(value, name)]
-    attributes = {**{name: getattr(value, name) for name in slots}, **getattr(value, "__dict__", {})}
-    return state_of(type(value), names, seen), state_of(attributes, names, seen) if attributes else Same(value)
-
-
-@functools.lru_cache(maxsize=256)
-def _is_installed(module: types.ModuleType | None) -> bool:
-    built_in = getattr(module, "__name__", None) in sys.builtin_module_names
-    return built_in or (getattr(module, "__file__", None) or "").startswith(_INSTALLED)
-
-
-def _cell_contents(function: types.FunctionType) -> Iterator[Any]:
-    for cell in function.__closure__ or ():
-        try:
-            yield cell.cell_contents
-        except ValueError:  # not assigned yet
-            yield None
-
-
-@functools.lru_cache(maxsize=4096)
-def _names_in(code: types.CodeType | None) -> frozenset[str]:
-    if code is None:
-        return frozenset()
-    return frozenset(code.co_names).union(
-        *(_names_in(inner) for inner in code.co_consts if isinstance(inner, types.CodeType))
+def _parts(value: Any) -> tuple[Hashable, Any]:
+    """What tells a compound value from others with the same parts, and those parts."""
+    kind: Any = type(value)
+    if kind is types.FunctionType:
+        code, scope = value.__code__, value.__globals__
+        parts = [scope[name] if name in scope else _builtin(name) for name in _globals_used(code)]
+        parts += map(cell_content, value.__closure__ or ())
+        return code, parts + [each for each in (value.__defaults__, value.__kwdefaults__, vars(value)) if each]
+    if kind is dict:
+        return kind, [part for item in value.items() for part in item]
+    if is_plain_container(kind):
+        return kind, value
+    if kind is slice:
+        return kind, (value.start, value.stop, value.step)
+    if kind is functools.partial:
+        return kind, (value.func, value.args, value.keywords)
+    if isinstance(value, Wrapper):
+        return kind, [value._fn]
+    if kind is KernelFunction:
+        return Same(value), [value.__wrapped__]
+    if kind is types.ModuleType or isinstance(value, type):
+        raise NotPlain(f"the {'class' if isinstance(value, type) else 'module'} {value.__name__}")
+    owner = value.__self__ if kind is types.MethodType else value
+    raise NotPlain(
+        f"the function {name}"
+        if (name := callable(owner) and getattr(owner, "__name__", None))
+        else f"an object of type {type(owner).__name__}"
     )
 
 
-_sorted = functools.lru_cache(maxsize=4096)(sorted)
+def _is_pure_library_object(value: Any) -> bool:
+    if isinstance(value, np.ufunc):
+        return "vectorized" not in value.__name__  # np.frompyfunc hides any function
+    if type(value) is types.BuiltinFunctionType and isinstance(value.__self__, np.ufunc):
+        return _is_pure_library_object(value.__self__)
+    if not isinstance(value, _LIBRARY_CALLS):
+        return isinstance(value, np.dtype) or (
+            type(value) is type(np.ndarray.sum) and value.__name__ not in _IMPURE_NAMES
+        )
+    if value.__module__ == "builtins":
+        return value.__name__ in _PURE_BUILTINS
+    return value.__module__ in _PURE_MODULES and value.__name__ not in _IMPURE_NAMES
+
+
+def _builtin(name: str) -> str:
+    if name not in _PURE_BUILTINS and hasattr(builtins, name):
+        raise NotPlain(f"the built-in {name}")
+    return name
+
+
+def cell_content(cell: types.CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # not assigned yet
+        return None
+
+
+@functools.lru_cache(maxsize=4096)
+def _globals_used(code: types.CodeType) -> tuple[str, ...]:
+    """The globals that the code, or a function inside it, reads or writes."""
+    names: dict[str, None] = {}
+    for instruction in dis.get_instructions(code):
+        name, action = instruction.argval, instruction.opname
+        if isinstance(name, types.CodeType):
+            names |= dict.fromkeys(_globals_used(name))
+        elif "GLOBAL" in action or action == "LOAD_NAME":
+            names[name] = None
+        elif action == "IMPORT_NAME" and name not in _PURE_MODULES:
+            raise NotPlain(f"the module {name}")
+        elif action in ("LOAD_ATTR", "LOAD_METHOD", "IMPORT_FROM") and name in _IMPURE_NAMES:
+            raise NotPlain(f"the attribute {name}")
+    return tuple(names)

@@ -8,38 +8,47 @@ from numpy.lib.array_utils import byte_bounds
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
+from vyrelab.arraylike import Window
 from vyrelab.errors import UnsupportedError
-from vyrelab.frontend.numpy.trace import Window
 from vyrelab.ir.index import row_major_strides
-from vyrelab.runtime.arrays import DeviceArray, replace_content
+from vyrelab.runtime.arrays import DeviceArray, DeviceView, replace_content
 
 
 def shared_memory(arrays: Sequence[Any]) -> tuple[list[Window | None], list[Any]]:
-    """Each argument's window, if it overlaps another, and the arrays to pass: one flat one for all that overlap."""
-    leader = list(range(len(arrays)))
-    for k, later in enumerate(arrays):
-        for j, earlier in enumerate(arrays[:k]):
-            plain = isinstance(earlier, np.ndarray) and isinstance(later, np.ndarray)
-            if np.shares_memory(earlier, later) if plain else earlier is later:
-                low, high = sorted((leader[j], leader[k]))
-                leader = [low if each == high else each for each in leader]
-    windows: list[Window | None] = [None] * len(arrays)
-    inputs = []
-    for first in sorted(set(leader)):
-        members = {k: array for k, array in enumerate(arrays) if leader[k] == first}
-        memory = arrays[first]
-        if len(members) > 1 and not isinstance(memory, np.ndarray):
-            for k in members:
-                windows[k] = Window(first, memory.shape, 0, row_major_strides(memory.shape))
-        elif len(members) > 1:
-            memory = _spanning(list(members.values()))
-            for k, array in members.items():
+    """Each argument's window, if it overlaps another or is a view on a device, and the distinct memories."""
+    windows: list[Window | None] = [array.window if type(array) is DeviceView else None for array in arrays]
+    memories = [window.memory if window else array for window, array in zip(windows, arrays, strict=True)]
+    for members in _overlapping(memories):
+        memory = memories[members[0]]
+        if isinstance(memory, np.ndarray):
+            memory = _spanning([arrays[k] for k in members])
+        for k in members:
+            if isinstance(array := arrays[k], np.ndarray):
                 offset, *steps = (
                     n // memory.itemsize for n in (array.ctypes.data - memory.ctypes.data, *array.strides)
                 )
-                windows[k] = Window(first, memory.shape, offset, tuple(steps))
-        inputs.append(memory)
-    return windows, inputs
+                windows[k] = Window(memory, tuple(steps), offset, array.flags.writeable)
+            windows[k], memories[k] = windows[k] or Window(memory, row_major_strides(memory.shape), 0), memory
+    return windows, list({id(memory): memory for memory in memories}.values())
+
+
+def _overlapping(arrays: Sequence[Any]) -> list[list[int]]:
+    """The positions of the arrays in each set that shares memory. Only those whose bounds meet are compared."""
+    spans = [
+        (True, *byte_bounds(array))
+        if isinstance(array, np.ndarray) and array.size
+        else (False, id(array), id(array) + 1)
+        for array in arrays
+    ]
+    sets, open_ones = {k: [k] for k in range(len(arrays))}, list[int]()
+    for k in sorted(sets, key=spans.__getitem__):
+        open_ones = [j for j in open_ones if spans[j][0] == spans[k][0] and spans[j][2] > spans[k][1]]
+        for j in open_ones:
+            if sets[j] is not sets[k] and (not spans[k][0] or np.shares_memory(arrays[j], arrays[k])):
+                sets[j] += sets[k]
+                sets |= dict.fromkeys(sets[k], sets[j])
+        open_ones.append(k)
+    return [members for k, members in sets.items() if len(members) > 1 and members[0] == k]
 
 
 def _spanning(arrays: list[NDArray[Any]]) -> NDArray[Any]:
@@ -50,7 +59,9 @@ def _spanning(arrays: list[NDArray[Any]]) -> NDArray[Any]:
     ascending = (
         np.flip(lowest, tuple(k for k, step in enumerate(lowest.strides) if step < 0)) if lowest.ndim else lowest
     )
-    return as_strided(ascending, ((stop - start) // size,), (size,), writeable=lowest.flags.writeable)
+    return as_strided(
+        ascending, ((stop - start) // size,), (size,), writeable=any(array.flags.writeable for array in arrays)
+    )
 
 
 def write_back(argument: Any, before: Any, after: Any) -> None:
@@ -59,4 +70,4 @@ def write_back(argument: Any, before: Any, after: Any) -> None:
         replace_content(argument, after)
     else:  # a float64 element that the function left alone keeps its precision
         after = np.asarray(after)
-        np.copyto(argument, after, where=argument.dtype != np.float64 or after != before)
+        np.copyto(argument, after, where=argument.dtype == after.dtype or after != np.asarray(before))

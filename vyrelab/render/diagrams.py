@@ -77,7 +77,9 @@ def _node(graph: ProgramGraph, position: int) -> Box:
 
 
 def _closed(group: Group, name: str) -> Box:
-    common = Counter(node.op.name if node.op else node.name for node in group.nodes).most_common(_MOST_OPERATIONS)
+    common = Counter(node.name if node.kind == "kernel" else node.kind for node in group.nodes).most_common(
+        _MOST_OPERATIONS
+    )
     notes = [f"{count:,} {visible(op, _NAME_WIDTH)}" for op, count in common]
     if rest := len(group) - sum(count for _, count in common):
         notes.append(counted(rest, "other"))

@@ -12,9 +12,7 @@ from vyrelab.errors import DeviceError, warn
 from vyrelab.ir.limits import Limits
 from vyrelab.ir.types import DTYPES
 
-FEATURES = frozenset(
-    {"immediates", "subgroup", "timestamp-query", *filter(None, (each.feature for each in DTYPES.values()))}
-)
+FEATURES = frozenset({"immediates", "subgroup", "timestamp-query"}).union(*(each.features for each in DTYPES.values()))
 HOW_TO_GET_AN_ADAPTER = (
     "For a GPU, install its vendor's driver (on Linux, with the Vulkan loader: libvulkan1). For a software adapter on "
     "Linux, run `apt install mesa-vulkan-drivers`, or without root `conda env create -f environment-linux.yml`."

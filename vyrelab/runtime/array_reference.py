@@ -1,6 +1,7 @@
 """The reference meaning of an array operation: NumPy on whole arrays, with none of the lowering's cleverness."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,28 +9,46 @@ from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.array_op import PRODUCT, ArrayOp, Operand, operand_name, out_of_range
+from vyrelab.ir.array_op import ASSIGN, LAST, PRODUCT, RESULT, ArrayOp, Operand, operand_name, out_of_range
 from vyrelab.ir.evaluate import apply
 from vyrelab.ir.index import axis, row_major_strides, total
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.types import BOOL
+from vyrelab.ir.types import BOOL, I64
 from vyrelab.ir.walk import children
 from vyrelab.runtime.interpreter import failed
 
 Array = NDArray[Any]
 
 
-def evaluate(op: ArrayOp, inputs: Mapping[str, Array], source: ir.Source | None = None) -> Array:
-    """The result of `op` as a new flat array, from flat arrays by buffer name. Floats are accumulated in float64."""
-    dtype = op.dtype.numpy
+def evaluate(
+    op: ArrayOp, inputs: Mapping[str, Array], source: ir.Source | None = None, in_place: bool = False
+) -> Array:
+    """The result of `op` as a flat array, from flat arrays by buffer name. Floats are accumulated in float64.
+
+    The array is a new one, unless a scatter is to work `in_place`.
+    """
     if not op.size:
-        return np.zeros(op.result_count, dtype)
+        return inputs[RESULT].copy() if op.target else np.zeros(op.result_count, op.dtype.numpy)
     shape, axes = _squeezed(op)
     operands: dict[str, Array] = {}
     for position, operand in enumerate(op.operands):
         operands[operand_name(position)] = _operand(operand, shape, inputs, operands, source)
-    wide = np.float64 if op.dtype.is_float else dtype
+    wide = np.float64 if op.term_type.is_float else op.term_type.numpy
     with np.errstate(all="ignore"):
+        for check in op.checks:
+            if isinstance(check, ir.Require) and not _expression(check.cond, operands).all():
+                raise failed(replace(check, source=source))
+        if op.target:
+            places = _operand(replace(op.target, buffer=None, dtype=I64), shape, inputs, operands, source)
+            places, terms = (
+                np.broadcast_to(each, shape).flatten() for each in (places, _expression(op.body, operands))
+            )
+            result = inputs[RESULT] if in_place else inputs[RESULT].copy()
+            if op.reducer in (ASSIGN, LAST):
+                result[places] = terms
+            else:
+                OPERATORS[op.reducer].numpy.at(result, places, terms)  # type: ignore[attr-defined]
+            return result
         if op.reducer == "add" and op.kind == "reduce" and op.body == PRODUCT:
             result = _contract(operands["a0"].astype(wide), operands["a1"].astype(wide), shape, axes)
         else:
@@ -41,7 +60,7 @@ def evaluate(op: ArrayOp, inputs: Mapping[str, Array], source: ir.Source | None 
                 result = np.moveaxis(scanned.reshape(moved.shape), range(-len(axes), 0), axes)
             elif op.kind != "map":
                 result = combine.reduce(result, axis=axes, dtype=wide)
-        result = np.array(result, dtype, order="C")
+        result = np.array(result, op.term_type.numpy, order="C")
         return (_expression(op.finish, {"a0": result}) if op.finish else result).reshape(-1)
 
 
@@ -74,10 +93,10 @@ def _operand(
         return as_strided(array[index.constant :], extents, byte_strides, writeable=False)
     positions = dict(zip(names, np.indices(shape, sparse=True), strict=True))
     for name, extent in operand.picks.items():
-        given = earlier[name].astype(np.int64)
+        given = earlier[name]
         if ((given < -extent) | (given >= extent)).any():
             raise failed(ir.Require(ir.Lit(BOOL, False), out_of_range(extent), source=source))
-        positions[name] = given % extent
+        positions[name] = given.astype(np.int64) % extent
     flat = np.array(index.evaluate(lambda term: positions[term.name]), ndmin=len(shape))
     return np.asarray(inputs[operand.buffer][flat] if operand.buffer else flat.astype(operand.dtype.numpy))
 

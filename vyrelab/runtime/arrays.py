@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable
-from typing import Any, NoReturn
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import ArrayLike, DTypeLike, NDArray
+import numpy.typing as npt
+from numpy.typing import DTypeLike, NDArray
 
-from vyrelab.errors import DeviceError, InputError, UnsupportedError
-from vyrelab.forms import Shown
-from vyrelab.ir.promotion import narrowed
-from vyrelab.ir.types import BY_NUMPY_TYPE
+from vyrelab.arraylike import ArrayLike, Window
+from vyrelab.errors import DeviceError, InputError, warn
+from vyrelab.forms import Shown, form_of
+from vyrelab.ir.promotion import FLOAT64_WARNING, as_array, narrowed, required_type
 from vyrelab.runtime.backend import Backend, Doubt, Stopwatch, check_all
-from vyrelab.runtime.devices import Device, DeviceLike, device_for
+from vyrelab.runtime.devices import Device, DeviceLike, device_for, fall_back, lacked_type
 from vyrelab.runtime.opening import backend_of
 from vyrelab.runtime.schedule import Schedule
 
@@ -23,22 +22,15 @@ MOST_DOUBTS = 64  # that an array carries unchecked
 Signature = tuple[np.dtype[Any], tuple[int, ...]]  # an array's type and shape
 
 
-class DeviceArray(NDArrayOperatorsMixin, Shown):
-    """An array that stays on its device until `numpy.asarray` asks for it. See `to_device`."""
+class DeviceArray(ArrayLike, Shown):
+    """An array that stays on its device until `numpy.asarray` asks for it. See `to_device`.
 
-    __slots__ = ("__weakref__", "_backend", "_doubts", "_memory", "device", "dtype", "shape")
+    It takes NumPy's operators, indexing and functions, and runs each by itself; `jit` fuses them.
+    """
 
     def __init__(self, backend: Backend, memory: Any, signature: Signature, doubts: tuple[Doubt, ...] = ()) -> None:
         self.device, (self.dtype, self.shape) = backend.device, signature
         self._backend, self._memory, self._doubts = backend, memory, doubts  # the memory is never changed in place
-
-    @property
-    def size(self) -> int:
-        return math.prod(self.shape)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
     @property
     def released(self) -> bool:
@@ -61,11 +53,14 @@ class DeviceArray(NDArrayOperatorsMixin, Shown):
         check_all(self._doubts)
         return flat.reshape(self.shape).astype(dtype or self.dtype, copy=False)
 
-    def item(self) -> Any:
-        """Download an array of one element, as a Python number."""
-        if self.size != 1:
+    def item(self, *position: Any) -> Any:
+        """Download one element, as a Python number."""
+        if self.size != 1 and not position:
             raise InputError(f"An array of shape {self.shape} is not one number.", "Use numpy.asarray(array).")
-        return np.asarray(self).item()
+        return np.asarray(self).item(*position)
+
+    def tolist(self) -> Any:
+        return np.asarray(self).tolist()
 
     def __bool__(self) -> bool:
         return bool(self.item())
@@ -76,28 +71,70 @@ class DeviceArray(NDArrayOperatorsMixin, Shown):
     def __float__(self) -> float:
         return float(self.item())
 
-    def __len__(self) -> int:
-        return len(np.broadcast_to(0, self.shape))
+    def __index__(self) -> int:
+        if self.ndim or self.dtype.kind not in "iu":
+            raise TypeError("Only an integer scalar can be an index.")
+        return int(self)
 
-    def __array_ufunc__(self, *_args: Any, **_kwargs: Any) -> NoReturn:
-        raise UnsupportedError(
-            "A device array has no arithmetic, comparisons or indexing of its own.",
-            "Pass it as an argument to a function under vl.jit, or download it with numpy.asarray or .item().",
-        )
+    def __format__(self, spec: str) -> str:
+        return format(np.asarray(self)[()], spec) if spec or not (self.ndim or self.released) else repr(self)
 
-    __getitem__ = __array_ufunc__
+    def __str__(self) -> str:
+        return format(self)
+
+    @property
+    def _is_scalar(self) -> bool:
+        return not self.shape
+
+    def _apply(self, call: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+        return form_of(self, "applied", call, args, kwargs)
+
     __hash__ = object.__hash__
 
+    def __copy__(self, _memo: Any = None) -> DeviceArray:
+        return snapshot(self)
+
+    __deepcopy__ = __copy__
+
     def __reduce__(self) -> Any:
-        raise UnsupportedError("A device array cannot be copied or pickled.", "Download it with numpy.asarray first.")
+        """It is pickled as a NumPy array."""
+        return np.array, (np.asarray(self),)
 
     def __repr__(self) -> str:
         state = "released" if self.released else f"on {self.device}"
         return f"<DeviceArray {self.dtype}{list(self.shape)}, {state}>"
 
 
-def to_device(array: ArrayLike | DeviceArray, device: DeviceLike = None) -> DeviceArray:
+class DeviceView(DeviceArray):
+    """A slice, or another view, of a device array. As in NumPy, a write to either shows in the other."""
+
+    _backend = property(lambda self: self.window.memory._backend)
+    _doubts = property(lambda self: self.window.memory._doubts)
+    _is_scalar = False
+
+    def __init__(self, shape: tuple[int, ...], window: Window) -> None:
+        self.device, self.dtype, self.shape, self.window = window.memory.device, window.memory.dtype, shape, window
+        self._copy: tuple[Any, DeviceArray] | None = None  # of its elements, with the memory that they came from
+
+    @property
+    def released(self) -> bool:
+        return self.window.memory.released
+
+    def release(self) -> None:
+        """Give back any copy of its elements. The array that it views stays."""
+        self._copy = None
+
+    @property
+    def _memory(self) -> Any:
+        if self._copy is None or self._copy[0] is not _live_memory(self.window.memory):
+            self._copy = _live_memory(self.window.memory), self.copy()
+        return placed(self._copy[1], self._backend)._memory
+
+
+def to_device(array: npt.ArrayLike | DeviceArray, device: DeviceLike = None, *, float64: bool = False) -> DeviceArray:
     """Upload an array. A call given device arrays does not wait, and leaves its results on the device.
+
+    float64 becomes float32 unless `float64=True`; a call that is given such an array then computes in float64.
 
     >>> import numpy as np, vyrelab as vl
     >>> doubled = vl.jit(lambda x: 2 * x)(vl.to_device(np.arange(3, dtype=np.float32)))
@@ -106,9 +143,15 @@ def to_device(array: ArrayLike | DeviceArray, device: DeviceLike = None) -> Devi
     """
     if isinstance(array, DeviceArray) and device is None:
         return array
-    host = array if isinstance(array, DeviceArray) else narrowed(array, "the array")
-    nbytes = host.size * BY_NUMPY_TYPE[host.dtype].size
-    chosen = device_for(device, lambda limits: limits.passed_by_buffer("the array", nbytes))
+    host = array if isinstance(array, DeviceArray) else as_array(array, "the array")
+    dtype = required_type(host.dtype, float64 or isinstance(host, DeviceArray), "the array")
+    if not isinstance(host, DeviceArray):
+        if dtype.size < host.itemsize and host.ndim:
+            warn(FLOAT64_WARNING)
+        host = narrowed(host, dtype, "the array")
+    chosen = device_for(device, lambda limits: limits.passed_by_buffer("the array", host.size * dtype.size))
+    if lacked := lacked_type([dtype], chosen):
+        chosen = fall_back(device, chosen, lacked, too_large=False)
     return placed(host, backend_of(chosen), copy=True)
 
 
@@ -161,6 +204,11 @@ def replace_content(array: DeviceArray, content: NDArray[Any] | DeviceArray) -> 
     """Make `array` hold what `content` does, as if it had been written in place."""
     new = placed(content, backend_of(array.device))
     array._backend, array._memory, array._doubts = new._backend, new._memory, new._doubts
+
+
+def snapshot(array: DeviceArray) -> DeviceArray:
+    """Another array with the same content, which costs nothing."""
+    return DeviceArray(array._backend, _live_memory(array), (array.dtype, array.shape), array._doubts)
 
 
 def memory_identity(array: DeviceArray) -> object:

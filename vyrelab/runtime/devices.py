@@ -2,14 +2,15 @@
 
 import os
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import Any, Literal
 
-from vyrelab.errors import InputTypeError, LimitError, UnknownNameError, warn
+from vyrelab.errors import InputTypeError, LimitError, UnknownNameError, UnsupportedError, warn
 from vyrelab.forms import Shown
 from vyrelab.ir.limits import Limits
+from vyrelab.ir.types import DType
 from vyrelab.runtime import adapters
 from vyrelab.runtime.adapters import HOW_TO_GET_AN_ADAPTER
 
@@ -96,12 +97,23 @@ def fits(chosen: Device, too_large: Callable[[Limits], str | None]) -> bool:
     return chosen.kind == "reference" or too_large(chosen.limits) is None
 
 
-def fall_back(which: DeviceLike, chosen: Device, problem: str) -> Device:
+def lacked_type(types: Iterable[DType], chosen: Device) -> str | None:
+    """The first of these types that a device cannot compute in, in words."""
+    for dtype in types:
+        if chosen.kind != "reference" and (lacking := dtype.features - chosen.features):
+            return f"{dtype.numpy} needs the feature {min(lacking)}, which {chosen} lacks"
+    return None
+
+
+def fall_back(which: DeviceLike, chosen: Device, problem: str, too_large: bool = True) -> Device:
     """The reference, for work that the default device cannot take. A device that the user named refuses it."""
-    if which is not None or os.environ.get("VYRELAB_DEVICE"):
-        raise LimitError(f"Too large for {chosen}: {problem}.", 'Split the work, or use device="reference".')
-    warn(f"Too large for {chosen}: {problem}. Running on the reference instead.")
-    return REFERENCE
+    cause = f"Too large for {chosen}: {problem}." if too_large else f"{problem}."
+    if which is None and not os.environ.get("VYRELAB_DEVICE"):
+        warn(f"{cause} Running on the reference instead.")
+        return REFERENCE
+    if too_large:
+        raise LimitError(cause, 'Split the work, or use device="reference".')
+    raise UnsupportedError(cause, 'Leave out float64=True, or use device="reference".')
 
 
 def planning_limits(chosen: Device) -> Limits | None:

@@ -32,7 +32,8 @@ Mask = NDArray[np.bool_]
 
 def failed(requirement: ir.Require) -> OutOfRangeError:
     where = f"\n  {requirement.source}" if requirement.source else ""
-    return OutOfRangeError(f"{requirement.message}{where}", "Keep the indices in range, with np.clip or %.")
+    cause, _, fix = requirement.message.partition("\nFix: ")
+    return OutOfRangeError(cause + where, fix or "Keep the indices in range, with np.clip or %.")
 
 
 def interpret(
@@ -170,7 +171,7 @@ class _Lockstep:
         buffer = self.program.declared[access.buffer]
         width = LANES if getattr(access, "wide", False) else 1
         first = self.column(access.index, active).astype(np.int64) * width
-        inside = first < buffer.count
+        inside = first + width <= buffer.count
         if getattr(access, "in_range", False) and (active & ~inside).any():
             raise InputError(
                 f"{self.program.name} marks an access to {buffer.name} as in_range, but reaches element "

@@ -7,7 +7,8 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from vyrelab.codegen.effort import BYTE_EFFORT, effort_of
-from vyrelab.codegen.wgsl import emit
+from vyrelab.codegen.launches import Launch
+from vyrelab.codegen.wgsl import Module, emit
 from vyrelab.errors import LoopBudgetError, UnsupportedError, VyrelabError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import ceil_div
@@ -15,7 +16,8 @@ from vyrelab.ir.program import Program
 from vyrelab.ir.types import U32
 from vyrelab.ir.walk import kind_of, walk
 from vyrelab.runtime.backend import Backend
-from vyrelab.runtime.devices import Device
+from vyrelab.runtime.devices import Device, lacked_type
+from vyrelab.runtime.gates import gated
 from vyrelab.runtime.interpreter import failed
 from vyrelab.runtime.schedule import Clear, Dispatch, Leaf, Repeat, Schedule, Shader, Step, leaves_of
 
@@ -75,24 +77,26 @@ def link(
     """Link for a back end. `compiled` gives the pipelines of shaders that take so many immediates each."""
     fault_slot, errors = len(schedule.given) + len(schedule.slots), list[list[VyrelabError]]()
 
+    emitted: dict[Any, tuple[Program, Module, int, int]] = {}  # by a program's identity: a loop's steps share theirs
+
     def as_wgsl(step: Step) -> Step:
         """The step with shaders for its programs. A dispatch that would take too long is repeated over slices."""
         if isinstance(step, Repeat):
-            return replace(step, steps=tuple(map(as_wgsl, step.steps)))
+            steps = (gated(each, step.until, schedule) if step.until and step.gated else each for each in step.steps)
+            return replace(step, steps=tuple(map(as_wgsl, steps)))
         if not isinstance(step, Dispatch) or isinstance(program := step.code, Shader):
             return step
-        _require_features(program, backend.device)
-        effort = effort_of(step.launch)
-        slices = max(1, min(ceil_div(effort, backend.most_effort), math.prod(step.grid)))
-        if slices > 1:
-            step = replace(step, parameters=(*step.parameters, _SLICE))
-        module = emit(step.launch, named=False, watch_loops=backend.cuts_loops, slices=slices)
+        if (key := (id(program), step.grid, step.parameters)) not in emitted:
+            emitted[key] = program, *_emitted(step.launch, backend)
+        _, module, effort, slices = emitted[key]
         access = "".join("r" if buffer.access == "read" else "w" for buffer in program.buffers if buffer.in_storage)
+        buffers, parameters = step.buffers, (*dict(step.numbers).values(), *step.parameters)
+        if slices > 1:
+            parameters += (_SLICE,)
         if module.reports_faults:
-            step = replace(step, buffers=(*step.buffers, fault_slot), parameters=(*step.parameters, len(errors)))
-            access += "w"
+            buffers, parameters, access = (*buffers, fault_slot), (*parameters, len(errors)), access + "w"
             errors.append([_loops_cut(program), *map(failed, module.requirements)])
-        step = replace(step, code=Shader(module.text, access), grid=module.grid, effort=effort // slices)
+        step = Dispatch(step.name, Shader(module.text, access), module.grid, buffers, parameters, effort // slices)
         return Repeat((step,), ir.u32(slices), counter=_SLICE) if slices > 1 else step
 
     def alone(step: Leaf) -> Stretch:
@@ -130,6 +134,16 @@ def link(
     return Linked(in_stretches(steps), sizes, places, errors)
 
 
+def _emitted(launch: Launch, backend: Backend) -> tuple[Module, int, int]:
+    """A launch's module, its effort, and the slices that it is run in."""
+    _require_features(launch.program, backend.device)
+    effort = effort_of(launch)
+    slices = max(1, min(ceil_div(effort, backend.most_effort), math.prod(launch.grid)))
+    if slices > 1:
+        launch = replace(launch, parameters=(*launch.parameters, _SLICE))
+    return emit(launch, named=False, watch_loops=backend.cuts_loops, slices=slices), effort, slices
+
+
 def _loops_cut(program: Program) -> VyrelabError:
     return LoopBudgetError(
         f"{program.name} needs more than the 65,535 loop iterations that this driver allows a kernel.",
@@ -139,10 +153,8 @@ def _loops_cut(program: Program) -> VyrelabError:
 
 def _require_features(program: Program, device: Device) -> None:
     for part in (*program.buffers, *walk(program.body)):
-        dtype = getattr(part, "dtype", U32)
-        if dtype.feature and dtype.feature not in device.features:
-            cause = f"{program.name} uses {dtype}, and {device} lacks the feature {dtype.feature}."
-            raise UnsupportedError(cause, 'Use another type, or another device: "reference" has them all.')
+        if lacked := lacked_type([getattr(part, "dtype", U32)], device):
+            raise UnsupportedError(f"{program.name} cannot run: {lacked}.", 'Use another type, or device="reference".')
         if isinstance(part, ir.SUBGROUP) and "subgroup" not in device.features:
             cause = f"{program.name} uses {kind_of(type(part))}, and {device} has no subgroup operations."
             raise UnsupportedError(cause, 'Use workgroup memory instead, or another device: "reference" has them.')

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 from vyrelab.files import PathLike, replacing
 from vyrelab.forms import Shown, form_of
@@ -35,15 +35,25 @@ class KernelTime:
     def spread_ms(self) -> float:
         return median_and_spread(self.samples_ms)[1]
 
+    def times(self, runs: int) -> KernelTime:
+        """The same over so many runs."""
+        moved, work = (None if each is None else each * runs for each in (self.bytes, self.work))
+        samples = tuple(sample * runs for sample in self.samples_ms)
+        return replace(self, calls=self.calls * runs, samples_ms=samples, bytes=moved, work=work)
+
 
 @dataclass(frozen=True, repr=False)
 class Profile(Shown):
-    """Where the time of a run went. `peak_gb_per_s` is the rate measured for a plain copy on the same device."""
+    """Where the time of a run went. `peak_gb_per_s` is the rate measured for a plain copy on the same device.
+
+    `breaks` are those of a call under `jit`. Their time is the host's, and is no part of `total_ms`.
+    """
 
     title: str
     device: Device
     kernels: tuple[KernelTime, ...]
     peak_gb_per_s: float | None = None
+    breaks: tuple[Any, ...] = ()
 
     @property
     def clock(self) -> str:

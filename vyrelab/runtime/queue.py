@@ -87,6 +87,8 @@ class Queue:
             if self._staged_bytes >= TRANSFER_BYTES:  # wgpu keeps its copy of an upload until the device has it
                 self.wait()
             piece = data[start : start + TRANSFER_BYTES]
+            if piece.size % 4:  # wgpu moves whole words
+                piece = np.concatenate([piece, np.zeros(-piece.size % 4, np.uint8)])
             try:
                 libf.wgpuQueueWriteBuffer(
                     self._queue, target._internal, offset + start, ffi.from_buffer(piece), piece.size
@@ -109,9 +111,10 @@ class Queue:
             # Submitting a buffer that is still mapped aborts the process. So the staging buffer is off the shelf
             # until it is unmapped again, and an interrupt in between only loses it.
             staging = self._staging.pop(size, None) or self.create_buffer(size, STAGING)
-            self.submit([*(() if start else after), Transfer("read", source, staging, piece.size, start)])
-            self._map(staging, piece.size)
-            ffi.memmove(piece, lib.wgpuBufferGetMappedRange(staging._internal, 0, piece.size), piece.size)
+            moved = piece.size + -piece.size % 4
+            self.submit([*(() if start else after), Transfer("read", source, staging, moved, start)])
+            self._map(staging, moved)
+            ffi.memmove(piece, lib.wgpuBufferGetMappedRange(staging._internal, 0, moved), piece.size)
             lib.wgpuBufferUnmap(staging._internal)
             self._staging[size], self._staged_bytes = staging, 0
 

@@ -101,10 +101,10 @@ class Reference(Backend):
                 memory[target][:] = memory[source]
             case Evaluate(_, node, (*sources, target)):
                 inputs = {name: memory[number] for name, number in zip(node.inputs, sources, strict=True)}
-                memory[target] = evaluate(operation(node), inputs, node.source)
-            case Dispatch(launch=launch):
+                memory[target] = evaluate(operation(node), inputs, node.source, in_place=target in sources)
+            case Dispatch(launch=launch, numbers=numbers):
                 names = (buffer.name for buffer in launch.program.buffers if buffer.in_storage)
                 bound = {name: memory[number] for name, number in zip(names, step.buffers, strict=True)}
                 batches = self.order(math.prod(launch.grid)) if self.order else None
-                return interpret(launch, bound, counters, batches, self.lanes)
+                return interpret(launch, bound, {**counters, **dict(numbers)}, batches, self.lanes)
         return []

@@ -90,6 +90,11 @@ class Replay:
         every_turn = turns(repeat.start, repeat.stop, counters)
         if repeat.until:
             self._repeat_until(repeat, repeat.until, every_turn, counters)
+        elif repeat.counter is None and all(isinstance(step, Stretch) for step in repeat.steps):
+            stretches = [(self._commands(step, counters), step.effort) for step in repeat.steps]  # type: ignore[arg-type, union-attr]
+            for _ in every_turn:
+                for commands, effort in stretches:
+                    self._add(commands, effort)
         else:
             for turn in every_turn:
                 self.play(repeat.steps, repeat.counting(counters, turn))

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections import ChainMap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -43,7 +42,7 @@ class Dispatch:
     """A grid of workgroups. `buffers` has a number for each storage buffer of `code`, in order.
 
     `parameters` are its u32 immediates: numbers, or the counters of the repeats round it. A Shader states its
-    `effort`, in instructions; a Program's is estimated.
+    `effort`, in instructions; a Program's is estimated. `numbers` are further immediates, read by name.
     """
 
     name: str
@@ -52,11 +51,12 @@ class Dispatch:
     buffers: tuple[int, ...]
     parameters: tuple[int | str, ...] = ()
     effort: int = 0
+    numbers: tuple[tuple[str, int], ...] = ()
 
     @property
     def launch(self) -> Launch:
         assert isinstance(self.code, Program)
-        return Launch(self.code, self.grid, tuple(map(str, self.parameters)))
+        return Launch(self.code, self.grid, (*dict(self.numbers), *map(str, self.parameters)))
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Repeat:
     """`steps`, once for each number from `start` to `stop`, which they may read as `counter`.
 
     It ends early once `until` is not zero. Further turns must then change nothing, so that a back end need not
-    look after every one.
+    look after every one; or else it is `gated`, and a back end that looks less often must skip their steps itself.
     """
 
     steps: tuple[Step, ...]
@@ -104,6 +104,7 @@ class Repeat:
     start: ir.Expr = ir.u32(0)  # noqa: RUF009 (it is immutable)
     counter: str | None = None
     until: Flag | None = None
+    gated: bool = False
 
     def counting(self, counters: dict[str, int], turn: int) -> dict[str, int]:
         """The counters that its steps see in one turn."""
@@ -152,10 +153,14 @@ class Schedule:
         """Each dispatch once, however often it is repeated."""
         return [step for step in leaves_of(self.steps) if isinstance(step, Dispatch)]
 
+    @property
+    def _distinct_launches(self) -> list[Launch]:
+        return list({id(each.code): each.launch for each in self.dispatches if isinstance(each.code, Program)}.values())
+
     def too_large(self, limits: Limits) -> str | None:
         """The first limit that it passes, in words."""
         buffers = (limits.passed_by_buffer(slot.name, slot.nbytes) for slot in self.slots)
-        launches = (past_limits(each.launch, limits) for each in self.dispatches if isinstance(each.code, Program))
+        launches = (past_limits(each, limits) for each in self._distinct_launches)
         return next(filter(None, itertools.chain(buffers, launches)), None)
 
     def __repr__(self) -> str:
@@ -176,23 +181,33 @@ class ScheduleBuilder:
 
     def declare(self, name: str, dtype: DType, length: int) -> int:
         """Add a slot, for which `name` stands from now on."""
-        self.numbers[name] = self._new_slot(Slot(name, dtype, length))
+        self.numbers[name] = self.new_slot(Slot(name, dtype, length))
         return self.numbers[name]
 
-    def add_kernel(self, kernel: Launches, *names: str, until: Flag | None = None) -> None:
-        """Add a kernel's dispatches, named by `names` in turn, and its scratch. `until` ends its loops early."""
-        numbers, name_of = ChainMap({}, self.numbers), itertools.cycle(names)
+    def add_kernel(
+        self,
+        kernel: Launches,
+        *names: str,
+        until: Flag | None = None,
+        bound: Mapping[str, int] | None = None,
+        given: tuple[tuple[str, int], ...] = (),
+    ) -> None:
+        """Add a kernel's dispatches, named by `names` in turn, and its scratch. `until` ends its loops early.
+
+        Its buffers are those of the same names, or else as `bound`. It is `given` the values of its named numbers.
+        """
+        numbers, name_of = dict(self.numbers if bound is None else bound), itertools.cycle(names)
         for buffer in kernel.buffers:
             if buffer.access == "scratch":
-                numbers[buffer.name] = self._new_slot(Slot(buffer.name, buffer.dtype, buffer.count))
+                numbers[buffer.name] = self.new_slot(Slot(buffer.name, buffer.dtype, buffer.count))
                 if not buffer.overwritten:
                     self.steps.append(Clear(names[0], (numbers[buffer.name],)))
 
         def step(launch: Launch | HostLoop) -> Step:
             if isinstance(launch, HostLoop):
                 return Repeat(tuple(map(step, launch.body)), launch.stop, launch.start, launch.counter, until)
-            bound = tuple(numbers[buffer.name] for buffer in launch.program.buffers if buffer.in_storage)
-            return Dispatch(next(name_of), launch.program, launch.grid, bound, launch.parameters)
+            buffers = tuple(numbers[buffer.name] for buffer in launch.program.buffers if buffer.in_storage)
+            return Dispatch(next(name_of), launch.program, launch.grid, buffers, launch.parameters, numbers=given)
 
         self.steps += map(step, kernel.launches)
 
@@ -206,7 +221,8 @@ class ScheduleBuilder:
             self.given, (*self.steps, *unused), tuple(self._slots), tuple(self.numbers[name] for name in kept)
         )
 
-    def _new_slot(self, slot: Slot) -> int:
+    def new_slot(self, slot: Slot) -> int:
+        """Add a slot that no name stands for."""
         self._slots.append(slot)
         return len(self.given) + len(self._slots) - 1
 

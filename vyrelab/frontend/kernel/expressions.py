@@ -19,7 +19,7 @@ from vyrelab.frontend.kernel.vocabulary import Shape, written_type
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import row_major_strides
 from vyrelab.ir.operators import NUMBER
-from vyrelab.ir.types import BOOL, I32, U32, type_list
+from vyrelab.ir.types import BASIC, BOOL, I32, U32, type_list
 from vyrelab.ir.walk import holds
 
 PYTHON_OPERATORS: dict[type, tuple[str, Callable[..., Any]]] = {
@@ -235,7 +235,7 @@ class ExpressionCompiler:
         if isinstance(owner, BoundArray) and name in ("shape", "size", "ndim"):
             return {"shape": owner.shape, "size": math.prod(owner.shape), "ndim": len(owner.shape)}[name]
         if at_run_time(owner):
-            fix = f"An array has shape, size and ndim. Convert a number with {type_list('k.{}(...)', NUMBER)}."
+            fix = f"An array has shape, size and ndim. Convert a number with {type_list('k.{}(...)', NUMBER & BASIC)}."
             raise UnsupportedError(f"In a kernel, {describe(owner)} has no attribute {name!r}.", fix)
         return self.capture(lambda: in_python(getattr, owner, name))
 

@@ -14,14 +14,14 @@ from vyrelab.frontend.kernel import numbers, vocabulary
 from vyrelab.frontend.kernel.expressions import BoundArray, ExpressionCompiler, at_run_time, has_effects, in_python
 from vyrelab.frontend.kernel.numbers import Number, cast, describe, number
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.operators import BY_UFUNC, INTEGER, OPERATORS, UNARY
+from vyrelab.ir.operators import BY_UFUNC, OPERATORS, UNARY, WORD
 from vyrelab.ir.types import BOOL, F32, I32, U32, type_list
 from vyrelab.ir.walk import kind_of
 
 FUNCTIONS = BY_UFUNC | {getattr(math, name): op for op in OPERATORS if hasattr(math, name := op.replace("is_", "is"))}
 FUNCTIONS |= {abs: "abs", math.fabs: "abs", math.fmod: "rem", pow: "pow", np.power: "pow"}
 FUNCTIONS |= {round: "round", np.round: "round", np.bitwise_count: "popcount", min: "min", max: "max"}
-_GIVE_INTEGERS = (math.floor, math.ceil, math.trunc, round)
+_GIVE_WORDS = (math.floor, math.ceil, math.trunc, round)
 _TAKE_FLOATS = (math.fabs, np.fabs, math.fmod, math.pow)
 _IDS = {kind_of(cls): cls for cls in (*ir.IDS, ir.GridSize)}  # each is named like its function in vyrelab.lang
 
@@ -60,7 +60,7 @@ class CallCompiler(ExpressionCompiler):
         if (dtype := vocabulary.written_type(function)) and count == 1:
             found = number(arguments[0]) if function is int else None
             if found and not found.dtype.is_float:
-                return found if found.dtype in INTEGER else Number(cast(found, U32).expr, U32, plain=True)
+                return found if found.dtype in WORD else Number(cast(found, U32).expr, U32, plain=True)
             return cast(arguments[0], dtype)
         if function is np.where and count == 3:
             return numbers.select(*arguments)
@@ -73,8 +73,8 @@ class CallCompiler(ExpressionCompiler):
             return None
         if function in _TAKE_FLOATS:
             arguments = tuple(cast(argument, F32) for argument in arguments)
-        if function in _GIVE_INTEGERS:
-            whole = number(arguments[0]).dtype in INTEGER
+        if function in _GIVE_WORDS:
+            whole = number(arguments[0]).dtype in WORD
             return arguments[0] if whole else cast(numbers.unary(op, *arguments), I32)
         return numbers.unary(op, *arguments) if op in UNARY else self.binary(op, *arguments)
 
@@ -109,9 +109,9 @@ class CallCompiler(ExpressionCompiler):
 
     def atomic(self, op: str, array: BoundArray, index: Any, operands: tuple[Any, ...]) -> Number:
         name, dtype = array.buffer.name, array.buffer.dtype
-        if dtype not in INTEGER or array.buffer.access == "private":
+        if dtype not in WORD or array.buffer.access == "private":
             cause = f"{name} is a {array.buffer.access} array of {dtype}, and has no atomics."
-            raise InputTypeError(cause, f"Use an array of {type_list('k.{}', INTEGER)} that invocations share.")
+            raise InputTypeError(cause, f"Use an array of {type_list('k.{}', WORD)} that invocations share.")
         if has_effects(index, operands):  # the IR evaluates them in another order
             index, operands = self.held((index, operands))
         values = [numbers.assigned(operand, dtype, name) for operand in reversed(operands)]

@@ -11,7 +11,7 @@ import numpy as np
 
 from vyrelab.errors import InputError, InputTypeError, VyrelabError
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.operators import BINARY, FLOAT, INTEGER, PREDICATES, UNARY
+from vyrelab.ir.operators import BINARY, FLOAT, PREDICATES, UNARY, WORD
 from vyrelab.ir.promotion import MixedSigns, common_type
 from vyrelab.ir.types import BOOL, F32, I32, U32, DType, convert, type_list
 
@@ -61,14 +61,14 @@ def cast(value: Any, dtype: DType) -> Number:
     """An explicit conversion."""
     if type(value) in (int, float) and dtype.is_float:
         return Number(_literal(value, dtype), dtype)
-    if isinstance(value, float) and dtype in INTEGER and math.isfinite(value):
+    if isinstance(value, float) and dtype in WORD and math.isfinite(value):
         return Number(_literal(int(value), dtype), dtype)
     found = number(value)
     if found.dtype == dtype:
         return replace(found, plain=False)
     if dtype == BOOL:
         return Number(ir.Binop("ne", found.expr, ir.lit(found.dtype, 0)), dtype)
-    if found.dtype in INTEGER and dtype in INTEGER:
+    if found.dtype in WORD and dtype in WORD:
         return _resigned(found, dtype)
     return Number(ir.Cast(dtype, found.expr), dtype)
 
@@ -92,7 +92,7 @@ def meeting_type(left: Number, right: Number, wrapping: bool = False) -> tuple[D
         dtype = common_type((side.dtype.numpy for side in sides if side not in weak), (side.dtype for side in weak))
     except MixedSigns:
         cause = "This mixes a u32 with an integer that may be negative."
-        raise InputTypeError(cause, f"Choose one type, with {type_list('k.{}(...)', INTEGER)}.") from None
+        raise InputTypeError(cause, f"Choose one type, with {type_list('k.{}(...)', WORD)}.") from None
     return dtype, dtype != BOOL and all(side.plain or side.dtype == BOOL for side in sides)
 
 
@@ -139,7 +139,7 @@ def select(condition: Any, if_true: Any, if_false: Any) -> Number:
 
 
 def integer(value: Any, what: str) -> Number:
-    if (found := number(value)).dtype not in INTEGER:
+    if (found := number(value)).dtype not in WORD:
         raise InputTypeError(f"{what} must be an integer, but is {found.dtype}.", "Use // to divide, or int(...).")
     return found
 

@@ -24,7 +24,7 @@ from vyrelab.ir.check_types import check_program
 from vyrelab.ir.operators import NUMBER
 from vyrelab.ir.paths import blocks_of, expressions_of
 from vyrelab.ir.program import Program
-from vyrelab.ir.types import BOOL, I32, U32, DType, type_list
+from vyrelab.ir.types import BASIC, BOOL, I32, U32, DType, type_list
 from vyrelab.ir.walk import walk
 
 
@@ -223,7 +223,7 @@ class _Compiler(CallCompiler):
                 self.variables[name] = Number(ir.Var(name), dtype, plain)
                 raise _Widened
         cause = f"{name} is {known.dtype} elsewhere, and cannot also hold {found.dtype}."
-        raise InputTypeError(cause, f"Use another name, or convert one side with {type_list('k.{}', NUMBER)}.")
+        raise InputTypeError(cause, f"Use another name, or convert one side with {type_list('k.{}', NUMBER & BASIC)}.")
 
     def branch(self, test: bool | Number, then: list[ast.stmt], otherwise: list[ast.stmt]) -> None:
         if not isinstance(test, Number):

@@ -14,7 +14,7 @@ from vyrelab.errors import InputError, InputTypeError, UnsupportedError
 from vyrelab.ir.operators import NUMBER
 from vyrelab.ir.promotion import PYTHON_TYPES
 from vyrelab.ir.syntax import Access
-from vyrelab.ir.types import BY_NUMPY_TYPE, DType, type_list
+from vyrelab.ir.types import BASIC, DType, type_list
 
 if TYPE_CHECKING:  # to a type checker, a kernel is arithmetic on Python's own numbers
     f32 = float
@@ -41,15 +41,15 @@ class ArrayType:
 def written_type(written: Any) -> DType | None:
     """The type meant by `f32`, `bool`, a NumPy dtype and so on."""
     if isinstance(written, type) and issubclass(written, np.number | np.bool_):
-        return next((name for dtype, name in BY_NUMPY_TYPE.items() if dtype.type is written), None)
+        return next((dtype for dtype in BASIC if dtype.numpy.type is written), None)
     if isinstance(written, np.dtype):
-        return BY_NUMPY_TYPE.get(written)
+        return written_type(written.type)
     return PYTHON_TYPES.get(written) if isinstance(written, type) else None
 
 
 def required_type(written: Any) -> DType:
     if (name := written_type(written)) is None:
-        raise InputTypeError(f"A kernel has no type {written!r}.", f"Use bool, {type_list('k.{}', NUMBER)}.")
+        raise InputTypeError(f"A kernel has no type {written!r}.", f"Use bool, {type_list('k.{}', NUMBER & BASIC)}.")
     return name
 
 

@@ -1,34 +1,41 @@
 """Ufuncs, and the other calls that work element by element."""
 
+import builtins
 import math
+import sys
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from vyrelab.errors import InputError, InputTypeError, warn
+from vyrelab.errors import InputError
+from vyrelab.frontend.numpy.dispatch import CALLS, implements, name_of, stand_ins, unsupported
 from vyrelab.frontend.numpy.formula import (
     Formula,
+    Operation,
     cast,
+    common_type,
     computed_copy,
     copied,
+    dtype_of,
     is_number,
     lifted,
     operator,
     promoted,
     recorder_of,
-    requested_type,
-    shape_of,
+    remembered,
 )
 from vyrelab.frontend.numpy.recorder import refusal
-from vyrelab.frontend.numpy.traced_array import CALLS, TracedArray, implements, ufunc_name, unsupported
+from vyrelab.frontend.numpy.traced_array import TracedArray
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.operators import BY_UFUNC, INTEGER, PREDICATES
-from vyrelab.ir.promotion import float_type, running_type
-from vyrelab.ir.types import BOOL, I32, U32, DType
+from vyrelab.ir.operators import BY_UFUNC, PREDICATES
+from vyrelab.ir.types import BOOL, F16, F32, I64, U32, U64, DType
 
 Expansion = Callable[..., ir.Expr]  # (the operands' type, the operands...) -> the result
+
+
+_NEGATIVE_POWER = "Integers cannot be raised to negative powers.", "Convert the base to float32."
 
 
 def _direct(op: str) -> Expansion:
@@ -54,7 +61,9 @@ def _shift(op: str) -> Expansion:
 
     def rule(t: DType, x: ir.Expr, places: ir.Expr) -> ir.Expr:
         beyond = ir.Binop("shr", x, ir.lit(t, t.bits - 1)) if op == "shr" and t.is_signed else ir.lit(t, 0)
-        return ir.Select(ir.Binop("lt", ir.Cast(U32, places), ir.u32(t.bits)), ir.Binop(op, x, places), beyond)
+        unsigned = U64 if t.size == U64.size else U32
+        within = ir.Binop("lt", ir.Cast(unsigned, places), ir.lit(unsigned, t.bits))
+        return ir.Select(within, ir.Binop(op, x, places), beyond)
 
     return rule
 
@@ -71,7 +80,7 @@ def _ignoring_nan(op: str) -> Expansion:
 def _power(t: DType, x: ir.Expr, exponent: ir.Expr) -> ir.Expr:
     n = exponent.value if isinstance(exponent, ir.Lit) else math.nan
     if t.is_signed and n < 0:
-        raise refusal(InputError, "Integers cannot be raised to negative powers.", "Convert the base to float32.")
+        raise refusal(InputError, *_NEGATIVE_POWER)
     if n == 0.5:
         return ir.Unop("sqrt", x)
     if n == -1:
@@ -90,6 +99,10 @@ def _heaviside(t: DType, x: ir.Expr, at_zero: ir.Expr) -> ir.Expr:
     return ir.Select(ir.Binop("eq", x, ir.lit(t, 0)), at_zero, ir.Binop("max", ir.Unop("sign", x), ir.lit(t, 0)))
 
 
+def _expit(t: DType, x: ir.Expr) -> ir.Expr:
+    return ir.Binop("div", ir.lit(t, 1), ir.Binop("add", ir.lit(t, 1), ir.Unop("exp", ir.Unop("neg", x))))
+
+
 _LOGICAL = {np.logical_and: "and", np.logical_or: "or", np.logical_xor: "xor", np.logical_not: "not"}
 UFUNCS: dict[Any, Expansion] = {
     **{ufunc: _direct(op) for ufunc, op in (BY_UFUNC | _LOGICAL).items()},
@@ -101,6 +114,7 @@ UFUNCS: dict[Any, Expansion] = {
     np.isfinite: _on_floats("is_finite", True),
     np.invert: lambda t, x: ir.Unop("not" if t == BOOL else "bit_not", x),
     np.positive: lambda t, x: x,
+    np.conjugate: lambda t, x: x,
     np.square: lambda t, x: ir.Binop("mul", x, x),
     np.reciprocal: lambda t, x: ir.Binop("div", ir.lit(t, 1), x),
     np.left_shift: _shift("shl"),
@@ -113,56 +127,66 @@ UFUNCS: dict[Any, Expansion] = {
     np.heaviside: _heaviside,
 }
 _COMPARISONS = {ufunc for ufunc, op in BY_UFUNC.items() if op in PREDICATES and ufunc.nin == 2}
-_WRAP_ALIKE = {np.add, np.subtract, np.multiply, np.bitwise_and, np.bitwise_or, np.bitwise_xor}
+SPECIAL: dict[str, Expansion] = {"erf": _direct("erf"), "erfc": _direct("erfc"), "expit": _expit}  # of scipy.special
 
 
 @lru_cache(maxsize=1024)
-def _resolved(ufunc: np.ufunc, types: tuple[Any, ...]) -> tuple[DType, DType]:
-    """The type that NumPy computes in, and that of its result."""
-    loop = ufunc.resolve_dtypes((*types, None))
-    try:
-        return BOOL if ufunc in _LOGICAL else running_type(loop[0], "an operand"), running_type(loop[-1], "the result")
-    except InputTypeError as error:
-        raise refusal(InputTypeError, error.cause, error.fix) from None
+def _resolved(ufunc: np.ufunc, types: tuple[Any, ...], dtype: Any) -> tuple[np.dtype[Any], ...]:
+    """The types that NumPy converts the operands to, and that of the result."""
+    signature = {} if dtype is None else {"signature": (*[None] * ufunc.nin, np.dtype(dtype))}
+    return ufunc.resolve_dtypes((*types, None), **signature)  # type: ignore[arg-type]
 
 
 @implements("__call__")
 def _call(ufunc: np.ufunc, *inputs: Any, out: Any = None, where: Any = True, dtype: Any = None) -> TracedArray:
-    if ufunc not in UFUNCS:
-        raise unsupported(ufunc_name(ufunc))
+    if len(inputs) > ufunc.nin:
+        return _call(ufunc, *inputs[: ufunc.nin], out=inputs[ufunc.nin :], where=where, dtype=dtype)
     if where is not True and out is None:
-        raise unsupported(f"np.{ufunc.__name__} with where= but no out=", "Use np.where(condition, a, b).")
+        raise unsupported(f"{name_of(ufunc)} with where= but no out=", "Use np.where(condition, a, b).")
     recorder = recorder_of(inputs, out, where)
-    inputs = tuple(lifted(each, recorder) if isinstance(each, list | tuple) else each for each in inputs)
-    types: list[Any] = [
-        type(each) if type(each) in (int, float) else np.result_type(getattr(each, "dtype", each)) for each in inputs
-    ]
-    if dtype is not None:
-        types = [requested_type(dtype).numpy] * len(types)
-    operand_type, result_type = _resolved(ufunc, tuple(types))
-    formula = Formula(recorder, np.broadcast_shapes(*map(shape_of, inputs)))
-    body = _beyond_32_bits(ufunc, inputs, formula, operand_type) if operand_type in INTEGER else None
-    body = body or UFUNCS[ufunc](operand_type, *(formula.read(each, operand_type) for each in inputs))
-    result = formula.map(ufunc.__name__, body, result_type)
+    inputs = inputs if stand_ins(inputs) else (lifted(inputs[0], recorder), *inputs[1:])
+    operation = remembered(_applied, ufunc, dtype, *inputs)
+    result = TracedArray.holding(recorder, operation.record(recorder, operation.op.shape))
     if out is None:
         return result
-    return CALLS["out"](out, result if where is True else _where(where, result, lifted(out[0], recorder)))
+    old = out[0] if isinstance(out, tuple) else out
+    return CALLS["out"](old, result if where is True else _where(where, result, lifted(old, recorder)))
 
 
-def _beyond_32_bits(ufunc: np.ufunc, inputs: tuple[Any, ...], formula: Formula, dtype: DType) -> ir.Expr | None:
-    """The body where NumPy would use int64: for a uint32 beside a signed integer, or to compare with a number."""
-    unsigned = [not is_number(each) and each.dtype == np.uint32 for each in inputs]
-    if ufunc in _COMPARISONS and (numbers := [int(each) for each in inputs if is_number(each)]):
-        own = U32 if any(unsigned) else I32
-        if not own.bounds[0] <= numbers[0] <= own.bounds[1]:
-            return ir.Lit(BOOL, bool(ufunc(*(np.sign(float(each)) if is_number(each) else 0 for each in inputs))))
-        return UFUNCS[ufunc](own, *(formula.read(each, own) for each in inputs))
-    if dtype.is_unsigned or not any(unsigned) or ufunc in _WRAP_ALIKE:
+def _applied(ufunc: np.ufunc, dtype: Any, *inputs: Any) -> Operation:
+    expansion = UFUNCS.get(ufunc) or (SPECIAL.get(ufunc.__name__) if _is_scipys(ufunc) else None)
+    if expansion is None:
+        raise unsupported(name_of(ufunc))
+    types: Any = tuple(type(each) if type(each) in (int, float) else dtype_of(each) for each in inputs)
+    loop = _resolved(ufunc, types, dtype)
+    formula = Formula.over(*inputs)
+    given, wanted = (formula.recorder.type_for(each) for each in (bool if ufunc in _LOGICAL else loop[0], loop[-1]))
+    if not (ufunc in _COMPARISONS and not given.is_float and (body := _compared(ufunc, inputs, loop, formula))):
+        operands = [formula.read(each, given) for each in inputs]
+        if ufunc is np.power and given.is_signed and not is_number(inputs[1]):
+            formula.require(ir.Binop("ge", operands[1], ir.lit(given, 0)), *_NEGATIVE_POWER)
+        if given == F16:  # which NumPy computes in float32, and rounds once
+            wide = (ir.lit(F32, each.value) if isinstance(each, ir.Lit) else ir.Cast(F32, each) for each in operands)
+            body = ir.Cast(wanted, expansion(F32, *wide))
+        else:
+            body = expansion(given, *operands)
+    return formula.operation(formula.op(ufunc.__name__, "map", wanted, body))
+
+
+def _is_scipys(ufunc: np.ufunc) -> bool:
+    return getattr(sys.modules.get("scipy.special"), ufunc.__name__, None) is ufunc
+
+
+def _compared(ufunc: np.ufunc, inputs: tuple[Any, ...], loop: tuple[Any, ...], formula: Formula) -> ir.Expr | None:
+    """The body of a comparison of integers that no one type holds, if it is one."""
+    numbers = [each for each in inputs if type(each) is int]
+    if numbers and loop[0].kind in "iu" and not np.iinfo(loop[0]).min <= numbers[0] <= np.iinfo(loop[0]).max:
+        return ir.Lit(BOOL, bool(ufunc(*((1 if each > 0 else -1) if type(each) is int else 0 for each in inputs))))
+    if loop[0] == loop[1]:
         return None
-    if ufunc not in _COMPARISONS:
-        raise unsupported(f"np.{ufunc.__name__} of uint32 and a signed integer", "Convert one of them with .astype.")
-    negative = ir.Binop("lt", formula.read(inputs[unsigned.index(False)], I32), ir.lit(I32, 0))
-    as_unsigned = UFUNCS[ufunc](U32, *(formula.read(each, U32) for each in inputs))
+    unsigned = [each.kind == "u" for each in loop[:2]]
+    negative = ir.Binop("lt", formula.read(inputs[unsigned.index(False)], I64), ir.lit(I64, 0))
+    as_unsigned = UFUNCS[ufunc](U64, *(formula.read(each, U64) for each in inputs))
     return ir.Select(negative, ir.Lit(BOOL, bool(ufunc(*map(int, unsigned)))), as_unsigned)
 
 
@@ -180,8 +204,9 @@ def _divmod(a: Any, b: Any) -> tuple[TracedArray, TracedArray]:
 @implements(np.where)
 def _where(condition: Any, x: Any = None, y: Any = None) -> TracedArray:
     if x is None or y is None:
-        raise unsupported("np.nonzero")
-    formula, dtype = Formula.over(condition, x, y), promoted(x, y)
+        raise unsupported("np.where with one argument", "Keep the mask, and use np.where(mask, a, b).")
+    formula = Formula.over(condition, x, y)
+    dtype = common_type(formula.recorder, x, y)
     body = ir.Select(formula.read(condition, BOOL), formula.read(x, dtype), formula.read(y, dtype))
     return formula.map("where", body, dtype)
 
@@ -193,30 +218,60 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
     formula, dtype = Formula.over(a, *bounds.values()), promoted(a, *bounds.values())
     body = formula.read(a, dtype)
     for op, bound in bounds.items():
+        if type(bound) is int and dtype.numpy.kind in "iu":  # one that no element could pass is no bound
+            bound = builtins.max(bound, dtype.bounds[0]) if op == "max" else builtins.min(bound, dtype.bounds[1])
         body = operator(op, dtype, body, formula.read(bound, dtype))
     return formula.map("clip", body, dtype)
 
 
 @implements(np.astype)
 def astype(x: TracedArray, dtype: Any, *, copy: bool = True) -> TracedArray:
-    target = requested_type(dtype)
-    if np.dtype(dtype).itemsize == 8 and x.type != BOOL and target.is_float == x.type.is_float:
-        warn(f"Kernels have no {np.dtype(dtype)}: this cast gives {target.numpy}, which holds no more.")
-    if target == x.type:
+    if (target := x.recorder.type_for(dtype)) == x.type:
         return copied(x) if copy else x
     return computed_copy(x, "astype", target)
+
+
+def _as_scalar_type(dtype: type, x: TracedArray) -> TracedArray:
+    return astype(x, dtype)
+
+
+for _dtype in {*np.sctypeDict.values()}:
+    if issubclass(_dtype, np.bool_ | np.integer | np.floating):
+        implements(_dtype, _dtype)(_as_scalar_type)
 
 
 @implements(np.round)
 @implements(np.around)
 def _round(a: TracedArray, decimals: int = 0) -> TracedArray:
-    if not a.type.is_float and decimals >= 0:
-        return copied(a)
-    formula, dtype = Formula.over(a), float_type(a.type)
-    scale = ir.lit(dtype, 10.0 ** abs(decimals))
+    if a.type == BOOL:
+        raise unsupported("np.round of bools")
+    if not a.type.is_float:
+        return copied(a) if decimals >= 0 else _to_multiple(a, 10**-decimals)
+    formula, scale = Formula.over(a), ir.lit(a.type, 10.0 ** abs(decimals))
     there, back = ("mul", "div") if decimals >= 0 else ("div", "mul")
-    body = ir.Binop(back, ir.Unop("round", ir.Binop(there, formula.read(a, dtype), scale)), scale)
-    return formula.map("round", cast(body, dtype, a.type), a.type)
+    scaled = ir.Unop("pin", ir.Binop(there, formula.read(a, a.type), scale))
+    return formula.map("round", ir.Binop(back, ir.Unop("round", scaled), scale), a.type)
+
+
+def _to_multiple(a: TracedArray, unit: int) -> TracedArray:
+    """Integers at the nearest multiple of `unit`, with a tie going to the even one."""
+    formula, wide = Formula.over(a), U64 if a.type == U64 else I64
+    value, step, half, one = formula.read(a, wide), *(formula.read(n, wide) for n in (unit, unit // 2, 1))
+    below, rest = ir.Binop("floor_div", value, step), ir.Binop("mod", value, step)
+    up = ir.Binop("gt", ir.Binop("add", rest, ir.Binop("and", below, one)), half)
+    return formula.map(
+        "round", cast(ir.Binop("mul", ir.Binop("add", below, ir.Cast(wide, up)), step), wide, a.type), a.type
+    )
+
+
+@implements(np.real)
+def _real(val: TracedArray) -> TracedArray:
+    return val
+
+
+@implements(np.imag)
+def _imag(val: TracedArray) -> TracedArray:
+    return np.broadcast_to(np.zeros_like(val), val.shape)  # type: ignore[return-value]
 
 
 @implements(np.nan_to_num)
@@ -231,5 +286,8 @@ def _nan_to_num(x: TracedArray, *, nan: float = 0.0, posinf: float | None = None
 
 
 @implements(np.isclose)
-def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8) -> TracedArray:
-    return ((np.abs(a * 1.0 - b) <= atol + rtol * np.abs(b)) & np.isfinite(b)) | (a == b)
+def _isclose(a: Any, b: Any, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> TracedArray:
+    b = b if is_number(b) else lifted(b, recorder_of(a, b, rtol, atol))
+    b = b if dtype_of(b).kind == "f" else b * 1.0
+    close = ((np.abs(np.subtract(a, b)) <= atol + rtol * abs(b)) & np.isfinite(b)) | np.equal(a, b)
+    return close | (np.isnan(a) & np.isnan(b)) if equal_nan else close

@@ -4,18 +4,20 @@ from typing import Any
 
 import numpy as np
 
+from vyrelab.frontend.numpy.dispatch import implements, unsupported
 from vyrelab.frontend.numpy.elementwise import astype
 from vyrelab.frontend.numpy.formula import Formula, lifted, operator, promoted, recorder_of, shape_of
 from vyrelab.frontend.numpy.reductions import reduced
-from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
-from vyrelab.ir.array_op import ArrayOp
-from vyrelab.ir.types import BOOL
+from vyrelab.frontend.numpy.traced_array import TracedArray
+from vyrelab.ir.types import BOOL, F16
 
 
 @implements(np.matmul)
 def _matmul(a: Any, b: Any) -> TracedArray:
     recorder, dtype = recorder_of(a, b), promoted(a, b)
     a, b = (astype(lifted(each, recorder), dtype.numpy, copy=False) for each in (a, b))
+    if dtype == F16:  # NumPy adds up in float32
+        return astype(_matmul(astype(a, np.float32), astype(b, np.float32)), np.float16)
     if not a.ndim or not b.ndim or a.shape[-1] != b.shape[-2 if b.ndim > 1 else 0]:
         raise ValueError(f"the shapes {a.shape} and {b.shape} cannot be multiplied")
     left = (a if a.ndim > 1 else a[None])[..., :, None, :]
@@ -27,8 +29,7 @@ def _matmul(a: Any, b: Any) -> TracedArray:
     body, last = operator("mul", dtype, *factors), (len(formula.shape) - 1,)
     if depth > 1 and formula.size:
         reducer = "or" if dtype == BOOL else "add"
-        op = ArrayOp("matmul", "reduce", formula.shape, dtype, tuple(formula.operands), body, last, reducer)
-        return formula.record(op, shape)
+        return formula.record(formula.op("matmul", "reduce", dtype, body, axes=last, reducer=reducer), shape)
     return reduced("matmul", formula, body, dtype, last, "add").reshape(shape)
 
 

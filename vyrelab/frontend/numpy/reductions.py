@@ -8,15 +8,14 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from vyrelab.errors import InputError
-from vyrelab.frontend.numpy.formula import Formula, computed_copy, literal, operator, requested_type
+from vyrelab.frontend.numpy.dispatch import implements, name_of, unsupported
+from vyrelab.frontend.numpy.formula import Formula, cast, computed_copy, is_number, literal, operator
 from vyrelab.frontend.numpy.recorder import refusal
-from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
+from vyrelab.frontend.numpy.traced_array import TracedArray
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.index import row_major_strides, total
 from vyrelab.ir.operators import identity
-from vyrelab.ir.promotion import float_type
-from vyrelab.ir.types import BOOL, I32, DType
+from vyrelab.ir.types import BOOL, F16, F32, I32, I64, U32, U64, DType
 
 Axes = int | tuple[int, ...] | None
 Finish = Callable[[ir.Expr], ir.Expr]
@@ -44,28 +43,50 @@ def reduced(
     reducer: str,
     keepdims: bool = False,
     finish: Finish | None = None,
+    result: DType | None = None,
 ) -> TracedArray:
-    """`body`, combined along `axes`. Rows of no elements, or of one, need only a map."""
+    """`body`, combined along `axes` in `dtype`, finished, and converted to the type `result`.
+
+    Rows of no elements, or of one, need only a map.
+    """
+    result = result or dtype
+
+    def finished(combined: ir.Expr) -> ir.Expr:
+        return cast(finish(combined) if finish else combined, dtype, result)
+
     shape = tuple(1 if k in axes else n for k, n in enumerate(formula.shape) if keepdims or k not in axes)
     if not formula.size:
         formula, body = Formula(formula.recorder, shape), ir.lit(dtype, identity(reducer, dtype))
     elif math.prod(shape) == formula.size:
         formula.shape = shape
     else:
-        last = finish(ir.Var("a0")) if finish else None
-        op = ArrayOp(name, "reduce", formula.shape, dtype, tuple(formula.operands), body, axes, reducer, last)
-        return formula.record(op, shape)
-    return formula.map(name, finish(body) if finish else body, dtype)
+        last = finished(ir.Var("a0")) if finish or result != dtype else None
+        return formula.record(formula.op(name, "reduce", result, body, axes=axes, reducer=reducer, finish=last), shape)
+    return formula.map(name, finished(body), result)
 
 
-def _accumulating_type(array: TracedArray, reducer: str, dtype: Any) -> tuple[DType, str]:
-    """The type to reduce in, and the reducer for it."""
+def _result_type(array: TracedArray, reducer: str, dtype: Any) -> tuple[DType, str]:
+    """The type of a reduction's result, and the reducer for it."""
     if reducer in ("and", "or"):
         return BOOL, reducer
-    chosen = array.type if dtype is None else requested_type(dtype)
-    if chosen == BOOL and dtype is None and reducer in ("add", "mul"):
-        return I32, reducer
+    chosen = array.type if dtype is None else array.recorder.type_for(dtype)
+    if dtype is None and reducer in ("add", "mul") and not chosen.is_float:
+        return U64 if chosen.is_unsigned else I64, reducer
     return chosen, {"add": "or", "max": "or", "mul": "and", "min": "and"}[reducer] if chosen == BOOL else reducer
+
+
+def _summing_type(given: DType, result: DType, length: int) -> DType:
+    """The type in which to add up `length` numbers: 32 bits for float16, and for integers whose total must fit."""
+    if result.is_float or given.is_float or result.size < I64.size:
+        return F32 if result == F16 else result
+    largest = 1 if given == BOOL else max(map(abs, given.bounds))
+    return result if largest * length > I32.bounds[1] else U32 if given.is_unsigned else I32
+
+
+def _masked(formula: Formula, body: ir.Expr, where: Any, otherwise: ir.Lit) -> ir.Expr:
+    if where is True:
+        return body
+    return ir.Select(formula.read(np.broadcast_to(where, formula.shape), BOOL), body, otherwise)
 
 
 def _reduce(
@@ -81,14 +102,15 @@ def _reduce(
     name = _NAMES[reducer]
     if reducer in ("min", "max") and initial is None and (where is not True or not _length(a, axis)):
         raise refusal(InputError, f"The {name} of no elements is undefined.", "Pass initial=.")
-    kind, reducer = _accumulating_type(a, reducer, dtype)
+    result, reducer = _result_type(a, reducer, dtype)
+    if initial is not None and not is_number(initial):
+        raise unsupported(f"np.{name} with a traced initial=")
+    kind = _summing_type(a.type, result, _length(a, axis)) if reducer == "add" and initial is None else result
     formula = Formula.over(a)
-    body = formula.read(a, kind)
-    if where is not True:
-        mask = np.broadcast_to(where, a.shape)
-        body = ir.Select(formula.read(mask, BOOL), body, ir.lit(kind, identity(reducer, kind)))
-    finish = None if initial is None else lambda result: operator(reducer, kind, result, literal(initial, kind))
-    return reduced(name, formula, body, kind, _axes(a, axis), reducer, keepdims, finish)
+    body = cast(formula.read(a, result), result, kind) if result == F16 else formula.read(a, kind)
+    body = _masked(formula, body, where, ir.lit(kind, identity(reducer, kind)))
+    finish = None if initial is None else lambda total: operator(reducer, kind, total, literal(initial, kind))
+    return reduced(name, formula, body, kind, _axes(a, axis), reducer, keepdims, finish, result)
 
 
 for _reducer, _name in [*_NAMES.items(), ("min", "amin"), ("max", "amax")]:
@@ -97,7 +119,7 @@ for _reducer, _name in [*_NAMES.items(), ("min", "amin"), ("max", "amax")]:
 
 def _reducer_of(ufunc: np.ufunc, method: str) -> str:
     if ufunc not in _UFUNC_REDUCERS:
-        raise unsupported(f"np.{ufunc.__name__}.{method}")
+        raise unsupported(f"{name_of(ufunc)}.{method}")
     return _UFUNC_REDUCERS[ufunc]
 
 
@@ -108,32 +130,57 @@ def _ufunc_reduce(
     return _reduce(_reducer_of(ufunc, "reduce"), a, axis, dtype, keepdims=keepdims, initial=initial)
 
 
-def _averaging_type(name: str, a: TracedArray, dtype: Any) -> DType:
-    if dtype is not None and not requested_type(dtype).is_float:
+def _averaging_types(name: str, a: TracedArray, dtype: Any) -> tuple[DType, DType]:
+    """The type to average in, and that of the result."""
+    result = a.recorder.type_for(dtype or (a.dtype if a.type.is_float else np.float64))
+    if not result.is_float:
         raise unsupported(f"np.{name} with dtype={np.dtype(dtype)}", "Convert the result instead.")
-    return float_type(a.type)
+    return result.register, result
+
+
+def _count_where(a: TracedArray, axis: Axes, keepdims: bool, where: Any, dtype: DType) -> Any:
+    counts = np.broadcast_to(where, a.shape).sum(_axes(a, axis), keepdims=keepdims)
+    return counts.astype(dtype.numpy)
 
 
 @implements(np.mean)
-def _mean(a: TracedArray, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False) -> TracedArray:
-    kind, formula = _averaging_type("mean", a, dtype), Formula.over(a)
-    body, count = formula.read(a, kind), ir.lit(kind, _length(a, axis))
-    return reduced("mean", formula, body, kind, _axes(a, axis), "add", keepdims, lambda s: ir.Binop("div", s, count))
+def _mean(
+    a: TracedArray, axis: Axes = None, dtype: Any = None, *, keepdims: bool = False, where: Any = True
+) -> TracedArray:
+    (kind, result), formula = _averaging_types("mean", a, dtype), Formula.over(a)
+    if where is not True:
+        summed: Any = _reduce("add", a, axis, kind.numpy, keepdims=keepdims, where=where)
+        return (summed / _count_where(a, axis, keepdims, where, kind)).astype(result.numpy, copy=False)
+    body, count, axes = formula.read(a, kind), ir.lit(kind, _length(a, axis)), _axes(a, axis)
+    return reduced("mean", formula, body, kind, axes, "add", keepdims, lambda s: ir.Binop("div", s, count), result)
 
 
 @implements(np.var, "var")
 @implements(np.std, "std")
 def _spread(
-    name: str, a: TracedArray, axis: Axes = None, dtype: Any = None, *, ddof: float = 0, keepdims: bool = False
+    name: str,
+    a: TracedArray,
+    axis: Axes = None,
+    dtype: Any = None,
+    *,
+    ddof: float = 0,
+    keepdims: bool = False,
+    where: Any = True,
 ) -> TracedArray:
-    kind, formula = _averaging_type(name, a, dtype), Formula.over(a)
-    gap = ir.Binop("sub", formula.read(a, kind), formula.read(_mean(a, axis, keepdims=True), kind))
+    (kind, result), formula, axes = _averaging_types(name, a, dtype), Formula.over(a), _axes(a, axis)
+    mean = _mean(a, axis, kind.numpy, keepdims=True, where=where)
+    gap = ir.Binop("sub", formula.read(a, kind), formula.read(mean, kind))
+    square = _masked(formula, ir.Binop("mul", gap, gap), where, ir.lit(kind, 0))
+    if where is not True:
+        freedom = np.maximum(_count_where(a, axis, keepdims, where, kind) - ddof, 0)
+        spread = reduced(name, formula, square, kind, axes, "add", keepdims) / freedom
+        return (np.sqrt(spread) if name == "std" else spread).astype(result.numpy, copy=False)
 
     def finish(squares: ir.Expr) -> ir.Expr:
         variance = ir.Binop("div", squares, ir.lit(kind, max(_length(a, axis) - ddof, 0)))
         return ir.Unop("sqrt", variance) if name == "std" else variance
 
-    return reduced(name, formula, ir.Binop("mul", gap, gap), kind, _axes(a, axis), "add", keepdims, finish)
+    return reduced(name, formula, square, kind, axes, "add", keepdims, finish, result)
 
 
 @implements(np.argmin, "min")
@@ -146,10 +193,10 @@ def _first_extreme(reducer: str, a: TracedArray, axis: int | None = None, *, kee
     found: ir.Expr = ir.Binop("eq", value, formula.read(extreme, a.type))
     if a.type.is_float:
         found = ir.Binop("or", found, ir.Unop("is_nan", value))
-    strides = row_major_strides([a.shape[k] for k in axes])
+    strides = row_major_strides(tuple(a.shape[k] for k in axes))
     position = formula.position(total(formula.coordinates[k] * step for k, step in zip(axes, strides, strict=True)))
     body = ir.Select(found, position, ir.lit(I32, identity("min", I32)))
-    return reduced(f"arg{reducer}", formula, body, I32, axes, "min", keepdims)
+    return reduced(f"arg{reducer}", formula, body, I32, axes, "min", keepdims, result=I64)
 
 
 @implements(np.count_nonzero)
@@ -169,23 +216,23 @@ def _trace(a: TracedArray, offset: int = 0, axis1: int = 0, axis2: int = 1) -> T
 
 @implements(np.linalg.norm)
 def _norm(x: TracedArray, ord: Any = None, axis: Axes = None, keepdims: bool = False) -> TracedArray:
-    axes, kind = _axes(x, axis), float_type(x.type)
+    axes, (kind, result) = _axes(x, axis), _averaging_types("norm", x, None)
     if (ord is not None or axis is not None) and len(axes) not in (1, 2):
         raise ValueError("a norm is over one axis or two")
     if ord is None or ord == ("fro" if len(axes) == 2 else 2):
         formula = Formula.over(x)
         square = ir.Binop("mul", formula.read(x, kind), formula.read(x, kind))
-        return reduced("norm", formula, square, kind, axes, "add", keepdims, lambda result: ir.Unop("sqrt", result))
-    size: Any = np.abs(x.astype(kind.numpy))
+        return reduced("norm", formula, square, kind, axes, "add", keepdims, lambda s: ir.Unop("sqrt", s), result)
+    size: Any = np.abs(x.astype(result.numpy))
     if len(axes) == 2:
         if ord not in (1, -1, np.inf, -np.inf):
-            raise unsupported(f"The matrix norm {ord!r}", "It needs singular values: take it outside the function.")
+            raise unsupported(f"The matrix norm {ord!r}", "Use a norm that needs no singular values.")
         rows, columns = normalize_axis_tuple((0, 1) if axis is None else axis, x.ndim)
         size = size.sum(rows if abs(ord) == 1 else columns, keepdims=True)
     if len(axes) == 2 or ord in (np.inf, -np.inf):
         return _reduce("max" if ord > 0 else "min", size, axes, keepdims=keepdims, initial=0 if ord > 0 else None)
     if ord == 0:
-        return (size != 0).sum(axes, dtype=kind.numpy, keepdims=keepdims)
+        return (size != 0).sum(axes, dtype=result.numpy, keepdims=keepdims)
     return size.sum(axes, keepdims=keepdims) if ord == 1 else (size**ord).sum(axes, keepdims=keepdims) ** (1 / ord)
 
 
@@ -194,13 +241,14 @@ def _norm(x: TracedArray, ord: Any = None, axis: Axes = None, keepdims: bool = F
 def _scan(reducer: str, a: TracedArray, axis: int | None = None, dtype: Any = None) -> TracedArray:
     a, name = a.ravel() if axis is None or not a.ndim else a, f"cum{_NAMES[reducer]}"
     along = normalize_axis_index(axis or 0, a.ndim)
-    kind, reducer = _accumulating_type(a, reducer, dtype)
+    kind, reducer = _result_type(a, reducer, dtype)
     if not a.size or a.shape[along] == 1:
         return computed_copy(a, name, kind)
+    if kind == F16:  # NumPy rounds each running total in turn, which no parallel order repeats
+        return _scan(reducer, a, along, np.float32).astype(np.float16)
     formula = Formula.over(a)
     body = formula.read(a, kind)
-    op = ArrayOp(name, "scan", formula.shape, kind, tuple(formula.operands), body, (along,), reducer)
-    return formula.record(op, a.shape)
+    return formula.record(formula.op(name, "scan", kind, body, axes=(along,), reducer=reducer), a.shape)
 
 
 @implements("accumulate")

@@ -1,15 +1,21 @@
 """Views, and the calls that rearrange or join arrays."""
 
 import itertools
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
-from vyrelab.frontend.numpy.formula import Formula, copied, lifted, promoted, rearranged, recorder_of
-from vyrelab.frontend.numpy.traced_array import TracedArray, implements, unsupported
+from vyrelab.arraylike import flat
+from vyrelab.errors import LimitError
+from vyrelab.frontend.numpy.dispatch import implements, substituted, unsupported
+from vyrelab.frontend.numpy.formula import Formula, copied, is_number, lifted, promoted, rearranged, recorder_of
+from vyrelab.frontend.numpy.recorder import refusal
+from vyrelab.frontend.numpy.traced_array import TracedArray
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import Index, ceil_div
 from vyrelab.ir.types import BOOL, I32
@@ -17,25 +23,57 @@ from vyrelab.ir.types import BOOL, I32
 PIECES_PER_NODE = 4  # so that joining any number of arrays fits the bindings of any device
 
 
+def _as_list(array: TracedArray) -> Any:
+    """The numbers of an argument that decides a shape. It takes a break."""
+    return array.tolist()
+
+
 def _viewed(function: Any, array: TracedArray, *args: Any, **kwargs: Any) -> Any:
+    args = substituted(args, _as_list)
     return array.viewed(lambda stand_in: function(stand_in, *args, **kwargs))
 
 
 for _view in (
     *(np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose, np.squeeze, np.expand_dims, np.broadcast_to),
-    *(np.fliplr, np.flipud, np.rot90, np.diagonal, np.atleast_1d, np.atleast_2d, sliding_window_view),
-    *(np.split, np.array_split, np.hsplit, np.vsplit),
+    *(np.fliplr, np.flipud, np.rot90, np.diagonal, np.atleast_1d, np.atleast_2d, np.atleast_3d, sliding_window_view),
+    *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit, np.rollaxis, np.unstack, np.ndarray.transpose),
 ):
     implements(_view, _view)(_viewed)
 
-implements(np.shape)(lambda a: a.shape)
-implements(np.ndim)(lambda a: a.ndim)
-implements(np.size)(lambda a, axis=None: a.size if axis is None else a.shape[axis])
+
+def _of_stand_ins(question: Any, *args: Any, **kwargs: Any) -> Any:
+    """The answer to a question that only shapes and types decide."""
+
+    def blank(array: TracedArray) -> Any:
+        return array.dtype.type() if array._is_scalar else np.broadcast_to(array.dtype.type(), array.shape)
+
+    return question(*substituted(args, blank), **kwargs)
+
+
+for _question in (
+    *(np.shape, np.ndim, np.size, np.result_type, np.can_cast, np.isscalar, np.iterable, np.isrealobj, np.iscomplexobj),
+    *(np.diag_indices_from, np.tril_indices_from, np.triu_indices_from),
+):
+    implements(_question, _question)(_of_stand_ins)
 
 
 @implements(np.copy)
-def _copy(a: TracedArray) -> TracedArray:
-    return copied(a)
+def _copy(a: TracedArray, order: str = "C") -> TracedArray:
+    return copied(a.T).T if order == "F" else copied(a)
+
+
+@implements(as_strided)
+def _as_strided(x: TracedArray, shape: Any = None, strides: Any = None, *, writeable: bool = True) -> TracedArray:
+    shape, strides = tuple(x.shape if shape is None else shape), x.strides if strides is None else strides
+    steps = tuple(int(stride) // x.itemsize for stride in strides)
+    view = TracedArray(x.recorder, x.storage, shape, steps, x.offset, writeable and x.writeable)
+    spans = [step * (extent - 1) for step, extent in zip(steps, shape, strict=True)]
+    low, high = (x.offset + sum(end(0, span) for span in spans) for end in (min, max))
+    if any(stride % x.itemsize for stride in strides) or (
+        view.size and (low < 0 or high >= math.prod(x.storage.shape))
+    ):
+        raise refusal(LimitError, "These strides leave the array, or its elements.", "Work them out from x.strides.")
+    return view
 
 
 @implements(np.flip)
@@ -44,21 +82,39 @@ def _flip(m: TracedArray, axis: Any = None) -> TracedArray:
 
 
 @implements(np.reshape)
-def _reshape(a: TracedArray, shape: Any, order: str = "C") -> TracedArray:
+def _reshape(a: TracedArray, shape: Any, order: str = "C", *, copy: bool | None = None) -> TracedArray:
+    shape = substituted(shape, _as_list)
     if order == "F":
-        return _reshape(a.T, tuple(np.atleast_1d(shape))[::-1]).T
+        return _reshape(a.T, tuple(np.atleast_1d(shape))[::-1], copy=copy).T
     if order != "C":
         raise unsupported(f"order={order!r}", 'Use "C" or "F".')
-    try:
-        return a.viewed(lambda stand_in: np.reshape(stand_in, shape, copy=False))
-    except ValueError:  # NumPy would copy; a shape that does not fit fails again below
-        return copied(a).viewed(lambda stand_in: stand_in.reshape(shape))
+    if copy is None:
+        with suppress(ValueError):  # NumPy would copy; a shape that does not fit fails again below
+            return _reshape(a, shape, copy=False)
+    return (a if copy is False else copied(a)).viewed(lambda stand_in: np.reshape(stand_in, shape, copy=False))
+
+
+@implements(np.ndarray.reshape)
+def _reshape_method(a: TracedArray, *shape: Any, order: str = "C", copy: bool | None = None) -> TracedArray:
+    return _reshape(a, shape[0] if len(shape) == 1 else shape, order, copy=copy)
+
+
+@implements(flat)
+def _flat(a: TracedArray) -> TracedArray:
+    with suppress(ValueError):
+        return _reshape(a, -1, copy=False)
+    return np.broadcast_to(_ravel(a), a.size)  # type: ignore[return-value]
+
+
+@implements(np.ndarray.flatten)
+def _flatten(a: TracedArray, order: str = "C") -> TracedArray:
+    return copied(_ravel(a, order))
 
 
 @implements(np.ravel)
 def _ravel(a: TracedArray, order: str = "C") -> TracedArray:
-    flat = _reshape(a, -1, order)
-    return flat if flat.steps == (1,) else copied(flat)
+    line = _reshape(a, -1, order)
+    return line if line.steps == (1,) else copied(line)
 
 
 def _picked(array: TracedArray, formula: Formula, coordinates: Sequence[Index]) -> TracedArray:
@@ -71,7 +127,9 @@ def _roll(a: TracedArray, shift: Any, axis: Any = None) -> TracedArray:
         return _roll(a.ravel(), shift, 0).reshape(a.shape)
     formula = Formula.over(a)
     coordinates = formula.coordinates
-    for places, along in np.broadcast(shift, normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)):
+    for places, along in np.broadcast(
+        substituted(shift, _as_list), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    ):
         coordinates[along] = (coordinates[along] - int(places)) % max(1, a.shape[along])
     return _picked(a, formula, coordinates)
 
@@ -89,7 +147,7 @@ def _repeat(a: TracedArray, repeats: Any, axis: int | None = None) -> TracedArra
     a = a.ravel() if axis is None else a
     along = normalize_axis_index(axis or 0, a.ndim)
     if np.ndim(repeats) or repeats < 1:
-        return a.take(np.repeat(np.arange(a.shape[along]), repeats), along)
+        return a.take(np.repeat(np.arange(a.shape[along]), substituted(repeats, _as_list)), along)
     formula = Formula(a.recorder, [n * repeats if k == along else n for k, n in enumerate(a.shape)])
     return _picked(a, formula, [at // int(repeats) if k == along else at for k, at in enumerate(formula.coordinates)])
 
@@ -135,8 +193,8 @@ def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_va
 
 
 def _lifted_all(arrays: Any) -> list[TracedArray]:
-    arrays = list(arrays)
-    return [lifted(array, recorder_of(arrays)) for array in arrays]
+    recorder = recorder_of(arrays)
+    return [lifted(array, recorder) for array in arrays]
 
 
 @implements(np.concatenate)
@@ -195,9 +253,30 @@ def _column_stack(tup: Any) -> TracedArray:
     return _concatenate([piece[:, None] if piece.ndim == 1 else piece for piece in _at_least(1, tup)], 1)
 
 
+def joined_by(joiner: Any, key: Any) -> Any:
+    """`np.r_[key]` or `np.c_[key]`."""
+    return joiner[key]
+
+
+@implements(joined_by)
+def _joined_by(joiner: Any, key: Any) -> TracedArray:
+    pieces = key if type(key) is tuple else (key,)
+    if any(isinstance(piece, str | slice) for piece in pieces):
+        raise unsupported("np.r_ or np.c_ with a range or an option", "Use np.concatenate.")
+    dtype = promoted(*pieces).numpy
+    pieces = tuple(np.asarray(piece, dtype) if is_number(piece) else piece for piece in pieces)
+    if joiner is np.r_:
+        return _concatenate(_at_least(1, pieces))
+    return _concatenate([piece[:, None] if piece.ndim == 1 else piece for piece in _at_least(1, pieces)], -1)
+
+
 @implements(np.diff)
-def _diff(a: TracedArray, n: int = 1, axis: int = -1) -> TracedArray:
+def _diff(a: TracedArray, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> TracedArray:
     before = (slice(None),) * normalize_axis_index(axis, a.ndim)
+    if n and (prepend is not None or append is not None):
+        edge = [1 if k == len(before) else extent for k, extent in enumerate(a.shape)]
+        pieces = (piece for piece in (prepend, a, append) if piece is not None)
+        a = _concatenate([piece if np.ndim(piece) else np.broadcast_to(piece, edge) for piece in pieces], axis)
     for _ in range(n):
         later, earlier = a[(*before, slice(1, None))], a[(*before, slice(-1))]
         a = later != earlier if a.type == BOOL else later - earlier
