@@ -23,6 +23,8 @@ def wgsl(program: Program | KernelFunction | Node | Group | Plan, grid: Counts |
     if isinstance(program, Plan | Group):
         return Wgsl("\n".join(group.wgsl for group in (program.groups if isinstance(program, Plan) else [program])))
     if isinstance(program, Node):
+        if program.loop:
+            return Wgsl("\n".join(map(wgsl, program.loop.body.nodes)))
         program, grid = program.kernel
     program = as_program(program)
     if grid is None:

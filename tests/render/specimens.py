@@ -1,6 +1,7 @@
 """An object for every view, and for the awkward cases of each."""
 
 import functools
+import warnings
 
 import numpy as np
 
@@ -35,6 +36,16 @@ def mirrored(x):
     return out
 
 
+def halve_and_sort(x):
+    while x.max() > 1:
+        x = x / 2
+    return np.sort(x) + 1
+
+
+def roots(x):
+    return vl.loop(lambda r: (r + x / r) / 2, x + 1, 50, until=lambda r: (abs(r * r - x) < 1e-5).all()) * 2
+
+
 def plan_of(workload, rules, size=(64, 512)):
     return vl.plan_fusion(vl.trace(workload, *vl.workloads.inputs(workload, size)), rules)
 
@@ -49,7 +60,12 @@ def specimens(device="reference"):
     producer, consumer = (node.name for node in racing.graph.nodes[-2:])
     graph = vl.CsrGraph.from_edges(list("aabcd"), list("bcdde"), ["calls", "imports", "calls", "calls", "inherits"])
     search = vl.bfs(graph, "a", device=device)
+    with warnings.catch_warnings(action="ignore", category=vl.VyrelabWarning):
+        recording = vl.jit(halve_and_sort, device=device).record(np.float32([8, 3]))
     return {
+        "recording": recording,
+        "profile with breaks": recording.profile(),
+        "plan with a loop": vl.plan_fusion(vl.trace(roots, ramp)),
         "plan": vyre,
         "timed plan": timed,
         "fused plan": plan_of(vl.workloads.softmax, "extended"),

@@ -45,9 +45,11 @@ def take_snapshot(grouping: Grouping) -> Snapshot:
     for name, group in zip(ids, grouping.groups, strict=True):
         kind, span = group.kind, f"span=[{group.positions[0]}..{group.positions[-1]}]"
         label, first = f"{kind} {span} nodes={len(group)}", group
-        while first.plan:
+        if loop := group.nodes[0].loop:
+            label += f" steps={loop.steps}" + (f" until={loop.until}" if loop.until else "")
+        while first.plan and first.plan.groups:
             first = first.plan.groups[0]
-        size = list(first.program.workgroup_size)
+        size = [1, 1, 1] if first.plan else list(first.program.workgroup_size)
         costs = f"bytes={group.bytes} dispatches={group.dispatch_count} predicted_ms={cost(group):.3g}"
         snapshot.nodes.append({"id": name, "kind": kind, "label": label, "shape": _shape(group), "residency": "gpu"})
         snapshot.shaders.append({"name": name, "stage": kind, "workgroupSize": size, "sourceHash": _hash(group)})

@@ -67,6 +67,11 @@ def callout(colour: str, *parts: object) -> Markup:
     return tag("div", f"border-left:3px solid {colour};padding:1px 0 1px 10px;margin:8px 0", *parts)
 
 
+def inset(*parts: object) -> Markup:
+    """A view inside another."""
+    return tag("div", f"border:{_RULE};border-radius:4px;padding:4px 12px;margin:6px 0", *parts)
+
+
 def folded(summary: str, *parts: object) -> Markup:
     return tag("details", "margin:6px 0", tag("summary", "cursor:pointer", summary), *parts)
 

@@ -1,19 +1,23 @@
-"""What the pictures show: a plan's fusion graph, and some nodes of a program graph."""
+"""What the pictures show: a plan's fusion graph, some nodes of a program graph, and the steps of a call."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import groupby, pairwise
 
 from vyrelab.fusion.grouping import Decision
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.plan import Plan
+from vyrelab.ir.dataflow import Loop, Node
 from vyrelab.ir.graph import ProgramGraph
+from vyrelab.jit.recording import Break, Recording, Stretch
 from vyrelab.render.dot import Arrow, Box, Cluster, Diagram
-from vyrelab.render.palette import GREY, PURPLE, RED
+from vyrelab.render.palette import AMBER, BLUE, GREY, PURPLE, RED
 from vyrelab.runtime.profile import Profile
-from vyrelab.wording import counted, dispatches, figure, listed, short_code, time_name, visible
+from vyrelab.wording import counted, dispatches, figure, listed, short_code, size, time_name, visible
 
 Edge = tuple[str, str]  # the names of a producer and its consumer
-MOST_BOXES = 24
+MOST_BOXES, MOST_STEPS = 24, 12
 _ARROWS_PER_BOX, _MOST_OPERATIONS, _NAME_WIDTH = 3, 4, 32
 
 
@@ -35,6 +39,8 @@ def fusion_graph(
         ids |= {position: f"n{position}" if k in opened else f"g{k}" for position in positions}
         boxes = [_node(graph, position) for position in positions] if k in opened else [_closed(groups[k], f"g{k}")]
         title = f"kernel {k}" if count == 1 else f"kernel {k}, {dispatches(count)}"
+        if groups[k].plan:  # the loop's box tells its steps
+            title = f"kernel {k}, a loop"
         if profile:
             title += f": {figure(profile.kernels[k].device_ms)} ms"
         clusters.append(Cluster(title, boxes, PURPLE, 3) if k == group else Cluster(title, boxes))
@@ -58,10 +64,114 @@ def dataflow(graph: ProgramGraph, positions: Sequence[int], most: int = MOST_BOX
     return _with_values(nodes, graph, ids, most, crossing=True)
 
 
+def with_loops(subject: Plan | ProgramGraph, most: int) -> Diagram:
+    """The picture for a file, in which a step of each loop hangs from the loop's box."""
+    steps: dict[int, Plan | ProgramGraph]
+    if isinstance(subject, Plan):
+        graph, whole = subject.graph, fusion_graph(subject, subject.last_profile, most)
+        steps = {group.positions[0]: group.plan for group in subject.groups if group.plan}
+    else:
+        graph, whole = subject, dataflow(subject, range(len(subject.nodes)), most)
+        steps = {position: node.loop.body for position, node in enumerate(graph.nodes) if node.loop}
+    drawn = {box.id for box in whole.every_box}
+    steps = {position: step for position, step in steps.items() if f"n{position}" in drawn}
+    for position, step in steps.items():
+        inner = with_loops(step, max(2, most // len(steps)))
+        whole = _hung(whole, f"n{position}", inner, visible(graph.nodes[position].name, _NAME_WIDTH))
+    return whole
+
+
+def timeline(run: Recording, chosen: int | None = None) -> Diagram:
+    """Plans and breaks in the order of their first turns. Past `MOST_STEPS`, neighbouring plans share a box."""
+    frames, position, focus = list[Cluster](), 0, 0
+    sharing = Stretch if len(run.steps) > MOST_STEPS else ()
+    for _, alike in groupby(enumerate(run.steps), lambda each: -1 if isinstance(each[1], sharing) else each[0]):
+        steps, name = [step for _, step in alike], f"s{len(frames)}"
+        if isinstance(steps[0], Break):
+            frames.append(_break(steps[0], name))
+            continue
+        frames.append(_stretches([step for step in steps if isinstance(step, Stretch)], position, name))
+        if chosen in range(position, position + len(steps)):
+            frames[-1], focus = replace(frames[-1], colour=PURPLE, weight=3), len(frames) - 1
+        position += len(steps)
+    shown = [frames[k] for k in _window(len(frames), MOST_STEPS, focus)]
+    arrows = [Arrow(a.boxes[0].id, b.boxes[0].id) for a, b in pairwise(shown)]
+    caption = ["in the order of their first turns"] if any(step.count > 1 for step in run.steps) else []
+    if len(shown) < len(frames):
+        caption.append(f"steps not drawn: {len(frames) - len(shown):,}")
+    return Diagram([], arrows, shown, caption)
+
+
+def loops_in(nodes: Iterable[Node]) -> Iterator[tuple[Node, Loop]]:
+    """The loops among these nodes, each followed by those inside it."""
+    for node in nodes:
+        if node.loop:
+            yield node, node.loop
+            yield from loops_in(node.loop.body.nodes)
+
+
+def may_end_early(nodes: Iterable[Node]) -> bool:
+    """Whether counts of dispatches and of bytes are only upper bounds."""
+    return any(loop.until for _, loop in loops_in(nodes))
+
+
+def steps_of(loop: Loop) -> str:
+    steps = counted(loop.steps, "step")
+    return f"at most {steps}, until {visible(loop.until, _NAME_WIDTH)}" if loop.until else steps
+
+
+def turns(count: int) -> str:
+    return "once" if count == 1 else f"{count:,} times"
+
+
+def _break(step: Break, name: str) -> Cluster:
+    place = visible(f"{step.source.file}:{step.source.line}", _NAME_WIDTH) if step.source else ""
+    cost = f"{size(step.bytes)}, {figure(step.ms)} ms on the host"
+    box = Box(name, visible(step.call, _NAME_WIDTH), place, [cost])
+    return Cluster(f"{short_code(step.code)}, {turns(step.count)}", [box], AMBER)
+
+
+def _stretches(steps: Sequence[Stretch], first: int, name: str) -> Cluster:
+    nodes, runs = [node for step in steps for node in step.plan.graph.nodes], sum(step.count for step in steps)
+    title = f"plans {first:,} to {first + len(steps) - 1:,}, {runs:,} runs"
+    if len(steps) == 1:
+        title = f"plan {first:,}, {turns(runs)}"
+    kernels = counted(sum(len(step.plan.groups) for step in steps), "kernel")
+    box = Box(name, counted(len(nodes), "node"), f"in {kernels}", _lines(nodes))
+    return Cluster(title, [box])
+
+
+def _lines(nodes: Iterable[Node]) -> list[str]:
+    """Where the nodes were written, as a span of lines for each of the first files."""
+    files: dict[str, set[int]] = defaultdict(set)
+    for source in filter(None, (node.source for node in nodes)):
+        files[source.file].add(source.line)
+    spans = ((file, " to ".join(map(str, sorted({min(lines), max(lines)})))) for file, lines in files.items())
+    return [visible(f"{file}:{span}", _NAME_WIDTH) for file, span in spans][:2]
+
+
+def _hung(outer: Diagram, loop: str, inner: Diagram, title: str) -> Diagram:
+    """`outer` with `inner` below its box `loop`, whose id goes in front of those of `inner`."""
+
+    def boxes(found: Iterable[Box]) -> list[Box]:
+        return [replace(box, id=loop + box.id) for box in found]
+
+    arrows = [replace(arrow, tail=loop + arrow.tail, head=loop + arrow.head) for arrow in inner.arrows]
+    arrows += [Arrow(loop, loop + box.id, "each step", BLUE) for box in inner.every_box[:1]]
+    clusters = [replace(each, title=f"{title}: {each.title}", boxes=boxes(each.boxes)) for each in inner.clusters]
+    caption = [*outer.caption, *(f"{title}: {text}" for text in inner.caption)]
+    return Diagram([*outer.boxes, *boxes(inner.boxes)], [*outer.arrows, *arrows], [*outer.clusters, *clusters], caption)
+
+
+def _window(count: int, most: int, focus: int) -> range:
+    """At most `most` of `count` positions, around `focus`."""
+    first = max(0, min(focus - most // 2, count - most))
+    return range(count)[first : first + most]
+
+
 def _within(groups: Sequence[Group], most: int, focus: int | None) -> tuple[range, set[int]]:
     """The groups to draw, and those of them whose nodes there is room for."""
-    first = max(0, min((focus or 0) - most // 2, len(groups) - most))
-    shown = range(len(groups))[first : first + most]
+    shown = _window(len(groups), most, focus or 0)
     room, opened = most - len(shown), set()
     for k in sorted(shown, key=lambda k: (k != focus, len(groups[k]))):
         if len(groups[k]) - 1 <= room:
@@ -73,7 +183,8 @@ def _within(groups: Sequence[Group], most: int, focus: int | None) -> tuple[rang
 def _node(graph: ProgramGraph, position: int) -> Box:
     node = graph.nodes[position]
     made = [graph.flow.named[name].signature for name in node.outputs.values()]
-    return Box(f"n{position}", visible(node.name, _NAME_WIDTH), visible(made[0], _NAME_WIDTH) if len(made) == 1 else "")
+    detail = visible(made[0], _NAME_WIDTH) if len(made) == 1 else ""
+    return Box(f"n{position}", visible(node.name, _NAME_WIDTH), detail, [steps_of(node.loop)] if node.loop else ())
 
 
 def _closed(group: Group, name: str) -> Box:

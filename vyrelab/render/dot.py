@@ -56,6 +56,10 @@ class Diagram:
     clusters: Sequence[Cluster] = ()
     caption: Sequence[str] = ()
 
+    @property
+    def every_box(self) -> list[Box]:
+        return [*self.boxes, *(box for each in self.clusters for box in each.boxes)]
+
 
 def text_width(text: str, size: int) -> float:
     return sum(2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text) * size * _ADVANCE

@@ -32,16 +32,12 @@ class ShownDigraph(Digraph):
 
 def graphviz(subject: Plan | ProgramGraph) -> Digraph:
     """A picture with every node, however many."""
-    if isinstance(subject, Plan):
-        diagram = diagrams.fusion_graph(subject, subject.last_profile, most=sys.maxsize)
-    else:
-        diagram = diagrams.dataflow(subject, range(len(subject.nodes)), most=sys.maxsize)
-    made = dot.to_graphviz(diagram)
+    made = dot.to_graphviz(diagrams.with_loops(subject, sys.maxsize))
     return ShownDigraph(graph_attr=made.graph_attr, node_attr=made.node_attr, edge_attr=made.edge_attr, body=made.body)
 
 
 def svg(plan: Plan) -> str:
-    return to_svg(diagrams.fusion_graph(plan, plan.last_profile, most=MOST_DRAWN))
+    return to_svg(diagrams.with_loops(plan, MOST_DRAWN))
 
 
 def report(plan: Plan, profile: Profile | None) -> str:

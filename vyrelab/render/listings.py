@@ -26,7 +26,7 @@ class _ProgramLexer(RegexLexer):
             (r"""'(\\.|[^'\\])*'|"(\\.|[^"\\])*\"""", String),
             (_DECLARATIONS, Keyword),
             (words(_KEYWORDS.split(), suffix=r"\b"), Keyword),
-            (r"([fiu]32|bool|(invocation|workgroup|local)_id)\b", Name.Builtin),
+            (r"([fiu](8|16|32|64)|bool|(invocation|workgroup|local)_id)\b", Name.Builtin),
             (r"\d[\w.]*", Number),
             (r"\w+|.|\n", Text),
         ]

@@ -24,12 +24,11 @@ def to_svg(diagram: Diagram) -> str:
     placed = {each["name"]: each for each in layout.get("objects", ())}
     clusters = [(each, placed[f"cluster_{k}"]) for k, each in enumerate(diagram.clusters)]
     arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ())]
-    boxes = [*diagram.boxes, *(box for each in diagram.clusters for box in each.boxes)]
     right, top = _points(layout["bb"])[1]
     shapes = [
         *(_frame(each, *_points(place["bb"])) for each, place in clusters),
         *(_arrow(each, place["pos"]) for each, place in arrows),
-        *(_box(each, *_points(placed[each.id]["pos"])[0]) for each in boxes),
+        *(_box(each, *_points(placed[each.id]["pos"])[0]) for each in diagram.every_box),
         *(_pill(each.title, each.colour, *_points(place["lp"])[0]) for each, place in clusters),
         *(_pill(each.label, each.colour, *_points(place["lp"])[0]) for each, place in arrows if each.label),
         *(_text(right / 2, LINE * (k + 1), SMALL, GREY, text) for k, text in enumerate(diagram.caption)),

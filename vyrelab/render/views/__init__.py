@@ -6,7 +6,8 @@ from typing import Any
 from markupsafe import Markup
 
 from vyrelab.errors import InputTypeError
-from vyrelab.render.views import decisions, plans, programs, runtime, traversal
+from vyrelab.jit.recording import Recording
+from vyrelab.render.views import decisions, plans, programs, recordings, runtime, traversal
 
 
 @singledispatch
@@ -21,7 +22,7 @@ def html(subject: Any, **options: Any) -> Markup:
 
 for _view in (
     *(programs.program, programs.program_graph, programs.wgsl, programs.kernel_function, programs.divergence_report),
-    *(plans.plan, plans.group, plans.snapshot),
+    *(plans.plan, plans.group, plans.snapshot, recordings.recording),
     *(decisions.pair_decision, decisions.decision, decisions.explanation, decisions.witness, decisions.verification),
     *(runtime.device, runtime.device_array, runtime.profile),
     *(traversal.csr_graph, traversal.bfs_result, traversal.batch_result, traversal.launch_plan, traversal.path),
@@ -31,4 +32,7 @@ for _view in (
 
 def mimebundle(subject: Any) -> dict[str, Any]:
     """What a notebook is given to show."""
-    return {"text/plain": str(subject) if isinstance(subject, str) else repr(subject), "text/html": str(html(subject))}
+    text = str(subject) if isinstance(subject, str) else repr(subject)
+    if isinstance(subject, Recording):
+        text = recordings.recording_text(subject)
+    return {"text/plain": text, "text/html": str(html(subject))}

@@ -1,5 +1,7 @@
 """Views of a plan, of one of its groups, and of its snapshot."""
 
+from collections.abc import Iterator, Sequence
+
 from markupsafe import Markup
 
 from vyrelab.errors import VyrelabError
@@ -14,7 +16,7 @@ from vyrelab.render.listings import listing
 from vyrelab.render.palette import AMBER, BLUE, GREY
 from vyrelab.render.svg import to_svg
 from vyrelab.render.views.decisions import arrow, refusals
-from vyrelab.render.views.programs import nodes_of
+from vyrelab.render.views.programs import MOST_LOOPS, nodes_of
 from vyrelab.render.views.runtime import kernel_times, longest
 from vyrelab.runtime.profile import Profile
 from vyrelab.wording import counted, dispatches, figure, listed, size, time_name, visible
@@ -22,15 +24,37 @@ from vyrelab.wording import counted, dispatches, figure, listed, size, time_name
 _MOST_OF_A_KIND = 5
 
 
-def plan(subject: Plan, group: int | None = None, edge: Edge | None = None, profile: Profile | None = None) -> Markup:
+def plan(
+    subject: Plan,
+    group: int | None = None,
+    edge: Edge | None = None,
+    profile: Profile | None = None,
+    name: str = "plan",
+) -> Markup:
+    """`name` is what the user types to reach it."""
+    calls = "explain(producer, consumer)", "groups[k]", "to_frame()", "groups_frame()"
+    return card(
+        "Plan",
+        subject.graph.name,
+        [badge(f"rules: {subject.rules}", BLUE)],
+        _plan_body(subject, group, edge, profile),
+        _steps([(f"{name}.groups[{k}]", each) for k, each in enumerate(subject.groups)]),
+        hints(*(f"{name}.{call}" for call in calls)),
+    )
+
+
+def _plan_body(
+    subject: Plan, group: int | None = None, edge: Edge | None = None, profile: Profile | None = None
+) -> Markup:
     profile = profile or subject.last_profile
+    bound = ", at most" if diagrams.may_end_early(subject.graph.nodes) else ""
     fused = [decision for decision in subject.decisions if decision.fused]
     headline = {
         "node" if len(subject.graph.nodes) == 1 else "nodes": f"{len(subject.graph.nodes):,}",
         "kernel" if len(subject.groups) == 1 else "kernels": f"{len(subject.groups):,}",
-        "dispatch" if subject.dispatch_count == 1 else "dispatches": f"{subject.dispatch_count:,}",
+        ("dispatch" if subject.dispatch_count == 1 else "dispatches") + bound: f"{subject.dispatch_count:,}",
         "edges fused": f"{len(fused):,} of {len(subject.decisions):,}",
-        "memory traffic": size(subject.bytes) if _sizes_known(subject.graph) else "unknown",
+        "memory traffic" + bound: size(subject.bytes) if _sizes_known(subject.graph) else "unknown",
     }
     if profile:
         headline[time_name(profile.device)] = f"{figure(profile.total_ms)} ms"
@@ -41,14 +65,8 @@ def plan(subject: Plan, group: int | None = None, edge: Edge | None = None, prof
         refusals([decision for decision in subject.decisions if not decision.fused]),
         blocks.folded(counted(len(fused), "fused edge"), passages) if fused else None,
     )
-    return card(
-        "Plan",
-        subject.graph.name,
-        [badge(f"rules: {subject.rules}", BLUE)],
-        blocks.figures(headline),
-        blocks.beside(fusion_graph(subject, group, edge, profile), *details) if subject.groups else None,
-        hints("plan.explain(producer, consumer)", "plan.groups[k]", "plan.to_frame()", "plan.groups_frame()"),
-    )
+    drawn = blocks.beside(fusion_graph(subject, group, edge, profile), *details) if subject.groups else None
+    return join(blocks.figures(headline), drawn)
 
 
 def fusion_graph(
@@ -62,7 +80,8 @@ def fusion_graph(
 def group(subject: Group, position: int | None = None) -> Markup:
     counts = counted(len(subject), "node"), dispatches(subject.dispatch_count)
     why = subject.why_several_dispatches
-    estimate = f"{size(subject.bytes)} of memory traffic, {subject.work:,} instructions"
+    bound = "at most " if diagrams.may_end_early(subject.nodes) else ""
+    estimate = f"{bound}{size(subject.bytes)} of memory traffic, {subject.work:,} instructions"
     return card(
         "Kernel" if position is None else f"Kernel {position}",
         subject.name,
@@ -74,8 +93,9 @@ def group(subject: Group, position: int | None = None) -> Markup:
         ),
         callout(AMBER, f"It takes {dispatches(subject.dispatch_count)}, because {why}.") if why else None,
         nodes_of(subject.graph, subject.positions),
+        _steps([("group", subject)]),
         _shader(subject),
-        hints("group.program", "group.wgsl"),
+        hints("group.plan" if subject.plan else "group.program", "group.wgsl"),
     )
 
 
@@ -85,6 +105,23 @@ def snapshot(subject: Snapshot) -> Markup:
         cells = (map(_json_cell, row.values()) for row in rows)
         parts += [heading(name, f"{len(rows):,}"), table("|".join(rows[0]), cells, len(rows), 10) if rows else None]
     return card("Snapshot", "in RunMat's form", [], *parts, hints("snapshot.to_dict()", "pd.DataFrame(snapshot.nodes)"))
+
+
+def _steps(groups: Sequence[tuple[str, Group]]) -> Markup:
+    """The plan of a step, for the loops among these groups and inside them. Each comes with how to reach it."""
+
+    def found(path: str, each: Group) -> Iterator[tuple[str, Group, str]]:
+        if loop := each.nodes[0].loop:
+            yield f"{path}.plan", each, diagrams.steps_of(loop)
+            for k, inner in enumerate(each.plan.groups):
+                yield from found(f"{path}.plan.groups[{k}]", inner)
+
+    loops = [loop for named in groups for loop in found(*named)]
+    cards = (
+        blocks.inset(card("A step of", each.name, [badge(steps, BLUE), muted(mono(path))], _plan_body(each.plan)))
+        for path, each, steps in loops[:MOST_LOOPS]
+    )
+    return join(*cards, more(len(loops) - MOST_LOOPS, "loops"))
 
 
 def _json_cell(value: object) -> object:

@@ -9,7 +9,7 @@ from vyrelab.frontend.kernel.decorator import KernelFunction
 from vyrelab.fusion.divergence import DivergenceReport, Finding
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.program import Program
-from vyrelab.render import diagrams
+from vyrelab.render import blocks, diagrams
 from vyrelab.render.blocks import badge, beside, callout, card, hints, image, join, line, mono, more, notes, table, tag
 from vyrelab.render.listings import listing, quoted
 from vyrelab.render.palette import AMBER, BLUE, GREY, RED
@@ -18,6 +18,7 @@ from vyrelab.wording import counted, listed
 
 _ROLE_COLOURS = {"taint": BLUE, "gate": AMBER, "write": RED}
 _MOST_FINDINGS = 10
+MOST_LOOPS = 4  # in one view, at any depth; each has a picture to lay out
 
 
 def program(subject: Program) -> Markup:
@@ -44,7 +45,16 @@ def program_graph(graph: ProgramGraph) -> Markup:
     counts = {"node": graph.nodes, "input": graph.inputs, "output": graph.outputs}
     badges = (badge(counted(len(items), noun)) for noun, items in counts.items())
     body = nodes_of(graph, range(len(graph.nodes)))
-    return card("Program graph", graph.name, badges, body, hints("graph.to_frame()", "vl.plan_fusion(graph)"))
+    loops = list(diagrams.loops_in(graph.nodes))
+    steps = (
+        blocks.inset(
+            blocks.heading(f"A step of {node.name}", diagrams.steps_of(loop)),
+            nodes_of(loop.body, range(len(loop.body.nodes))),
+        )
+        for node, loop in loops[:MOST_LOOPS]
+    )
+    rest = more(len(loops) - MOST_LOOPS, "loops"), hints("graph.to_frame()", "vl.plan_fusion(graph)")
+    return card("Program graph", graph.name, badges, body, *steps, *rest)
 
 
 def nodes_of(graph: ProgramGraph, positions: Sequence[int]) -> Markup:
