@@ -5,14 +5,20 @@ from typing import Any
 import numpy as np
 
 from vyrelab.frontend.numpy import (
+    assembly,
+    calculus,
+    contractions,
     creation,
     elementwise,
     host,  # noqa: F401
     indexing,
+    nans,
     products,
     reductions,
     scatters,
+    searching,
     shapes,
+    statistics,
     subscripts,  # noqa: F401
     writing,
 )
@@ -20,10 +26,13 @@ from vyrelab.frontend.numpy.dispatch import CALLS
 
 _TOPICS = {
     "elementwise": [elementwise],
-    "reductions": [reductions],
-    "shapes": [shapes],
+    "reductions": [reductions, nans],
+    "shapes": [shapes, assembly],
     "indexing": [indexing, writing, scatters],
-    "products": [products],
+    "products": [products, contractions],
+    "calculus": [calculus],
+    "searching": [searching],
+    "statistics": [statistics],
     "creation": [creation],
 }
 
@@ -35,6 +44,6 @@ def supported_calls() -> dict[str, list[str]]:
         names = [module.__name__ for module in modules]
         calls: list[Any] = [call for call, how in CALLS.items() if how.func.__module__ in names and callable(call)]
         calls += elementwise.UFUNCS if elementwise in modules else ()
-        public = {call.__name__ for call in calls if getattr(np, call.__name__, None) is call}
+        public = {name for call in calls if getattr(np, name := call.__name__, None) is call}
         topics[topic] = sorted(public | ({"linalg.norm"} if np.linalg.norm in calls else set()))
     return topics

@@ -1,4 +1,4 @@
-"""Matrix, dot and outer products."""
+"""Matrix, dot, outer, cross and sliding products."""
 
 from typing import Any
 
@@ -6,10 +6,12 @@ import numpy as np
 
 from vyrelab.frontend.numpy.dispatch import implements, unsupported
 from vyrelab.frontend.numpy.elementwise import astype
-from vyrelab.frontend.numpy.formula import Formula, lifted, operator, promoted, recorder_of, shape_of
+from vyrelab.frontend.numpy.formula import Formula, copied, is_number, lifted, operator, promoted, recorder_of, shape_of
+from vyrelab.frontend.numpy.operands import in_common_type
 from vyrelab.frontend.numpy.reductions import reduced
 from vyrelab.frontend.numpy.traced_array import TracedArray
-from vyrelab.ir.types import BOOL, F16
+from vyrelab.ir import syntax as ir
+from vyrelab.ir.types import BOOL, F16, F32
 
 
 @implements(np.matmul)
@@ -36,9 +38,9 @@ def _matmul(a: Any, b: Any) -> TracedArray:
 @implements(np.dot)
 def _dot(a: Any, b: Any) -> TracedArray:
     if not shape_of(a) or not shape_of(b):
-        return np.multiply(a, b)
+        return np.multiply(*(np.asarray(each) if is_number(each) else each for each in (a, b)))  # neither is weak
     if len(shape_of(b)) > 2 and len(shape_of(a)) > 1:
-        raise unsupported("np.dot with a stack of matrices on the right", "Use @, which pairs the stacks.")
+        return np.tensordot(a, b, (-1, -2))  # type: ignore[return-value]
     return _matmul(a, b)
 
 
@@ -55,3 +57,47 @@ def _vdot(a: Any, b: Any) -> TracedArray:
 @implements(np.outer)
 def _outer(a: Any, b: Any) -> Any:
     return np.multiply.outer(np.ravel(a), np.ravel(b))
+
+
+@implements(np.kron)
+def _kron(a: Any, b: Any) -> TracedArray:
+    a, b = in_common_type(a, b)
+    ndim = max(a.ndim, b.ndim)
+    blocks, block = ((1,) * (ndim - each.ndim) + each.shape for each in (a, b))
+    product = a.reshape([n for each in blocks for n in (each, 1)]) * b.reshape([n for each in block for n in (1, each)])
+    return product.reshape([m * n for m, n in zip(blocks, block, strict=True)])
+
+
+@implements(np.cross)
+def _cross(a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None) -> Any:
+    axisa, axisb, axisc = (axisa, axisb, axisc) if axis is None else (axis,) * 3
+    a, b = in_common_type(a, b)
+    a, b = np.moveaxis(a, axisa, -1), np.moveaxis(b, axisb, -1)
+    if (a.shape[-1], b.shape[-1]) != (3, 3):
+        raise unsupported("np.cross of vectors that do not have three components", "Write out the products.")
+    return np.moveaxis(np.roll(a, -1, -1) * np.roll(b, 1, -1) - np.roll(a, 1, -1) * np.roll(b, -1, -1), -1, axisc)
+
+
+@implements(np.correlate)
+def _correlate(a: Any, v: Any, mode: str = "valid", name: str = "correlate") -> TracedArray:
+    a, v = in_common_type(a, v)
+    if a.ndim != 1 or v.ndim != 1 or not a.size or not v.size:
+        raise ValueError("it takes two arrays of one axis, neither of them empty")
+    if v.size > a.size:
+        return copied(_correlate(v, a, mode, name)[::-1])
+    overhangs = {"valid": (0, 0), "same": (v.size // 2, (v.size - 1) // 2), "full": (v.size - 1, v.size - 1)}
+    if mode not in overhangs:
+        raise unsupported(f"np.{name} with mode={mode!r}", f"Use one of: {', '.join(overhangs)}.")
+    formula = Formula(a.recorder, (a.size - v.size + 1 + sum(overhangs[mode]), v.size))
+    (start, tap), dtype = formula.coordinates, F32 if a.type == F16 else a.type
+    at = start + tap - overhangs[mode][0]
+    body = operator("mul", dtype, formula.read(a, dtype, [at.clamped(a.size)]), formula.read(v, dtype))
+    if tests := formula.within(at, a.size):  # padding with zeros would spread a tap that is not finite
+        body = ir.Select(ir.joined("and", tests), body, ir.lit(dtype, 0))
+    return reduced(name, formula, body, dtype, (1,), "or" if dtype == BOOL else "add", result=a.type)
+
+
+@implements(np.convolve)
+def _convolve(a: Any, v: Any, mode: str = "full") -> TracedArray:
+    a, v = sorted(map(np.atleast_1d, in_common_type(a, v)), key=len, reverse=True)
+    return _correlate(a, v[::-1], mode, "convolve")
