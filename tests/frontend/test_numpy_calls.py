@@ -202,6 +202,7 @@ STATEMENTS = [
     "r = np.array([[x.sum(), 1], [0, y[0, 0, 0]]], 'f'); r[0] = 2",
     "r = np.ndarray((2, 5), 'f'); r[:] = 3; np.add(r[0], x[0, 0], out=r[1]); np.asarray(x)[0] = 1",
     "x.shape = -1,; x[::2] = 0; x.shape = y.shape",
+    "x[n[0, 0, 0], 9:] += 1; r = np.eye(6, 5, dtype='f'); s = y[0] > 0; r[s] = (x[0] + 1)[s]",
     "x[:0] = 1; x[2] = y[None, None, 0]",
 ]
 

@@ -11,6 +11,7 @@ from vyrelab.errors import InputError
 from vyrelab.fusion.arguments import Arguments
 from vyrelab.fusion.calibration import copy_rate
 from vyrelab.fusion.grouping import Grouping
+from vyrelab.fusion.groups import Group
 from vyrelab.fusion.runner import Runner
 from vyrelab.fusion.scheduling import step_name
 from vyrelab.ir.dataflow import Edge
@@ -61,8 +62,16 @@ def profile(grouping: Grouping, backend: Backend, arguments: Arguments, samples:
             if node.source:
                 lines.setdefault(node.source.file, {})[node.source.line] = None
         source = "; ".join(f"{file}:{','.join(map(str, sorted(numbers)))}" for file, numbers in lines.items())
-        kernels.append(KernelTime(group.name, ops, group.dispatch_count, times, group.bytes, group.work, source))
+        sizes: tuple[Any, Any] = group.bytes, group.work
+        if _may_end_early(group):  # the host never learns how many steps there were
+            ops, sizes = f"{ops} (its calls are the most that it may make)", (None, None)
+        kernels.append(KernelTime(group.name, ops, group.dispatch_count, times, *sizes, source))
     return Profile(grouping.graph.name, backend.device, tuple(kernels), peak)
+
+
+def _may_end_early(group: Group) -> bool:
+    loop = group.nodes[0].loop
+    return loop is not None and (loop.until is not None or any(map(_may_end_early, group.plan.groups)))
 
 
 class _Flip(NamedTuple):

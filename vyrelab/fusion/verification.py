@@ -102,7 +102,7 @@ def verify(grouping: Grouping, backend: Backend, arguments: Arguments, rtol: flo
 
 
 def compared(value: Value, right: ArrayLike, found: ArrayLike, rtol: float, atol: float) -> Comparison:
-    name, shape, expected, actual = value.name, known_shape(value), np.ravel(right), np.ravel(found)
+    name, shape, expected, actual = value.name, known_shape(value), np.asarray(right).ravel(), np.asarray(found).ravel()
     with np.errstate(all="ignore"):
         if expected.dtype.kind == "f":
             sizes = np.abs(expected[:: max(1, expected.size >> 16)])

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Any
+from typing import Any, Literal
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -26,6 +26,8 @@ from vyrelab.jit.recording import Break, Stretch
 from vyrelab.runtime.arrays import DeviceArray, memory_identity, snapshot, to_device
 from vyrelab.runtime.devices import Device, DeviceLike
 
+Purpose = Literal["call", "record", "rehearse"]
+
 
 class Call(Recorder):
     """One call under `jit`. `steps` are its plans and its breaks, in the order of their first turns."""
@@ -42,7 +44,7 @@ class Call(Recorder):
         super().__init__(float64, warned)
         self.name, self._strict, self._which, self._runnable = name, strict, which, runnable
         self.steps: dict[Hashable, Stretch | Break] = {}
-        self.keeps_inputs = False  # of each stretch, so that it can be timed
+        self.purpose: Purpose = "call"
         self.device: Device | None = None
         self._computed: WeakValueDictionary[int, TracedArray] = WeakValueDictionary()  # arrays from before a break
         self._residents: dict[Hashable, Draft] = {}
@@ -90,14 +92,16 @@ class Call(Recorder):
             runnable = self._runnable(graph := graph_of(self.name, nodes, starts, outputs, {}), True)
             inputs = [self.on_device(start) for start in starts if not start.constant]
             results, self.device = runnable.run(inputs, self._which, waits)
-            self.count(runnable, inputs)
+            self.count(runnable, lambda: inputs)
+            if self.purpose != "call":  # or the kernels' time would count as the break's
+                next(iter(results.values())).wait()
             for draft, output in zip(outputs, graph.result, strict=True):
                 draft.name, draft.producer, draft.device = output.name, None, results[output.name]
         self._waited += time.perf_counter() - began
 
-    def count(self, runnable: Runnable, inputs: list[Any]) -> None:
-        if self.keeps_inputs and runnable.graph.nodes:
-            stretch: Any = self.steps.get(runnable.shared) or Stretch(runnable.plan, 0, tuple(inputs))
+    def count(self, runnable: Runnable, inputs: Callable[[], list[Any]]) -> None:
+        if self.purpose != "call" and runnable.graph.nodes:
+            stretch: Any = self.steps.get(runnable.shared) or Stretch(runnable.plan, 0, tuple(inputs()))
             self.steps[runnable.shared] = replace(stretch, count=stretch.count + 1)
 
     def on_device(self, draft: Draft) -> DeviceArray:

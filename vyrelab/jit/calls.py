@@ -22,9 +22,9 @@ from vyrelab.fusion.plan import Plan, plan_fusion
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.trees import Ref, leaves
 from vyrelab.jit.arguments import AlreadyTracing, Arguments
-from vyrelab.jit.breaks import Call
+from vyrelab.jit.breaks import Call, Purpose
 from vyrelab.jit.captures import NotPlain, Same, Wrapper, has_numbers, state_of
-from vyrelab.jit.plans import PLANS, Runnable, weight
+from vyrelab.jit.plans import PLANS, Runnable, forget, weight
 from vyrelab.jit.recording import Recording
 from vyrelab.jit.tracing import guarded_trace
 from vyrelab.runtime import devices
@@ -41,7 +41,9 @@ class _Traced:
         positions = {start: k for k, (start, _) in enumerate(trace.arguments) if start}
         written = {start: writes[k] for start, k in positions.items() if k in writes}
         nodes, starts = needed_by([*(leaf for leaf in leaves(result) if isinstance(leaf, Draft)), *writes.values()])
-        starts = sorted({*starts, *written}, key=lambda start: start.serial)
+        starts = sorted(
+            {*starts, *(positions if call.purpose == "rehearse" else written)}, key=lambda start: start.serial
+        )
         graph = graph_of(call.name, nodes, starts, result, written)
         self.runnable: Runnable = runnable(graph)
         self.inputs = [positions.get(start, start.device) for start in starts if not start.constant]
@@ -80,7 +82,8 @@ class Jitted(Wrapper):
         self._warned: set[Any] = set()
         self._may_guess = True
         self._owner = owner = object()
-        for cache in _TRACES, _GRAPHS, PLANS:
+        weakref.finalize(self, forget, owner)
+        for cache in _TRACES, _GRAPHS:
             weakref.finalize(self, cache.discard, lambda key: key[0] is owner)
 
     def plan(self, *args: Any, **kwargs: Any) -> Plan:
@@ -102,9 +105,7 @@ class Jitted(Wrapper):
 
     def record(self, *args: Any, **kwargs: Any) -> Recording:
         """Make one call, and tell its plans and its breaks. The arguments are left unchanged."""
-        given = Arguments(args, kwargs, self._which, self._float64, stay_unchanged=True)
-        result, call = self._traced_call(given, self._state(given), records=True)
-        return Recording(call.name, call.device or given.device, tuple(call.steps.values()), result, self._why_rerun)
+        return self._recording("record", args, kwargs)
 
     def profile(self, *args: Any, **kwargs: Any) -> Profile:
         """Time each kernel of this call. The arguments are left unchanged."""
@@ -135,6 +136,11 @@ class Jitted(Wrapper):
         bound._fn = types.MethodType(self._fn, instance)
         return bound
 
+    def _recording(self, purpose: Purpose, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Recording:
+        given = Arguments(args, kwargs, self._which, self._float64, stay_unchanged=True)
+        result, call = self._traced_call(given, self._state(given), purpose)
+        return Recording(call.name, call.device or given.device, tuple(call.steps.values()), result, self._why_rerun)
+
     def _state(self, given: Arguments) -> Hashable | None:
         """All that a trace depends on, or None if that cannot be known."""
         if self._pure:
@@ -154,12 +160,12 @@ class Jitted(Wrapper):
             return _TRACES.find((*key, given.layout))
         return traced
 
-    def _traced_call(self, given: Arguments, state: Hashable | None, records: bool = False) -> tuple[Any, Call]:
+    def _traced_call(self, given: Arguments, state: Hashable | None, purpose: Purpose = "call") -> tuple[Any, Call]:
         """Run the function's Python. If a length that it guessed proves wrong, and no harm is done, run it again."""
         runnable = functools.partial(self._runnable, given.device)
         which = given.held if self._which is None else self._which
         call = Call(function_name(self._fn), given.float64, self._warned, self._strict, which, runnable)
-        call.may_guess, call.keeps_inputs = self._strict or (self._may_guess and state is not None), records
+        call.may_guess, call.purpose = self._strict or (self._may_guess and state is not None), purpose
         try:
             return self._outcome(call, given, state), call
         except VyrelabError:
@@ -168,14 +174,14 @@ class Jitted(Wrapper):
         finally:
             call.finished = True
         self._stop_guessing()
-        return self._traced_call(given, state, records)
+        return self._traced_call(given, state, purpose)
 
     def _outcome(self, call: Call, given: Arguments, state: Hashable | None) -> Any:
         given.find_shared_memory()
-        trace = Trace(call, self._fn, given.args, given.kwargs, given.windows)
+        trace = Trace(call, self._fn, given.args, given.kwargs, given.windows, not given.stay_unchanged)
         given.bind(trace)
         try:
-            result = trace.run(changes_containers=not given.stay_unchanged)
+            result = trace.run()
         except BaseException as error:
             # What the function stored before it failed must not be lost. NumPy would also have made its writes.
             if not isinstance(error, LimitError):
@@ -196,10 +202,11 @@ class Jitted(Wrapper):
         traced = _Traced(
             call, trace, result, writes, functools.partial(self._runnable, given.device, may_vary=may_vary)
         )
+        call.count(traced.runnable, lambda: traced.inputs_from(given))
+        if call.purpose == "rehearse":
+            return None
         if not leaks:
             _TRACES.get((self._owner, given.device, state, *[given.layout] * bool(given.layout)), lambda: traced)
-        if call.keeps_inputs:
-            call.count(traced.runnable, traced.inputs_from(given))
         result, call.device = _, self.last_device = traced(given, self._which)
         return result
 
@@ -234,6 +241,17 @@ class Jitted(Wrapper):
     def __repr__(self) -> str:
         rerun = f", rerun on every call as {self._why_rerun}" if self._why_rerun else ""
         return f"<jit of {function_name(self._fn)}{rerun}>"
+
+
+def rehearsed(fast: Jitted, *args: Any, **kwargs: Any) -> Recording:
+    """As `record`, except that a call that is one graph does not run, and that all its arrays are inputs of it."""
+    return fast._recording("rehearse", args, kwargs)
+
+
+def unwrapped(fast: Jitted) -> tuple[Callable[..., Any], dict[str, Any]]:
+    """The function, and the options with which `jit` was given it."""
+    own = {"device": fast._which, "float64": fast._float64, "strict": fast._strict, "pure": fast._pure}
+    return fast._fn, own | fast._options
 
 
 def _state_or_identity(value: Any) -> Hashable:

@@ -82,7 +82,7 @@ def state_of(value: Any, seen: dict[int, Any], depth: int = 0) -> Hashable:
     kind: Any = type(value)  # this is on the path of every cached call, so the common kinds come first
     if kind in _EXACT:
         return kind, value
-    if kind is types.ModuleType and value.__name__ in _PURE_MODULES:
+    if isinstance(value, types.ModuleType) and value.__name__ in _PURE_MODULES:
         return value
     if kind in _INEXACT or (isinstance(value, np.generic) and kind is not np.void):
         return kind, repr(value)  # 0.0 and -0.0 are equal, and NaN is not equal to itself
@@ -147,7 +147,7 @@ def _parts(value: Any) -> tuple[Hashable, Any]:
         return kind, [value._fn]
     if kind is KernelFunction:
         return Same(value), [value.__wrapped__]
-    if kind is types.ModuleType or isinstance(value, type):
+    if isinstance(value, types.ModuleType | type):
         raise NotPlain(f"the {'class' if isinstance(value, type) else 'module'} {value.__name__}")
     owner = value.__self__ if kind is types.MethodType else value
     raise NotPlain(

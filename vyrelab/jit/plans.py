@@ -16,14 +16,21 @@ from vyrelab.ir.array_op import Operand
 from vyrelab.ir.dataflow import Value
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.index import Index
-from vyrelab.ir.numbers import outline, reading_literals, words_of
+from vyrelab.ir.numbers import offsets, outline, reading_literals, without_offsets, words_of
 from vyrelab.ir.types import U32
+from vyrelab.jit.offsets import Family
 from vyrelab.runtime.arrays import DeviceArray
 from vyrelab.runtime.caches import Cache
 from vyrelab.runtime.devices import Device, DeviceLike
 
 NUMBERS = "#numbers"  # the value that holds the bits of the literals; no argument can have this name
 Planner = Callable[[ProgramGraph], Plan]
+
+
+def forget(owner: object) -> None:
+    """Drop all that is kept under keys that start with `owner`."""
+    for cache in PLANS, _FAMILIES:
+        cache.discard(lambda key: key[0] is owner)
 
 
 def weight(graph: ProgramGraph) -> int:
@@ -50,6 +57,7 @@ class _Shared:
 
 
 PLANS: Cache[_Shared] = Cache("plans", 1024, "plans, or 8 MiB of constants", lambda shared: weight(shared.plan.graph))
+_FAMILIES: Cache[Family] = Cache("structures", 1024)
 
 
 class Runnable:
@@ -57,9 +65,12 @@ class Runnable:
 
     def __init__(self, graph: ProgramGraph, key: tuple[Hashable, ...], planned: Planner, may_vary: bool) -> None:
         self.graph, self._planned, self._may_vary, self._literals = graph, planned, may_vary, list[ir.Lit]()
-        structure = _Structure(_structure(graph, self._literals))
-        self.shared = PLANS.get((*key, structure), lambda: _Shared(graph, self._literals, planned))
-        self._names = {own.name: its.name for own, its in zip(graph.values, self.shared.plan.graph.values, strict=True)}
+        structure, places = _Structure(_structure(graph, self._literals)), _offsets(graph)
+        self._general = _FAMILIES.get((*key, structure), Family).general(graph, places)
+        if (general := self._general) is not graph:
+            structure, places = _Structure(_structure(general, [])), _offsets(general)
+        self.shared = PLANS.get((*key, structure, places), lambda: _Shared(general, self._literals, planned))
+        self._names = {a.name: b.name for a, b in zip(general.values, self.shared.plan.graph.values, strict=True)}
         self._inputs = [self._names[value.name] for value in graph.inputs]
         self._outputs = [(value.name, self._names[value.name]) for value in graph.outputs]
 
@@ -74,7 +85,7 @@ class Runnable:
 
     @cached_property
     def _runner(self) -> Runner:
-        constants = {self._names[value.name]: value.data for value in self.graph.values if value.data is not None}
+        constants = {self._names[value.name]: value.data for value in self._general.values if value.data is not None}
         return self.shared.runner(constants, self._literals, self._may_vary)
 
     def run(self, inputs: Sequence[Any], which: DeviceLike, waits: bool) -> tuple[dict[str, DeviceArray], Device]:
@@ -98,21 +109,30 @@ class _Structure:
 
 
 def _structure(graph: ProgramGraph, literals: list[ir.Lit]) -> Iterator[Hashable]:
-    """All that a plan depends on but names, the data of constants, and the `literals`, which this collects."""
+    """All that a plan depends on but names, offsets, the data of constants, and the `literals`, which this collects."""
     ids = {value.name: position for position, value in enumerate(graph.values)}
     yield from ((value.dtype, value.shape, value.lifetime) for value in graph.values)
     for node in graph.nodes:
         if node.op:
             op, own = outline(node.op)
             literals += own
-            yield op
+            yield without_offsets(op)
         elif loop := node.loop:
             inner = loop.body.flow.value_ids
             yield from _structure(loop.body, literals)
-            yield loop.steps, inner.get(loop.until), *((inner[old], inner[new]) for old, new in loop.state.items())
+            yield (
+                _offsets(loop.body),
+                loop.steps,
+                inner.get(loop.until),
+                *((inner[old], inner[new]) for old, new in loop.state.items()),
+            )
         else:
             yield node.written, *node.inputs
         yield node.source, *map(ids.get, node.inputs.values())
+
+
+def _offsets(graph: ProgramGraph) -> tuple[int, ...]:
+    return tuple(offset for node in graph.nodes if node.op for offset in offsets(node.op))
 
 
 def _bits(literals: list[ir.Lit]) -> np.ndarray:

@@ -15,6 +15,8 @@ from vyrelab.wording import counted, dispatches
 if TYPE_CHECKING:
     import pandas as pd
 
+FEW_PLANS = 4  # each of which is timed for half a second
+
 
 @dataclass(frozen=True)
 class Break:
@@ -57,8 +59,8 @@ class Recording(Shown):
     >>> run.result, len(run.plans), run.dispatch_count
     (array([0.375, 1.   ], dtype=float32), 2, 4)
     >>> run.breaks[["code", "call", "count", "bytes"]]
-                     code call  count  bytes
-    0  VL130_VALUE_NEEDED   if      4      4
+                     code  call  count  bytes
+    0  VL130_VALUE_NEEDED  bool      4      4
     """
 
     name: str
@@ -89,7 +91,8 @@ class Recording(Shown):
     def profile(self) -> Profile:
         """Time each kernel of each plan, on the inputs of its first turn, and count it as often as it ran."""
         stretches = [step for step in self.steps if isinstance(step, Stretch)]
-        profiles = [each.plan.profile(*each.inputs, device=self.device) for each in stretches]
+        samples = None if len(stretches) <= FEW_PLANS else 3
+        profiles = [each.plan.profile(*each.inputs, device=self.device, samples=samples) for each in stretches]
         breaks = tuple(step for step in self.steps if isinstance(step, Break))
         if len(profiles) == 1 and not breaks:
             return profiles[0]

@@ -58,7 +58,9 @@ def implements(call: Any, *leading: Any) -> Callable[[F], F]:
 
 
 def unsupported(call: str, fix: str | None = None) -> VyrelabError:
-    general = "Write it with the calls in docs/numpy.md or as a @vl.kernel."
+    general = (
+        "Write it with the calls in docs/numpy.md or as a @vl.kernel, or move it out of a function that runs often."
+    )
     return refusal(UnsupportedError, f"{call} cannot be traced.", fix or general)
 
 

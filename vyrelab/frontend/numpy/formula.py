@@ -274,7 +274,7 @@ def rearranged(array: TracedArray, shape: tuple[int, ...], index: Index) -> Trac
 
 
 def copied(array: TracedArray) -> TracedArray:
-    return rearranged(array, array.shape, array.index_over(array.shape) if array.size else Index())
+    return rearranged(array, array.shape, array.index_over(array.shape))
 
 
 def as_value(array: TracedArray) -> Draft:

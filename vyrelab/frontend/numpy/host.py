@@ -100,11 +100,15 @@ def move_to_device(array: TracedArray) -> None:
     recorder.written.add(storage)
 
 
-def _written_by(call: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[TracedArray]:
+def written_on_host(call: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[TracedArray]:
     """The arrays on the host that a call writes into, if they could be on the device."""
     name = getattr(call, "__name__", "")
     targets = stand_ins([*args[: name in _WRITERS], kwargs.get("out")])
-    movable = (each for each in targets if each.is_known and not each.recorder.finished and each.dtype.kind != "c")
+    movable = (
+        each
+        for each in targets
+        if getattr(each, "is_known", False) and not each.recorder.finished and each.dtype.kind != "c"
+    )
     return list({each.storage: each for each in movable}.values())
 
 
@@ -115,7 +119,7 @@ def _with_host_arrays(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]
         return other[0].dispatched(call, args, kwargs)
     if odd := [each.dtype for each in found if not (each.is_known or each.is_ordinary)]:
         return host_call(call, args, kwargs, unsupported(f"{name_of(call)} of {odd[0]}", "Compute with real numbers."))
-    if any(each.is_ordinary for each in found) and (targets := _written_by(call, args, kwargs)):
+    if any(each.is_ordinary for each in found) and (targets := written_on_host(call, args, kwargs)):
         for target in targets:
             move_to_device(target)
         return dispatch(call, args, kwargs)

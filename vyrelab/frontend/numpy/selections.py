@@ -14,6 +14,7 @@ from vyrelab.errors import InputTypeError
 from vyrelab.frontend.numpy.dispatch import Call, StandIn, function_for, stand_ins, substituted, traced_or_on_host
 from vyrelab.frontend.numpy.drafts import same_contents
 from vyrelab.frontend.numpy.formula import checked, copied, shape_of
+from vyrelab.frontend.numpy.host import move_to_device, written_on_host
 from vyrelab.frontend.numpy.indexing import WHOLE, check_mask, gathered
 from vyrelab.frontend.numpy.traced_array import TracedArray
 
@@ -111,6 +112,8 @@ class Selection(StandIn):
                 *map(self.at_full_size, args), **dict(kwargs) | ({"out": self.full} if "out" in kwargs else {})
             )
             return self if "out" in kwargs else Selection(result, self.mask)
+        for target in written_on_host(call, args, kwargs):
+            move_to_device(target)
         if call is operator.setitem and all(each.is_ordinary for each in stand_ins(args[:2])):
             return traced_or_on_host(call, args, kwargs, self.recorder)
         key = args[1] if call is operator.getitem and is_first and type(args[1]) is tuple else ()

@@ -46,11 +46,13 @@ class Trace:
         fn: Callable[..., Any],
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-        windows: Sequence[Window | None] = (),
+        windows: Sequence[Window | None],
+        changes_containers: bool,
     ) -> None:
         if not callable(fn):
             raise InputTypeError(f"Expected a function to trace, got {type(fn).__name__}.", "Pass the function first.")
         self.recorder, self._fn, self._windows = recorder, fn, list(windows)[::-1]
+        self._changes_containers = changes_containers
         self.arguments: list[Argument] = []
         self.changed: list[Any] = []  # the caller's lists and dicts that the function changed
         self._memories: dict[int, Storage | None] = {}
@@ -60,7 +62,7 @@ class Trace:
         self._args = [self._standing_for(arg, name) for name, arg in zip(names, args, strict=True)]
         self._kwargs = {name: self._standing_for(arg, name) for name, arg in kwargs.items()}
 
-    def run(self, changes_containers: bool) -> Any:
+    def run(self) -> Any:
         """What the function returns, with drafts for its traced arrays."""
         recorder, copies = (
             self.recorder,
@@ -81,7 +83,7 @@ class Trace:
                 now = items_of(copy)
                 if len(now) != len(items) or any(map(operator.is_not, (*now, *copy), (*items, *keys))):
                     self.changed.append(self._originals[id(copy)][1])
-                    if changes_containers:
+                    if self._changes_containers:
                         refill(self.changed[-1], copy, self._original)
             self._args, self._kwargs, self._originals = [], {}, {}
         if recorder.refused:
@@ -100,15 +102,17 @@ class Trace:
         return self._originals[id(item)][1] if id(item) in self._originals else item
 
     def _standing_for(self, given: Any, name: str) -> Any:
-        """An argument with stand-ins for its arrays. What holds no array is the caller's own object."""
+        """An argument with stand-ins for its arrays. What holds no array may be the caller's own object."""
         if isinstance(given, tuple | list | dict):
             keys = given if isinstance(given, dict) else range(len(given))
             items = [self._standing_for(item, f"{name}_{key}") for key, item in zip(keys, items_of(given), strict=True)]
-            new = given if all(map(operator.is_, items, items_of(given))) else with_items(given, items)
+            is_same = self._changes_containers and all(map(operator.is_, items, items_of(given)))
+            new = given if is_same else with_items(given, items)
+        elif is_array(given):
+            new = self._stand_in(given, name)
         else:
-            new = self._stand_in(given, name) if is_array(given) else given
-        if new is not given:
-            self._originals[id(new)] = new, given
+            return given
+        self._originals[id(new)] = new, given
         return new
 
     def _stand_in(self, array: Any, name: str) -> Any:
@@ -164,7 +168,7 @@ def trace_call(
     `reachable` are the dicts and attributes that the function could store a traced array in, which is refused.
     """
     recorder = recorder or Recorder(float64=False)
-    trace, name = Trace(recorder, fn, args, kwargs, windows), function_name(fn)
+    trace, name = Trace(recorder, fn, args, kwargs, windows, changes_containers=False), function_name(fn)
     tables, replaced = [(table, dict(table)) for table in reachable], []
 
     def output(leaf: Any, _path: tuple[Any, ...]) -> Any:
@@ -176,7 +180,7 @@ def trace_call(
         raise UnsupportedError(cause, "Return arrays and numbers, or tuples, lists and dicts of them.")
 
     try:
-        result, written = map_leaves(trace.run(changes_containers=False), output), trace.writes()
+        result, written = map_leaves(trace.run(), output), trace.writes()
     finally:
         recorder.finished = True
         for table, before in tables:

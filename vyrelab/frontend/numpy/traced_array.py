@@ -24,9 +24,13 @@ from vyrelab.frontend.numpy.recorder import Recorder, refusal
 from vyrelab.ir.index import Index, axis, row_major_strides, strided, total
 from vyrelab.ir.types import DType
 
-_NOT_BRANCHING = "Write np.where(condition, a, b) for `if`, np.maximum for max, and & or | for `and` or `or`."
+_NOT_BRANCHING = (
+    "Write np.where(condition, a, b) for `if`, vl.loop with until= for `while`, np.maximum for max, "
+    "and & or | for `and` or `or`."
+)
 _NOT_INDEXING = "Compare it with np.arange to get a mask or indices."
 _NOT_SELECTING = "Reduce it, or assign it to y[mask]; or keep the full shape, with np.where(mask, x, other)."
+_NOT_SHOWING = "Return it, or keep it in a list, and show it after the call."
 _NOT_CONVERTING = "Leave out float and math.* on what is traced, and write into arrays that the function makes."
 
 
@@ -170,7 +174,7 @@ class TracedArray(StandIn):
             return convert(CALLS["elements"](self))
 
     def __bool__(self) -> bool:
-        return self._needed(bool, "if", "branch on", _NOT_BRANCHING)
+        return self._needed(bool, "bool", "branch on", _NOT_BRANCHING)
 
     def __index__(self) -> int:
         if self.ndim or self.dtype.kind not in "iu":  # NumPy asks this of every index, to see if it is one
@@ -214,8 +218,8 @@ class TracedArray(StandIn):
             return np.array(np.broadcast_to(CALLS["elements"](self), self.shape), dtype, copy=copy)
 
     def __format__(self, spec: str) -> str:
-        if self.is_known or self.recorder.can_break:
-            return self._needed(lambda x: format(x[()] if self._is_scalar else x, spec), "print", "show", "")
+        if self.is_known or self.recorder.can_break or spec:
+            return self._needed(lambda x: format(x[()] if self._is_scalar else x, spec), "print", "show", _NOT_SHOWING)
         return repr(self)
 
     def __str__(self) -> str:
@@ -236,6 +240,8 @@ def view_like(view: NDArray[Any], memory: NDArray[Any], storage: Storage, record
 def _index_over(
     index: Index, own: tuple[int, ...], steps: tuple[int, ...], offset: int, shape: tuple[int, ...]
 ) -> Index:
+    if 0 in shape:
+        return Index()
     moving = (0 if extent == 1 else step for step, extent in zip(steps, own, strict=True))
     return index.substitute(
         i=strided(axis("i", math.prod(shape)), shape, (*[0] * (len(shape) - len(own)), *moving), offset)

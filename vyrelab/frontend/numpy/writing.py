@@ -138,9 +138,11 @@ def _layout(array: TracedArray) -> tuple[Any, ...]:
 
 
 def _stays_in_memory(array: TracedArray) -> bool:
-    """Whether its storage is a loop's state, or a scatter's result, and so can be updated where it is."""
-    producer = array.storage.draft.producer
-    return getattr(producer.action, "target", None) is not None if producer else array.recorder.loop_start >= 0
+    """Whether its storage is a scatter's result, or is carried round a loop or past a break."""
+    producer, recorder = array.storage.draft.producer, array.recorder
+    if producer:
+        return getattr(producer.action, "target", None) is not None
+    return recorder.loop_start >= 0 or recorder.breaks > 0
 
 
 def _write_in_place(target: TracedArray, value: Any) -> None:

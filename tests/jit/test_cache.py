@@ -15,16 +15,12 @@ import scipy.sparse
 from numpy.random import random
 
 import vyrelab as vl
+from tests.running import misses
 from vyrelab.runtime.opening import backend_of
 
 X = np.arange(1, 13, dtype=np.float32)
 RATE = [1]
 CALLS = 0
-
-
-def misses(*caches):
-    vl.jit(np.negative)  # which lists them all
-    return [int(vl.cache_info().misses[cache]) for cache in caches]
 
 
 def is_rerun(fast):
@@ -236,7 +232,7 @@ def test_changing_numbers_become_data(device):
 
     fast, x, n = vl.jit(fn, device=device), X.reshape(3, 4), np.arange(-3, 9, dtype=np.int32)
     for step in range(8):
-        if step == 2:
+        if step == 1:
             before = misses("plans", "pipelines")
         arguments = x, n, 1.1 + step / 7, 3 + step
         for found, expected in zip(fast(*arguments), fn(*arguments), strict=True):
