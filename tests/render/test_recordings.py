@@ -54,7 +54,7 @@ def test_no_plan_at_all(fn):
 
 def test_hundreds_of_plans_are_summarised():
     def shrinking(x):
-        return sum(float(x[k:].sum()) for k in range(200))
+        return sum(float(x[: k + 2].sum()) for k in range(200))
 
     run = recorded(shrinking, np.ones(256, np.float32))
     bundle = run._repr_mimebundle_()

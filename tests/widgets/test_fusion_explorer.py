@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import vyrelab as vl
+from tests.render.specimens import halve_and_sort, roots
 from vyrelab.workloads import softmax
 
 X = np.random.default_rng(0).random((8, 100), np.float32)
@@ -69,7 +70,6 @@ def test_a_graph_with_no_arrays_can_be_explored_but_not_measured():
 
 def test_a_warning_shows_in_the_widget():
     explorer = vl.widgets.FusionExplorer(softmax, X.astype(np.float64), device="reference")
-    explorer.measuring = True
     assert explorer.error is None and "float64" in still(explorer)
 
 
@@ -78,6 +78,51 @@ def test_a_graph_with_no_edges(fn):
     explorer = vl.widgets.FusionExplorer(fn, X)
     explorer.flip()
     assert explorer.edge is None and "no edge" in explorer.error.cause
+
+
+def test_the_plans_between_breaks_are_explored_after_one_call(device):
+    calls = []
+
+    def logged(x):
+        calls.append("called")
+        return halve_and_sort(x)
+
+    explorer = vl.widgets.FusionExplorer(logged, np.float32([8, 3]), device=device)
+    assert "np.sort" in still(explorer) and "VL130_VALUE_NEEDED" in still(explorer)
+    explorer.stretch, explorer.rules, explorer.measuring = 1, "none", True
+    explorer.flip()
+    assert (explorer.error, len(explorer.plan.graph.nodes), len(explorer.profile.kernels)) == (None, 3, 2)
+    explorer.stretch = 2
+    assert (explorer.error, explorer.edge, explorer.group) == (None, None, "add_0")
+    assert explorer.to_frame().stretch.tolist() == [0, 1, 1, 1, 2]
+    assert (calls, len(explorer.recording.breaks)) == (["called"], 2)
+
+
+def test_a_function_that_is_all_breaks():
+    explorer = vl.widgets.FusionExplorer(np.sort, X, device="reference")
+    assert explorer.plan.groups == () and "VL131_HOST_CALL" in still(explorer)
+
+
+def test_a_plan_takes_all_the_arguments_used_or_not():
+    explorer = vl.widgets.FusionExplorer(lambda unused, x: x + 1, X, X.copy())
+    assert [value.name for value in explorer.plan.graph.inputs] == ["unused", "x"]
+
+
+def test_a_jitted_function_keeps_its_settings():
+    fast = vl.jit(softmax, float64=True, rules="vyre", device="reference", workgroup_size=64)
+    explorer = vl.widgets.FusionExplorer(fast, X.astype(float))
+    explorer.measuring = True
+    assert (explorer.rules, explorer.plan.graph.inputs[0].dtype) == ("vyre", "f64")
+    assert (explorer.profile.device.kind, explorer.plan.groups[1].program.workgroup_size) == ("reference", (64, 1, 1))
+    assert vl.widgets.FusionExplorer(softmax, X.astype(float), float64=True).plan.graph.inputs[0].dtype == "f64"
+
+
+def test_a_loop_shows_its_step(device):
+    explorer = vl.widgets.FusionExplorer(roots, X, device=device)
+    explorer.measuring = True
+    assert (explorer.error, explorer.group) == (None, "loop_1") and "A step of" in still(explorer)
+    explorer.flip()
+    assert "VL102_LOOP_BOUNDARY" in explorer.error.cause
 
 
 def test_a_choice_that_is_not_on_offer_is_refused():

@@ -27,13 +27,21 @@ fusion = vl.widgets.FusionExplorer(vl.workloads.softmax, x, rules=["extended", "
 fusion""",
     """
 def inputs(size):
-    return np.ones((size // 256, 256), np.float32 if size < 100_000 else complex)
+    if size > 100_000:
+        raise MemoryError("too large for this test")
+    return np.ones((size // 256, 256), np.float32)
 
 profiler = vl.widgets.Profiler(vl.workloads.softmax, inputs, sizes=[4096, 16384, 262144])
 profiler""",
     """
 search = vl.widgets.BfsExplorer(vl.samples.stdlib_graph())
 search""",
+    """
+def centred(x):
+    return np.exp(x - np.sort(x * 2)[32]) + 1
+
+broken_up = vl.widgets.FusionExplorer(centred, x[0])
+broken_up""",
 ]
 
 
@@ -145,6 +153,15 @@ def test_fusion_explorer(page):
     assert in_kernel(page, "len(fusion.profile.kernels), fusion.error") == "(3, None)"
 
 
+def test_fusion_explorer_with_a_break(page):
+    widget = Widget(page, 3)
+    widget.view("recording").to_contain_text("VL131_HOST_CALL")
+    widget.view("group").to_contain_text("multiply_0")
+    widget.choose("Plan", "1: 3 nodes, once")
+    widget.view("group").to_contain_text("subtract_0..add_2")
+    assert in_kernel(page, "broken_up.stretch, broken_up.error") == "(1, None)"
+
+
 def test_profiler(page):
     widget = Widget(page, 1)
     widget.view("runs").to_contain_text("Press Run")
@@ -155,7 +172,7 @@ def test_profiler(page):
 
     widget.choose("Size", "262,144")
     widget.press("Run")
-    widget.view("message").to_contain_text("complex128")
+    widget.view("message").to_contain_text("too large")
 
     widget.choose("Size", "16,384")
     widget.choose("Workgroup size", "64")
@@ -163,7 +180,7 @@ def test_profiler(page):
     widget.press("Run")
     widget.view("runs").to_contain_text(re.compile(r"16,384\s*64\s*none\s*5.*times as (slow|fast)", re.DOTALL))
     widget.view("profile").not_to_contain_text("max_0..divide_4")
-    widget.view("message").not_to_contain_text("complex128")
+    widget.view("message").not_to_contain_text("too large")
     state = "profiler.pinned.size, profiler.latest.plan.groups[1].program.workgroup_size"
     assert in_kernel(page, state) == "(4096, (64, 1, 1))"
 

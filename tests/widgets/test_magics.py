@@ -32,6 +32,19 @@ def test_arguments_are_python_and_stay_unchanged(vyre):
     assert [node.name for node in plan.graph.nodes] == ["multiply_0"] and (x == 1).all()
 
 
+@pytest.mark.filterwarnings("ignore::vyrelab.VyrelabWarning")
+def test_a_call_with_a_break_runs_once_and_shows_its_recording(vyre, capsys):
+    run, profile, _ = vyre("(lambda a: print('ran') or np.sort(a * 2) + 1)(x)")
+    assert (len(run.plans), len(profile.kernels), [each.call for each in profile.breaks]) == (2, 2, ["np.sort"])
+    assert capsys.readouterr().out == "ran\n"
+
+
+def test_a_side_effect_happens_once(vyre, capsys):
+    plan, _ = vyre("vl.jit(lambda a: print('ran') or a * 2, float64=True)(x.astype(float))")
+    assert (plan.graph.inputs[0].dtype, len(plan.last_profile.kernels)) == ("f64", 1)
+    assert capsys.readouterr().out == "ran\n"
+
+
 @pytest.mark.parametrize("line", ["", "x + 1", "y = np.exp(x)", "np.exp(x"])
 def test_anything_but_a_call_is_refused(vyre, line):
     with pytest.raises(vl.VyrelabError, match="takes one call"):

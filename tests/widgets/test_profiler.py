@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import vyrelab as vl
+from tests.render.specimens import halve_and_sort
 
 
 def test_each_setting_reaches_the_run(device):
@@ -36,6 +37,29 @@ def test_inputs_are_made_only_for_a_run_and_may_fail():
     profiler.size = 10
     profiler.run()
     assert (profiler.error, profiler.latest.size, asked) == (None, 10, [2**40, 10])
+
+
+def test_a_run_times_every_plan_and_break_of_one_call():
+    calls = []
+
+    def logged(x):
+        calls.append(x.size)
+        return halve_and_sort(x)
+
+    fast = vl.jit(logged, float64=True, device="reference")
+    profiler = vl.widgets.Profiler(fast, lambda size: np.full(size, 8.0), sizes=[10])
+    profiler.run()
+    latest, row = profiler.latest, profiler.to_frame().iloc[0]
+    assert (calls, latest.counts, latest.plan.graph.inputs[0].dtype) == ([10], (1, 3, 1), "f64")
+    assert row.dispatches == sum(kernel.calls for kernel in latest.profile.kernels) and row.host_ms > 0
+    assert "host wall ms" in profiler._repr_mimebundle_()["text/html"]
+
+
+def test_a_graph_is_timed_too():
+    graph = vl.trace(np.exp, np.ones(10, np.float32))
+    profiler = vl.widgets.Profiler(graph, lambda size: np.ones(size, np.float32), sizes=[10], device="reference")
+    profiler.run()
+    assert profiler.latest.plan.graph is graph
 
 
 @pytest.mark.parametrize(

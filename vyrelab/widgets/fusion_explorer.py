@@ -12,18 +12,25 @@ from vyrelab.fusion.explanation import Explanation
 from vyrelab.fusion.plan import Plan, plan_fusion
 from vyrelab.fusion.rules import Rules
 from vyrelab.ir.graph import ProgramGraph
+from vyrelab.jit import jit
+from vyrelab.jit.calls import Jitted, rehearsed
+from vyrelab.jit.recording import Recording, Stretch
+from vyrelab.render.diagrams import turns
 from vyrelab.render.views import html
 from vyrelab.render.views.plans import fusion_graph
+from vyrelab.render.views.recordings import overview
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.widgets import views
-from vyrelab.widgets.panel import RULES, Panel, Setting, control, graph_and_arrays, measure_box, row, rule_sets
+from vyrelab.widgets.panel import RULES, Panel, Setting, control, measure_box, row, rule_sets, taken_apart
+from vyrelab.wording import counted
 
 
 class FusionExplorer(Panel):
     """Explore the plans of a function, or of a graph, on these arguments. Nothing runs until `measuring` is set.
 
-    `rules` are the rule sets on offer: a list, or a dict to name them. `options` go to `plan_fusion`.
+    A function with breaks does run, once, to find its plans, and `stretch` chooses among them.
+    `rules` are the rule sets on offer: a list, or a dict to name them. `options` are those of `jit`.
 
     >>> import numpy as np, vyrelab as vl
     >>> explorer = vl.widgets.FusionExplorer(vl.workloads.softmax, np.ones((8, 100), np.float32))
@@ -36,7 +43,8 @@ class FusionExplorer(Panel):
     [1, 4, 3]
     """
 
-    rules, edge, group, measuring = Setting(), Setting(), Setting(), Setting()
+    stretch, rules, edge, group, measuring = Setting(), Setting(), Setting(), Setting(), Setting()
+    recording = traitlets.Instance(Recording, allow_none=True, read_only=True)
     plan = traitlets.Instance(Plan, read_only=True)
     explanation = traitlets.Instance(Explanation, allow_none=True, read_only=True)
     profile = traitlets.Instance(Profile, allow_none=True, read_only=True)
@@ -51,25 +59,33 @@ class FusionExplorer(Panel):
         **options: Any,
     ) -> None:
         super().__init__()
-        self._graph, self._arrays = graph_and_arrays(subject, arguments)
-        self._rule_sets, self._device, self._options = rule_sets(rules), device, options
-        self._tried: dict[tuple[str, str], dict[str, Any]] = {}
+        subject, settings, self._options = taken_apart(subject, device, options)
+        self._rule_sets, self._device = rule_sets(rules, self._options.pop("rules", None)), settings["device"]
+        self._tried: dict[tuple[int, str, str], dict[str, Any]] = {}
+        self._graphs, names = [(subject, arguments)], ["0"]
+        if not isinstance(subject, ProgramGraph):
+            first = next(iter(self._rule_sets.values()))
+            names = self._rehearse(jit(subject, rules=first, **settings, **self._options), arguments)
 
+        self._stretch = control(w.Dropdown, "Plan", options=[(name, k) for k, name in enumerate(names)])
         self._rules = control(w.Dropdown, "Rules", options=list(self._rule_sets))
         self._edge, self._group = control(w.Dropdown, "Edge", "30em"), control(w.Dropdown, "Group")
         self._flip, self._reset = self._button("Flip", self.flip), self._button("Reset", self.reset)
         self._measuring = measure_box("Time each plan as you reach it")
+        self._breaks = self._view("recording")
         self._picture, self._reasons, self._times, self._kernel = map(self._view, ("plan", "edge", "times", "group"))
         beside = w.VBox([self._reasons, self._times], layout={"flex": "1 1 460px", "min_width": "0"})
+        choice = [self._stretch] if len(names) > 1 else []
         self.children = [
-            row(self._rules, self._edge, self._flip, self._reset, self._measuring),
+            self._breaks,
+            row(*choice, self._rules, self._edge, self._flip, self._reset, self._measuring),
             self._message,
             w.HBox([self._picture, beside], layout={"flex_flow": "row wrap", "grid_gap": "0 24px"}),
             row(self._group),
             self._kernel,
         ]
         self._start_over()
-        self._on_change(self._start_over, self._rules)
+        self._on_change(self._start_over, self._stretch, self._rules)
         self._on_change(lambda: self._adopt(self.plan), self._measuring)
         self._on_change(lambda: self._show_edge(self.plan.explain(*self.edge) if self.edge else None), self._edge)
         self._on_change(self._show_selection, self._group)
@@ -86,8 +102,22 @@ class FusionExplorer(Panel):
         """A row for each plan tried, with its predicted and, if it was measured, its measured time."""
         return pd.DataFrame(self._tried.values())
 
+    def _rehearse(self, fast: Jitted, arguments: tuple[Any, ...]) -> list[str]:
+        """Find the graphs of the call, each with its inputs, and give their names."""
+        self._act(lambda: self.set_trait("recording", rehearsed(fast, *arguments)))  # so that its warnings show here
+        if self.error:
+            raise self.error
+        run: Any = self.recording
+        stretches = [step for step in run.steps if isinstance(step, Stretch)]
+        self._graphs = [(each.plan.graph, each.inputs) for each in stretches] or [(ProgramGraph((), (), run.name), ())]
+        sizes = (f"{counted(len(each.plan.graph.nodes), 'node')}, {turns(each.count)}" for each in stretches)
+        return [f"{k}: {text}" for k, text in enumerate(sizes)] or ["0"]
+
     def _start_over(self) -> None:
-        self._adopt(plan_fusion(self._graph, self._rule_sets[self.rules], **self._options))
+        graph, _ = self._graphs[self.stretch]
+        self._adopt(plan_fusion(graph, self._rule_sets[self.rules], **self._options))
+        if (run := self.recording) and len(run.steps) > len(run.plans):
+            self._breaks.value = overview(run, self.stretch)
 
     def _flip_edge(self) -> None:
         if (before := self.explanation) is None:
@@ -100,9 +130,10 @@ class FusionExplorer(Panel):
 
     def _adopt(self, plan: Plan) -> None:
         codes = {(each.producer, each.consumer): each.code for each in plan.decisions}
-        edge = self.edge or min(codes, key=lambda pair: codes[pair] is None, default=None)  # the first one refused
+        first_refused = min(codes, key=lambda pair: codes[pair] is None, default=None)
+        edge, (_, arrays) = self.edge if self.edge in codes else first_refused, self._graphs[self.stretch]
         explanation = plan.explain(*edge) if edge else None
-        profile = plan.profile(*self._arrays, device=self._device) if self.measuring else plan.last_profile
+        profile = plan.profile(*arrays, device=self._device) if self.measuring else plan.last_profile
         entry = self._record(plan, profile)
         self.set_trait("plan", plan)
         self.set_trait("profile", profile)
@@ -110,14 +141,15 @@ class FusionExplorer(Panel):
         self._edge.value = edge
         self._group.options = [group.name for group in plan.groups]
         self._group.index = 0 if plan.groups else None
-        self._times.value = views.plans_tried(list(self._tried.values()), entry)
+        self._times.value = views.plans_tried([v for key, v in self._tried.items() if key[0] == self.stretch], entry)
         self._show_edge(explanation)
 
     def _record(self, plan: Plan, profile: Profile | None) -> dict[str, Any]:
         flips = ", ".join([f"forbid {a} → {b}" for a, b in plan.forbid] + [f"force {a} → {b}" for a, b in plan.force])
         facts = {"dispatches": plan.dispatch_count, "bytes": plan.bytes, "predicted_ms": plan.predicted_ms}
         unmeasured = {"rules": self.rules, "flips": flips, **facts, "measured_ms": float("nan"), "device": None}
-        entry = self._tried.setdefault((self.rules, flips), unmeasured)
+        which = {"stretch": self.stretch} if len(self._graphs) > 1 else {}
+        entry = self._tried.setdefault((self.stretch, self.rules, flips), which | unmeasured)
         if profile:
             entry.update(measured_ms=profile.total_ms, device=str(profile.device))
         return entry
@@ -136,4 +168,4 @@ class FusionExplorer(Panel):
         self._picture.value = fusion_graph(self.plan, group=position, edge=self.edge)
 
     def __repr__(self) -> str:
-        return f"<FusionExplorer of {self._graph.name}: rules={self.rules!r}, edge={self.edge}>"
+        return f"<FusionExplorer of {self.plan.graph.name}: rules={self.rules!r}, edge={self.edge}>"

@@ -20,6 +20,7 @@ def register(shell: Any) -> None:
     def vyre(line: str, local_ns: dict[str, Any]) -> None:
         """Show the plan and the profile of one call, as in `%vyre f(x, scale=2)`. The arrays are left unchanged.
 
+        The function runs once. If it has breaks, they are shown with the plans between them.
         A function made by `vl.jit` keeps its options: `%vyre vl.jit(f, rules="vyre")(x)`.
         """
         eval(_redirected(line), {**shell.user_ns, **local_ns, _STAND_IN: _show})
@@ -39,5 +40,9 @@ def _redirected(line: str) -> Any:
 
 def _show(fn: Any, /, *args: Any, **kwargs: Any) -> None:
     fast = fn if isinstance(fn, Jitted) else jit(fn)
-    fast.profile(*args, **kwargs)
-    display(fast.plan(*args, **kwargs))  # a plan shows its last profile
+    run = fast.record(*args, **kwargs)
+    profile = run.profile()
+    if len(run.steps) == len(run.plans) == 1:
+        display(run.plans[0])  # a plan shows its last profile
+    else:
+        display(run, profile)

@@ -9,15 +9,14 @@ import traitlets
 
 from vyrelab.comparison import named_rules
 from vyrelab.errors import InputError, VyrelabWarning
-from vyrelab.frontend.numpy.trace import is_array
-from vyrelab.ir.graph import ProgramGraph
-from vyrelab.ir.trees import leaves
-from vyrelab.jit.tracing import trace
+from vyrelab.jit.calls import Jitted, unwrapped
+from vyrelab.runtime.devices import DeviceLike
 from vyrelab.widgets import views
 from vyrelab.wording import first_few
 
 Handler = Callable[[], None]
 RULES = ("extended", "vyre", "none")
+_OF_JIT = ["device", "float64", "strict", "pure"]
 
 
 class Setting:
@@ -114,15 +113,20 @@ def row(*children: Any) -> Any:
     return w.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center", "grid_gap": "0 12px"})
 
 
-def graph_and_arrays(subject: Callable[..., Any] | ProgramGraph, arguments: Any) -> tuple[ProgramGraph, list[Any]]:
-    """The graph to plan, traced if `subject` is a function, and the arrays to run it on."""
-    if isinstance(subject, ProgramGraph):
-        return subject, list(arguments)
-    return trace(subject, *arguments), [leaf for leaf in leaves(arguments) if is_array(leaf)]
+def taken_apart(
+    subject: Any, device: DeviceLike, options: dict[str, Any]
+) -> tuple[Any, dict[str, Any], dict[str, Any]]:
+    """A function out of its `jit`, the settings of `jit` itself, and those of the planner. The widget's own win."""
+    subject, own = unwrapped(subject) if isinstance(subject, Jitted) else (subject, {})
+    planning = {"limits": None, **own, **options, "device": own.get("device") if device is None else device}
+    running = {name: planning.pop(name) for name in _OF_JIT if name in planning}
+    return subject, running, planning
 
 
-def rule_sets(rules: Any) -> dict[str, Any]:
-    """The rule sets on offer, by name."""
+def rule_sets(rules: Any, own: Any = None) -> dict[str, Any]:
+    """The rule sets on offer, by name. A function's `own` come before the usual ones."""
+    if rules is RULES and own is not None:
+        rules = [own, *(each for each in RULES if each != own)]
     if not (found := named_rules(rules)):
         raise InputError("There are no rules to choose from.", 'Pass rules=["extended", "vyre"], or leave it out.')
     return found

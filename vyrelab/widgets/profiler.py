@@ -14,11 +14,15 @@ from vyrelab.errors import InputError, InputTypeError
 from vyrelab.frontend.numpy.trace import function_name
 from vyrelab.fusion.plan import Plan, plan_fusion
 from vyrelab.fusion.rules import Rules
+from vyrelab.ir.graph import ProgramGraph
+from vyrelab.jit import jit
+from vyrelab.jit.calls import rehearsed
+from vyrelab.jit.recording import Stretch
 from vyrelab.render.views import html
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.widgets import views
-from vyrelab.widgets.panel import RULES, Panel, Setting, control, graph_and_arrays, row, rule_sets
+from vyrelab.widgets.panel import RULES, Panel, Setting, control, row, rule_sets, taken_apart
 
 SIZES = tuple(1 << power for power in range(16, 28, 2))
 WORKGROUP_SIZES = (64, 128, 256)
@@ -26,26 +30,35 @@ WORKGROUP_SIZES = (64, 128, 256)
 
 @dataclass(frozen=True, eq=False)
 class Measurement:
-    """One measurement, and the settings that it was made with."""
+    """One measurement, and the settings that it was made with. `counts` are how often each of the `plans` ran."""
 
     size: int
     workgroup_size: int
     rules: str
-    plan: Plan
+    plans: tuple[Plan, ...]
+    counts: tuple[int, ...]
     profile: Profile
+
+    @property
+    def plan(self) -> Plan | None:
+        """The first plan, which is the only one of a function with no break."""
+        return self.plans[0] if self.plans else None
 
     def _summary(self) -> dict[str, Any]:
         settings = {"size": self.size, "workgroup_size": self.workgroup_size, "rules": self.rules}
-        cost = {"dispatches": self.plan.dispatch_count, "bytes": self.plan.bytes, "measured_ms": self.profile.total_ms}
-        spread = sum(kernel.spread_ms for kernel in self.profile.kernels)
-        return {**settings, **cost, "spread_ms": spread, "device": str(self.profile.device)}
+        ran, profile = list(zip(self.plans, self.counts, strict=True)), self.profile
+        cost = {"dispatches": sum(n * p.dispatch_count for p, n in ran), "bytes": sum(n * p.bytes for p, n in ran)}
+        times = {"measured_ms": profile.total_ms, "spread_ms": sum(kernel.spread_ms for kernel in profile.kernels)}
+        host = {"host_ms": sum(each.ms for each in profile.breaks)} if profile.breaks else {}
+        return {**settings, **cost, **times, **host, "device": str(profile.device)}
 
 
 class Profiler(Panel):
     """Time a function at several sizes, workgroup sizes and rules. Nothing runs until `run`, or its button.
 
     `inputs` takes one of `sizes` and gives the argument, or a tuple of them; one of `vl.workloads` needs none.
-    `rules` are the rule sets on offer: a list, or a dict to name them. `options` go to `plan_fusion`.
+    `rules` are the rule sets on offer: a list, or a dict to name them. `options` are those of `jit`.
+    Each run calls the function once, and times all its plans and its breaks.
 
     >>> import vyrelab as vl
     >>> profiler = vl.widgets.Profiler(vl.workloads.softmax, sizes=[1000], device="reference")
@@ -72,6 +85,7 @@ class Profiler(Panel):
         **options: Any,
     ) -> None:
         super().__init__()
+        fn, self._settings, self._options = taken_apart(fn, device, options)
         if inputs is None and fn in workloads.ALL:
             inputs = partial(workloads.inputs, fn)
         if not callable(inputs):
@@ -81,11 +95,13 @@ class Profiler(Panel):
             )
         if not isinstance(sizes, Iterable) or not (sizes := list(sizes)) or not all(map(_is_size, sizes)):
             raise InputError(f"Expected a list of positive whole sizes, got {sizes!r}.", "Write sizes=[2**16, 2**20].")
-        self._fn, self._inputs, self._device, self._options = fn, inputs, device, options
-        self._rule_sets = rule_sets(rules)
+        self._fn, self._inputs, self._rule_sets = fn, inputs, rule_sets(rules, self._options.pop("rules", None))
+        threads = self._options.pop("workgroup_size", 256)
 
         self._size = control(w.Dropdown, "Size", options=[(f"{size:,}", int(size)) for size in sizes])
-        self._workgroup_size = control(w.Dropdown, "Workgroup size", options=WORKGROUP_SIZES, value=256)
+        self._workgroup_size = control(
+            w.Dropdown, "Workgroup size", options=sorted({*WORKGROUP_SIZES, threads}), value=threads
+        )
         self._rules = control(w.Dropdown, "Rules", options=list(self._rule_sets))
         self._pin, self._unpin = self._button("Pin", self.pin), self._button("Unpin", self.unpin)
         settings = self._size, self._workgroup_size, self._rules
@@ -111,14 +127,24 @@ class Profiler(Panel):
         self._act(partial(self._set_pinned, None))
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per run. `measured_ms` and `spread_ms` add up the kernels' medians and interquartile ranges."""
+        """A row per run. `measured_ms` and `spread_ms` add up the kernels' medians and interquartile ranges.
+
+        A function with breaks also has `host_ms`, their wall time.
+        """
         return pd.DataFrame([run._summary() for run in self.runs])
 
     def _measure(self) -> None:
         arguments = self._inputs(self.size)
-        graph, arrays = graph_and_arrays(self._fn, arguments if isinstance(arguments, tuple) else (arguments,))
-        plan = plan_fusion(graph, self._rule_sets[self.rules], workgroup_size=self.workgroup_size, **self._options)
-        run = Measurement(self.size, self.workgroup_size, self.rules, plan, plan.profile(*arrays, device=self._device))
+        arguments = arguments if isinstance(arguments, tuple) else (arguments,)
+        options = {**self._options, "rules": self._rule_sets[self.rules], "workgroup_size": self.workgroup_size}
+        if isinstance(self._fn, ProgramGraph):
+            plan = plan_fusion(self._fn, **options)
+            steps, profile = [Stretch(plan, 1, ())], plan.profile(*arguments, device=self._settings["device"])
+        else:
+            recording = rehearsed(jit(self._fn, **self._settings, **options), *arguments)
+            steps, profile = [step for step in recording.steps if isinstance(step, Stretch)], recording.profile()
+        plans, counts = tuple(step.plan for step in steps), tuple(step.count for step in steps)
+        run = Measurement(self.size, self.workgroup_size, self.rules, plans, counts, profile)
         self.set_trait("runs", (*self.runs, run))
         self._show()
 

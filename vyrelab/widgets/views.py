@@ -6,6 +6,7 @@ from typing import Any
 from markupsafe import Markup
 
 from vyrelab.errors import VyrelabError
+from vyrelab.fusion.codes import HOST_CALL
 from vyrelab.render.blocks import badge, bar, callout, card, join, line, mono, more, muted, notes, table, tag, verdict
 from vyrelab.render.palette import AMBER, BLUE, GREY, PURPLE, RED
 from vyrelab.wording import counted, figure, size, time_name, visible
@@ -19,7 +20,10 @@ def hint(text: str) -> Markup:
 
 
 def messages(error: BaseException | None, warnings: Iterable[str]) -> Markup:
-    parts = [callout(AMBER, badge("warning", AMBER), " ", text) for text in warnings]
+    texts = (text.splitlines() for text in warnings if not text.startswith(HOST_CALL))  # the views list the breaks
+    parts = [
+        callout(AMBER, badge("warning", AMBER), " ", *lines[:1], *map(line, lines[1:_MOST_ROWS])) for lines in texts
+    ]
     if error is not None:
         cause, fix = str(error), "The widget's .error has the traceback."
         if isinstance(error, VyrelabError):
@@ -53,20 +57,25 @@ def runs(made: Sequence[Row], pinned: Row | None, up_to_date: bool) -> Markup:
     if not made:
         return prompt
     shown = _recent(made, pinned or made[-1])
-    slowest = max(run["measured_ms"] for run in shown)
+    slowest, has_breaks = max(run["measured_ms"] for run in shown), any("host_ms" in run for run in shown)
     rows = (
         (
             _marked(f"{run['size']:,}", run is made[-1]),
             *(run["workgroup_size"], run["rules"], run["dispatches"], size(run["bytes"])),
             _time(run, slowest, GREY if run is pinned else PURPLE if run is made[-1] else BLUE),
             figure(run["spread_ms"]),
+            *([figure(run.get("host_ms", 0))] if has_breaks else []),
             *([_against(run, pinned)] if pinned else []),
         )
         for run in shown
     )
     header = ">size|>workgroup|rules|>dispatches|>traffic|ms|>spread"
+    note = _measured_on(shown)
+    if has_breaks:
+        header += "|>host wall ms"
+        note += " The host's wall time, in breaks, is no part of the other times or of their comparison."
     body = table(f"{header}|against the pin" if pinned else header, rows, len(shown))
-    return prompt + card("Runs", f"{len(made):,}", [], body, line(muted(_measured_on(shown))))
+    return prompt + card("Runs", f"{len(made):,}", [], body, line(muted(note)))
 
 
 def frontier(level: int, facts: Any, labels: Any) -> Markup:

@@ -55,11 +55,16 @@ def profile(subject: Profile) -> Markup:
     more = hints("profile.to_frame()", "profile.save_chrome_trace(path)", "vl.plots.kernel_times(profile)")
     kernels = kernel_times(subject) if subject.kernels else line("No kernel ran.")
     return card(
-        "Profile", subject.title, [*badges, where(subject.device)], kernels, breaks(subject.breaks, False), more
+        "Profile",
+        subject.title,
+        [*badges, where(subject.device)],
+        kernels,
+        breaks(subject.breaks, fold_fixes=True),
+        more,
     )
 
 
-def breaks(found: Sequence[Break], with_fixes: bool = True) -> Markup:
+def breaks(found: Sequence[Break], fold_fixes: bool = False) -> Markup:
     """The table of a call's breaks and, by code, what to do about those in it."""
     if not found:
         return Markup()
@@ -75,12 +80,13 @@ def breaks(found: Sequence[Break], with_fixes: bool = True) -> Markup:
     method = "Wall time on the host, not device time: transfers and the host's work, without the kernels before them."
     if len(found) > MOST_ROWS:
         method += f" These are the {MOST_ROWS} longest breaks."
-    codes = dict.fromkeys(each.code for each in shown) if with_fixes else ()
+    codes = dict.fromkeys(each.code for each in shown)
+    fixes = join(*(_fixes(code, [each for each in shown if each.code == code]) for code in codes))
     return join(
         blocks.heading("Breaks", "totals over all their turns"),
         table("code|call|line|>turns|>moved|host wall ms", rows, len(found)),
         line(muted(method)),
-        *(_fixes(code, [each for each in shown if each.code == code]) for code in codes),
+        blocks.folded("Their lines and fixes", fixes) if fold_fixes else fixes,
     )
 
 
