@@ -4,9 +4,9 @@
 // Subnormals are right on a device that keeps them; recent lavapipe flushes them in arithmetic.
 // Polynomials are Taylor series where written as fractions, and otherwise interpolate at Chebyshev nodes.
 
-fn pin_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) ^ u64(hidden_zero())); }
+fn pin_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) + u64(hidden_zero())); }
 
-fn apart_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) + u64(hidden_zero())); }
+fn apart_f64(x: f64) -> f64 { return bitcast<f64>(bitcast<u64>(x) + u64(64u * hidden_zero())); }
 
 fn f64_from_bits(low: u32, high: u32) -> f64 {
     return bitcast<f64>((u64(high | hidden_zero()) << 32u) | u64(low | hidden_zero()));
@@ -101,6 +101,12 @@ fn f32_from_f64(x: f64) -> f32 {
     return select(beyond, f32(x), magnitude64(x) < 0x47effffff0000000lu);  // what rounds to a finite number
 }
 
+fn f16_from_f64(x: f64) -> f32 {
+    // Cut to float32's digits, with the last one set if any were lost, so that there is a single rounding.
+    let bits = bitcast<u64>(x);
+    return wrap_f16(f32_from_f64(bitcast<f64>((bits | ((bits & 0x1ffffffflu) + 0x1ffffffflu)) & ~0x1ffffffflu)));
+}
+
 fn f64_from_f32(x: f32) -> f64 {
     return select(f64_from_bits(u32(is_nan_f32(x)), bitcast<u32>(x) | 0x7ff00000u), f64(x), is_finite_f32(x));
 }
@@ -123,14 +129,25 @@ fn horner(z: f64, c0: f64, c1: f64, c2: f64, c3: f64, rest: f64) -> f64 {
 
 fn div_f64(a: f64, b: f64) -> f64 { return pin_f64(a) / apart_f64(b); }  // or a driver folds x / 0 to 0
 
+fn times_modulo64(a: i64, b: i64, divisor: i64) -> i64 {
+    let inverse = 1.0 / f64(divisor);
+    let rough = a * b - i64(f64(a) * f64(b) * inverse) * divisor;
+    return rough - i64(round(f64(rough) * inverse)) * divisor;
+}
+
 fn rem_f64(a: f64, b: f64) -> f64 {
-    // Long division of the significands, which is exact.
+    // As rem_f32 does it.
     let defined = is_finite_f64(a) & !is_nan_f64(b) & !is_zero64(b);
-    let divisor = max(significand_of(b), 1lu);
-    var rest = significand_of(a) % divisor;
-    for (var shift = select(0, exponent_of(a) - exponent_of(b), defined); shift > 0; shift -= 11) {
-        rest = (rest << u32(min(shift, 11))) % divisor;
-    }
+    let divisor = i64(max(significand_of(b), 1lu));
+    let shift = u32(max(exponent_of(a) - exponent_of(b), 0));
+    var power = times_modulo64(1li << (shift >> 6u), 1li << ((shift + 32u) >> 6u), divisor);
+    power = times_modulo64(power, power << ((shift >> 4u) & 1u), divisor);
+    power = times_modulo64(power, power << ((shift >> 3u) & 1u), divisor);
+    power = times_modulo64(power, power << ((shift >> 2u) & 1u), divisor);
+    power = times_modulo64(power, power << ((shift >> 1u) & 1u), divisor);
+    power = times_modulo64(power, power << (shift & 1u), divisor);
+    let near = times_modulo64(power, i64(significand_of(a)), divisor);
+    let rest = select(near, near + divisor, near < 0li);
     let left = copysign_f64(scaled_by(f64(rest), exponent_of(b)), a);
     return select(nan64(), select(left, a, magnitude64(a) < magnitude64(b)), defined);
 }

@@ -5,9 +5,9 @@
 // Only + - *, fma, abs, a division by an ordinary number and the order of the infinities are trusted. Any other
 // built-in's result is dropped outside its domain. Where a float comparison may meet a NaN, either outcome will do.
 
-fn pin_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) ^ hidden_zero()); }
+fn pin_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + hidden_zero()); }  // two xors would cancel
 
-fn apart_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + hidden_zero()); }
+fn apart_f32(x: f32) -> f32 { return bitcast<f32>(bitcast<u32>(x) + 64u * hidden_zero()); }
 
 fn from_bits(bits: u32) -> f32 { return bitcast<f32>(bits | hidden_zero()); }
 
@@ -134,13 +134,23 @@ fn div_f32(a: f32, b: f32) -> f32 {
     return select(a * inverse, select(rough, better, is_ordinary(better)), is_ordinary(b));
 }
 
+fn times_modulo(a: i32, b: i32, divisor: i32) -> i32 {
+    // a * b less the nearest multiple, for about 24 bits each. The first estimate is near enough that 32 bits will do.
+    let inverse = 1.0 / f32(divisor);
+    let rough = a * b - i32(f32(a) * f32(b) * inverse) * divisor;
+    return rough - i32(round(f32(rough) * inverse)) * divisor;
+}
+
 fn rem_f32(a: f32, b: f32) -> f32 {
-    // Long division of the significands, which is exact.
-    let divisor = (magnitude(b) & 0x7fffffu) | 0x800000u;
-    var rest = ((magnitude(a) & 0x7fffffu) | 0x800000u) % divisor;
-    for (var shift = i32(magnitude(a) >> 23u) - i32(magnitude(b) >> 23u); shift > 0; shift -= 8) {
-        rest = (rest << u32(min(shift, 8))) % divisor;
-    }
+    // Exactly, as a's significand times a power of two, modulo b's. Lavapipe takes minutes to compile a dozen loops.
+    let divisor = i32((magnitude(b) & 0x7fffffu) | 0x800000u);
+    let shift = max(magnitude(a) >> 23u, magnitude(b) >> 23u) - (magnitude(b) >> 23u);
+    var power = times_modulo(1 << (shift >> 4u), 1 << ((shift + 8u) >> 4u), divisor);
+    power = times_modulo(power, power << ((shift >> 2u) & 1u), divisor);
+    power = times_modulo(power, power << ((shift >> 1u) & 1u), divisor);
+    power = times_modulo(power, power << (shift & 1u), divisor);
+    let near = times_modulo(power, i32((magnitude(a) & 0x7fffffu) | 0x800000u), divisor);
+    let rest = select(near, near + divisor, near < 0);
     let left = copysign_f32(f32(rest) * 0x1p-23f * bitcast<f32>(magnitude(b) & 0x7f800000u), a);
     let undefined = !is_finite_f32(a) | is_nan_f32(b) | (magnitude(b) < 0x800000u);
     return select(select(left, a, magnitude(a) < magnitude(b)), from_bits(0x7fc00000u), undefined);

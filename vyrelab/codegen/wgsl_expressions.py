@@ -146,13 +146,14 @@ class Expressions(ABC):
         source, target = value.dtype.scalar.register, dtype.scalar
         if value.dtype == dtype:
             return value
-        if target.is_narrow:
+        special = library.function_for("{}_from_{}", target, source)
+        if target.is_narrow and not special:
             if source.is_float and not target.is_float:
                 value = self._cast(value, I32.shaped_like(dtype))
             return self.call(f"wrap_{target}", [self._cast(value, dtype.register)], dtype)
         if source.wgsl == target.wgsl:
             return Emitted(value.tight, dtype)
-        if special := library.function_for("{}_from_{}", target, source):
+        if special:
             converted = self.call(special, [value], dtype)
             return converted if source.is_float else self.hidden(converted)
         return self.hidden(applied(dtype.wgsl, [value], dtype))
@@ -211,7 +212,7 @@ class Expressions(ABC):
     def _in_register(self, op: str, operands: list[Emitted], dtype: DType) -> Emitted:
         scalar = operands[0].dtype.scalar.register
         last = _shared_literal(operands[-1])
-        if op in ("mul", "div"):
+        if op in ("add", "sub", "mul", "div"):  # a driver takes 0 - x for -x, too
             operands = [self.hidden(each) if _shared_literal(each) == 0 else each for each in operands]
         if scalar.is_float and op in ("sub", "div") and not any(each.constant for each in operands):
             operands[1] = self.call(f"apart_{scalar}", operands[1:], dtype)  # x - x is not always 0
