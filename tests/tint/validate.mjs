@@ -12,6 +12,9 @@ import { create } from "webgpu";
 // The null adapter has only WebGPU's least limits, and a shader is sized for the adapter that it was made for.
 const OVER_A_LIMIT = /exceeds? the (maximum|limit)|larger than the maximum/;
 
+// WGSL has no 64-bit types. They are naga's own, for adapters with the features.
+const NOT_WGSL = /\bf64\b/;
+
 async function errorIn(device, source) {
   // naga has no such directive, and Tint insists on it. It shares the first line, so that line numbers hold.
   const needsSubgroups = /\bsubgroup[A-Z]|@builtin\((num_)?subgroup/.test(source);
@@ -56,15 +59,17 @@ async function main(folder, ...sources) {
   });
 
   let rejected = 0;
-  for (const [name, shader] of shaders) {
+  const standard = [...shaders].filter(([, shader]) => !NOT_WGSL.test(shader.replace(/\/\/.*/g, "")));
+  for (const [name, shader] of standard) {
     const error = await errorIn(device, shader);
     if (error) {
       console.log(`${name}: ${error.trim()}\n`);
       rejected += 1;
     }
   }
-  console.log(`Tint rejected ${rejected} of ${names.length} shaders.`);
-  return rejected ? 1 : 0;
+  const skipped = names.length - standard.length;
+  console.log(`Tint rejected ${rejected} of ${standard.length} shaders, and was not shown ${skipped} that use f64.`);
+  return rejected || !standard.length ? 1 : 0;
 }
 
 const status = await main(...process.argv.slice(2));
