@@ -12,8 +12,9 @@ import vyrelab as vl
 from vyrelab import lang as k
 from vyrelab.comparison import versions
 from vyrelab.errors import DeviceError
+from vyrelab.ir.types import BY_NUMPY_TYPE
 from vyrelab.runtime.adapters import HOW_TO_GET_AN_ADAPTER
-from vyrelab.runtime.devices import Device, adapter_or_none
+from vyrelab.runtime.devices import Device, adapter_or_none, lacked_type
 from vyrelab.traversal.query import STRATEGIES
 
 Trial = Callable[[Device], dict[str, Any]]  # gives arrays by name, which must be the same on any device
@@ -29,6 +30,10 @@ _EDGE_VALUES = {  # NumPy's functions by name, and the values that they are trie
     "rounding and division": ("floor ceil trunc rint sign divide fmod remainder nan_to_num", _FLOATS),
     "arithmetic and order": ("add subtract multiply minimum maximum less equal not_equal isnan", _FLOATS),
     "integers": ("multiply floor_divide remainder absolute left_shift right_shift", _INTEGERS),
+    "8-bit integers": ("add multiply floor_divide remainder absolute right_shift", _INTEGERS.astype(np.int8)),
+    "64-bit integers": ("add multiply floor_divide remainder less left_shift", _INTEGERS * np.int64(2**31 + 1)),
+    "float16": ("add multiply divide sqrt exp", np.float16([0, -0.3, 1, 2.5, 300, 6e4, np.inf, np.nan])),
+    "float64": ("add divide remainder sqrt exp log sin tanh power arctan2", _FLOATS.astype(np.float64)),
 }
 
 
@@ -62,6 +67,13 @@ def _by_hand(kernel: Any, x: Any) -> Any:
     return words, bins
 
 
+def _scattered(x: Any) -> Any:
+    places, totals, last = (x * 99).astype(np.int32), np.zeros_like(x[:99]), np.zeros_like(x[:99], np.uint8)
+    np.add.at(totals, places, x)
+    last[places] = x * 255
+    return totals, last, np.bincount(places, minlength=99)
+
+
 _KERNELS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "elementwise": (vl.workloads.chain, (100_003,)),
     "shifted views": (vl.workloads.stencil, (70, 90)),
@@ -72,6 +84,8 @@ _KERNELS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "columns": (vl.workloads.standardise_columns, (3000, 24)),
     "tiled product": (lambda x: np.tanh(x @ x.T / 20), (70, 50)),
     "running total": (np.cumsum, (5000,)),
+    "scatters": (_scattered, (5000,)),
+    "a loop that ends itself": (lambda x: vl.loop(lambda u: u * 0.9, x, 5000, lambda u: u.max() < 0.01), (1000,)),
     "workgroup memory and atomics": (partial(_by_hand, _tile_sums), (1024,)),
     "grid barriers": (partial(_by_hand, _mixing), (1024,)),
     "subgroups": (partial(_by_hand, _lane_sums), (1024,)),
@@ -101,7 +115,8 @@ def check(device: Device) -> bool:
 
 def _trials(device: Device) -> Iterator[tuple[str, Trial]]:
     for topic, (names, values) in _EDGE_VALUES.items():
-        yield f"edge values: {topic}", partial(_at_edges, names.split(), values)
+        if not lacked_type([BY_NUMPY_TYPE[values.dtype]], device):
+            yield f"edge values: {topic}", partial(_at_edges, names.split(), values)
     for name, (fn, shape) in _KERNELS.items():
         if name != "subgroups" or "subgroup" in device.features:
             yield f"kernel: {name}", partial(_kernel, fn, np.random.default_rng(0).random(shape, np.float32))
@@ -116,7 +131,7 @@ def _at_edges(names: list[str], values: Any, device: Device) -> dict[str, Any]:
         return {name: getattr(np, name)(*pair[: getattr(getattr(np, name), "nin", 1)]) for name in names}
 
     pair = np.meshgrid(values, values)
-    return vl.jit(each, device=device)(*pair) | {"": np.stack(pair, axis=-1)}
+    return vl.jit(each, device=device, float64=True)(*pair) | {"": np.stack(pair, axis=-1)}
 
 
 def _kernel(fn: Callable[..., Any], x: Any, device: Device) -> dict[str, Any]:
@@ -137,11 +152,9 @@ def _difference(found: dict[str, Any], expected: dict[str, Any]) -> str:
     """What differs, a line for each array. An entry with no name holds the arguments of each element."""
     lines, arguments = [], expected.pop("", None)
     for name, right in expected.items():
-        same = (
-            np.isclose(found[name], right, 1e-3, 1e-5, equal_nan=True)
-            if right.dtype.kind == "f"
-            else found[name] == right
-        )
+        rtol, atol = (1e-12, 1e-300) if right.dtype == np.float64 else (1e-3, 1e-5)
+        is_float = right.dtype.kind == "f"
+        same = np.isclose(found[name], right, rtol, atol, equal_nan=True) if is_float else found[name] == right
         if len(wrong := np.argwhere(~np.atleast_1d(same))):
             at = tuple(wrong[0].tolist())
             place = list(at) if arguments is None else arguments[at]

@@ -12,7 +12,7 @@ import vyrelab as vl
 from tests.fusion.kernels import In, N, Out, X, add, chain, double, increment, reverse, tiled
 from vyrelab import lang as k
 from vyrelab.fusion.clusters import Clusters
-from vyrelab.fusion.codes import CODES, HOST_CALL, VALUE_NEEDED
+from vyrelab.fusion.codes import CODES, HOST_CALL, LONG_TRACE, VALUE_NEEDED
 
 A = np.random.default_rng(0).random((40, 64), np.float32)
 SOFTMAX = vl.trace(vl.workloads.softmax, A)
@@ -83,7 +83,7 @@ def test_each_code_is_reported_explained_and_forced_only_if_it_is_policy(code):
 
 
 def test_the_docs_hold_the_table_of_codes():
-    of_no_edge = {"MKL001_UNKNOWN_GRAPH_MEMBER", "MKL002_NOT_PRODUCER_CONSUMER", VALUE_NEEDED, HOST_CALL}
+    of_no_edge = {"MKL001_UNKNOWN_GRAPH_MEMBER", "MKL002_NOT_PRODUCER_CONSUMER", VALUE_NEEDED, HOST_CALL, LONG_TRACE}
     assert set(REFUSALS) == set(CODES) - of_no_edge
     page = (Path(__file__).parents[2] / "docs" / "codes.md").read_text(encoding="utf-8")
     table = "\n".join(f"| `{name}` | {' | '.join(code)} |" for name, code in CODES.items())

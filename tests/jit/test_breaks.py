@@ -4,6 +4,7 @@ import copy
 import dataclasses
 import inspect
 import math
+import sys
 import threading
 import types
 import warnings
@@ -362,3 +363,31 @@ def test_rewritten_code_keeps_pythons_meaning():
         return x * Child(*rest).scale(by=first), log
 
     assert_same(vl.jit(fn)(X, 3, ab=1), fn(X, 3, ab=1))
+
+
+def test_an_argument_that_is_also_captured_shows_its_writes(device):
+    model = types.SimpleNamespace(u=X.copy())
+
+    def fn(u):
+        u *= 2
+        return u[1:] + model.u[:-1]
+
+    assert_same(vl.jit(fn, device=device)(model.u), 2 * (X[1:] + X[:-1]))
+
+
+def test_a_loop_too_long_for_one_graph_runs_in_stretches_that_share_plans(monkeypatch):
+    def fn(x):
+        for _ in range(1000):
+            x = np.sin(x) * 1.1 + 0.01
+        return x
+
+    vl.jit(fn)  # which imports these
+    for module in ("vyrelab.jit.breaks", "vyrelab.frontend.numpy.recorder"):
+        monkeypatch.setattr(sys.modules[module], "MOST_OPERATIONS", 200)
+    monkeypatch.setattr(sys.modules["vyrelab.jit.breaks"], "LATER_STRETCH", 50)
+    with pytest.warns(vl.VyrelabWarning, match="VL132_LONG_TRACE"):
+        run = vl.jit(fn).record(X)
+    assert_same(run.result, fn(X), rtol=1e-4)
+    assert len(run.plans) <= 4
+    with pytest.raises(vl.VyrelabError, match="passed 200 operations"):
+        vl.trace(fn, X)

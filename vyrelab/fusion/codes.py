@@ -35,6 +35,7 @@ FUSION_OFF = "VL124_FUSION_OFF"
 PARTITIONED = "VL125_PARTITIONED"
 VALUE_NEEDED = "VL130_VALUE_NEEDED"
 HOST_CALL = "VL131_HOST_CALL"
+LONG_TRACE = "VL132_LONG_TRACE"
 
 CODES = {
     UNKNOWN_MEMBER: Code(
@@ -124,6 +125,11 @@ CODES = {
         "correctness",
         "A call or a type has no kernel, so its arrays go to the host, and NumPy or SciPy does the work there.",
         "Write it with the calls in docs/numpy.md or as a @vl.kernel, or move it out of a function that runs often.",
+    ),
+    LONG_TRACE: Code(
+        "correctness",
+        "Python loops have unrolled into more operations than one graph holds, so the graph so far runs.",
+        "Write the loop with vl.loop, or work on whole arrays rather than elements.",
     ),
 }
 VYRE = tuple(code for code in CODES if code.startswith("MKL"))

@@ -130,7 +130,7 @@ class _Planner:
         """Try the edges until none merges, as a merge can remove the reason for an earlier refusal."""
         changed = True
         while changed:
-            changed = False
+            changed, edges = False, [edge for edge in edges if self.owner[edge.producer] != self.owner[edge.consumer]]
             for edge in edges:
                 changed |= self.attempt(edge, self.options.rules if rules is None else rules)
 

@@ -12,13 +12,13 @@ from weakref import WeakValueDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from vyrelab.errors import VyrelabError, warn
+from vyrelab.errors import LimitError, VyrelabError, warn
 from vyrelab.frontend.numpy.drafts import Draft, graph_of, needed_by
 from vyrelab.frontend.numpy.formula import as_value
-from vyrelab.frontend.numpy.recorder import Recorder
+from vyrelab.frontend.numpy.recorder import MOST_OPERATIONS, Recorder, refusal
 from vyrelab.frontend.numpy.traced_array import TracedArray
 from vyrelab.frontend.source import caller_source
-from vyrelab.fusion.codes import HOST_CALL, VALUE_NEEDED
+from vyrelab.fusion.codes import CODES, HOST_CALL, LONG_TRACE, VALUE_NEEDED
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.types import BY_NUMPY_TYPE
 from vyrelab.jit.plans import Runnable
@@ -26,6 +26,7 @@ from vyrelab.jit.recording import Break, Stretch
 from vyrelab.runtime.arrays import DeviceArray, memory_identity, snapshot, to_device
 from vyrelab.runtime.devices import Device, DeviceLike
 
+LATER_STRETCH = 2048  # operations
 Purpose = Literal["call", "record", "rehearse"]
 
 
@@ -39,7 +40,7 @@ class Call(Recorder):
         warned: set[Any],
         strict: bool,
         which: DeviceLike,
-        runnable: Callable[[ProgramGraph, bool], Runnable],
+        runnable: Callable[[ProgramGraph, None], Runnable],
     ) -> None:
         super().__init__(float64, warned)
         self.name, self._strict, self._which, self._runnable = name, strict, which, runnable
@@ -48,6 +49,7 @@ class Call(Recorder):
         self.device: Device | None = None
         self._computed: WeakValueDictionary[int, TracedArray] = WeakValueDictionary()  # arrays from before a break
         self._residents: dict[Hashable, Draft] = {}
+        self._cut: Hashable = None
         self._in_break, self._moved, self._waited = False, 0, 0.0
 
     @property
@@ -60,15 +62,19 @@ class Call(Recorder):
     def host_call(self, what: str, error: VyrelabError) -> AbstractContextManager[None]:
         return self._break(HOST_CALL, what, error) if self.can_break else self._refuse(error)
 
+    def record(self, name: str, action: Any, inputs: Any, outputs: Any) -> dict[str, Draft]:
+        """A long trace is cut. It is cut again at the same place, so that the later stretches share a plan."""
+        if self.operations >= (MOST_OPERATIONS if self._cut is None else LATER_STRETCH) and self.can_break:
+            place = caller_source(self.package), name
+            if self.operations >= MOST_OPERATIONS or place == self._cut:
+                self._cut, cause = place, f"It has passed {MOST_OPERATIONS:,} operations."
+                with self._break(LONG_TRACE, "the Python loop", refusal(LimitError, cause, CODES[LONG_TRACE].fix)):
+                    self._run_so_far(*inputs.values())
+        return super().record(name, action, inputs, outputs)
+
     def elements(self, draft: Draft) -> NDArray[Any]:
         if draft.producer:
-            storages = {*(array.storage for array in list(self.arrays.values())), *self.written}
-            for storage in storages:
-                storage.small_writes.clear()
-            self._computed.update(self.arrays)
-            self.arrays.clear()
-            self.written.clear()
-            self.compute([draft, *(storage.draft for storage in storages)], waits=True)
+            self._run_so_far(draft)
         if draft.host is None:
             draft.host = np.asarray(draft.device)
             self._moved += draft.host.nbytes
@@ -89,7 +95,7 @@ class Call(Recorder):
         began = time.perf_counter()
         if outputs := sorted({draft for draft in wanted if draft.producer}, key=lambda draft: draft.serial):
             nodes, starts = needed_by(outputs)
-            runnable = self._runnable(graph := graph_of(self.name, nodes, starts, outputs, {}), True)
+            runnable = self._runnable(graph := graph_of(self.name, nodes, starts, outputs, {}), None)
             inputs = [self.on_device(start) for start in starts if not start.constant]
             results, self.device = runnable.run(inputs, self._which, waits)
             self.count(runnable, lambda: inputs)
@@ -122,6 +128,17 @@ class Call(Recorder):
             object.__setattr__(array, "__class__", DeviceArray)
             vars(array).update(members)
 
+    def _run_so_far(self, *wanted: Draft) -> None:
+        """Compute these, and whatever else the function still holds."""
+        storages = {*(array.storage for array in list(self.arrays.values())), *self.written}
+        for storage in storages:
+            storage.small_writes.clear()
+        self._computed.update(self.arrays)
+        self.arrays.clear()
+        self.written.clear()
+        self.operations = 0
+        self.compute([*wanted, *(storage.draft for storage in storages)], waits=True)
+
     @contextmanager
     def _break(self, code: str, what: str, error: VyrelabError) -> Iterator[None]:
         if self._in_break:
@@ -137,6 +154,6 @@ class Call(Recorder):
         known: Any = self.steps.get((code, what, source)) or Break(code, what, source, error.fix)
         sums = {"count": known.count + 1, "bytes": known.bytes + self._moved, "ms": known.ms + ms}
         self.steps[code, what, source] = replace(known, **sums)
-        if code == HOST_CALL and source not in self.warned:
+        if code != VALUE_NEEDED and source not in self.warned:
             self.warned.add(source)
-            warn(f"{code}: {what} runs on the host. {error}")
+            warn(f"{code}: {what} runs {'on the host' if code == HOST_CALL else 'in stretches'}. {error}")

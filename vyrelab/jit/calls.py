@@ -23,8 +23,8 @@ from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.trees import Ref, leaves
 from vyrelab.jit.arguments import AlreadyTracing, Arguments
 from vyrelab.jit.breaks import Call, Purpose
-from vyrelab.jit.captures import NotPlain, Same, Wrapper, has_numbers, state_of
-from vyrelab.jit.plans import PLANS, Runnable, forget, weight
+from vyrelab.jit.captures import NotPlain, Same, Wrapper, numbers_in, state_of
+from vyrelab.jit.plans import PLANS, Numbers, Runnable, forget, weight
 from vyrelab.jit.recording import Recording
 from vyrelab.jit.tracing import guarded_trace
 from vyrelab.runtime import devices
@@ -96,7 +96,7 @@ class Jitted(Wrapper):
         def planned() -> Runnable:
             if (graph := traced(())).writes and given.find_shared_memory():
                 graph = traced(given.windows)
-            return self._runnable(given.device, graph, may_vary=False)
+            return self._runnable(given.device, graph, numbers=())
 
         if (state := self._state(given)) is None:
             return planned().plan
@@ -198,10 +198,8 @@ class Jitted(Wrapper):
             result = self._finished(call, given, result, writes, survivors)
             given.download_into(trace.changed, [array for array, _ in survivors])
             return result
-        may_vary = bool(leaks) or has_numbers(self._fn, given.others)
-        traced = _Traced(
-            call, trace, result, writes, functools.partial(self._runnable, given.device, may_vary=may_vary)
-        )
+        numbers = None if leaks else numbers_in(self._fn, given.others)
+        traced = _Traced(call, trace, result, writes, functools.partial(self._runnable, given.device, numbers=numbers))
         call.count(traced.runnable, lambda: traced.inputs_from(given))
         if call.purpose == "rehearse":
             return None
@@ -214,7 +212,7 @@ class Jitted(Wrapper):
         """Why the Python that has just run may have done more than its graph tells."""
         if state is None:
             return self._why_rerun
-        if trace.changed or (not self._pure and self._state(given) != state):
+        if trace.changed or trace.recorder.has_aliases or (not self._pure and self._state(given) != state):
             return "it changes data that it reaches"
         odd = [leaf for leaf in leaves(result) if not isinstance(leaf, _REUSABLE)]
         return f"it returns an object of type {type(odd[0]).__name__}" if odd else None
@@ -230,9 +228,9 @@ class Jitted(Wrapper):
         is_there = bool(given.held)
         return given.delivered(result, writes, lambda d: call.on_device(d) if is_there or d.host is None else d.host)
 
-    def _runnable(self, device: devices.Device, graph: ProgramGraph, may_vary: bool) -> Runnable:
+    def _runnable(self, device: devices.Device, graph: ProgramGraph, numbers: Numbers) -> Runnable:
         options: dict[str, Any] = {"limits": devices.planning_limits(device), **self._options}
-        return Runnable(graph, (self._owner, device), functools.partial(plan_fusion, **options), may_vary)
+        return Runnable(graph, (self._owner, device), functools.partial(plan_fusion, **options), numbers)
 
     def _stop_guessing(self) -> None:
         self._may_guess, owner = False, self._owner

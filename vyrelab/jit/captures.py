@@ -103,18 +103,18 @@ def state_of(value: Any, seen: dict[int, Any], depth: int = 0) -> Hashable:
     return label, *[state_of(part, seen, depth + 1) for part in parts]
 
 
-def has_numbers(*roots: Any) -> bool:
-    """Whether Python numbers, other than defaults, can be read from these plain values. Such numbers tend to change."""
-    pending, seen = list(roots), dict[int, Any]()
+def numbers_in(*roots: Any) -> list[Any]:
+    """The numbers, other than defaults, that can be read from these plain values."""
+    pending, seen, found = list(roots), dict[int, Any](), []
     while pending:
         if type(value := pending.pop()) in (int, float) or isinstance(value, np.number):
-            return True
-        if id(value) not in seen and not _is_pure_library_object(value):
+            found.append(value)
+        elif id(value) not in seen and not _is_pure_library_object(value):
             seen[id(value)] = value
             with suppress(NotPlain):
                 defaults = getattr(value, "__defaults__", None), getattr(value, "__kwdefaults__", None)
                 pending += (part for part in _parts(value)[1] if all(part is not each for each in defaults))
-    return False
+    return found
 
 
 def is_plain_container(kind: type) -> bool:

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -24,13 +24,14 @@ from vyrelab.runtime.caches import Cache
 from vyrelab.runtime.devices import Device, DeviceLike
 
 NUMBERS = "#numbers"  # the value that holds the bits of the literals; no argument can have this name
+Numbers = Sequence[Any] | None
 Planner = Callable[[ProgramGraph], Plan]
 
 
 def forget(owner: object) -> None:
     """Drop all that is kept under keys that start with `owner`."""
-    for cache in PLANS, _FAMILIES:
-        cache.discard(lambda key: key[0] is owner)
+    for each in PLANS, _FAMILIES:
+        each.discard(lambda key: key[0] is owner)
 
 
 def weight(graph: ProgramGraph) -> int:
@@ -43,16 +44,21 @@ class _Shared:
 
     def __init__(self, graph: ProgramGraph, literals: list[ir.Lit], planned: Planner) -> None:
         self.plan, self.literals, self._planned = planned(graph), literals, planned
-        self._latest: dict[bool, Runner] = {False: runner_of(self.plan)}  # whose constants are on the device
+        self._folded = runner_of(self.plan)  # each runner is the latest, whose constants are on the device
+        self._reading: tuple[list[int], Runner] | None = None
 
     def runner(self, constants: dict[str, Any], literals: list[ir.Lit], may_vary: bool) -> Runner:
         """Literals stay in the kernels, where a driver can fold them, unless they differ or `may_vary`."""
-        if as_data := bool(literals) and (may_vary or literals != self.literals):
-            constants = {**constants, NUMBERS: _bits(literals)}
-        if as_data and as_data not in self._latest:
-            graph = _reading_numbers(self.plan.graph, self.literals)
-            self._latest[as_data] = runner_like(self.plan, graph) or runner_of(self._planned(graph))
-        self._latest[as_data] = runner = self._latest[as_data].with_constants(constants)
+        if not literals or (not may_vary and literals == self.literals):
+            self._folded = runner = self._folded.with_constants(constants)
+            return runner
+        slots, reader = self._reading or (_firsts(_places(self.plan.graph)), None)
+        if reader is None or literals != [literals[slot] for slot in slots]:
+            slots = _firsts(zip(slots, literals, strict=True))
+            graph = _reading_numbers(self.plan.graph, literals, slots)
+            reader = runner_like(self.plan, graph) or runner_of(self._planned(graph))
+        runner = reader.with_constants({**constants, NUMBERS: _bits(literals, slots)})
+        self._reading = slots, runner
         return runner
 
 
@@ -61,10 +67,13 @@ _FAMILIES: Cache[Family] = Cache("structures", 1024)
 
 
 class Runnable:
-    """A graph, ready to run on the plan of its structure. `key` tells how it is `planned`."""
+    """A graph, ready to run on the plan of its structure. `key` tells how it is `planned`.
 
-    def __init__(self, graph: ProgramGraph, key: tuple[Hashable, ...], planned: Planner, may_vary: bool) -> None:
-        self.graph, self._planned, self._may_vary, self._literals = graph, planned, may_vary, list[ir.Lit]()
+    `numbers` are those that its function can read, or None if it may make up any.
+    """
+
+    def __init__(self, graph: ProgramGraph, key: tuple[Hashable, ...], planned: Planner, numbers: Numbers) -> None:
+        self.graph, self._planned, self._numbers, self._literals = graph, planned, numbers, list[ir.Lit]()
         structure, places = _Structure(_structure(graph, self._literals)), _offsets(graph)
         self._general = _FAMILIES.get((*key, structure), Family).general(graph, places)
         if (general := self._general) is not graph:
@@ -86,7 +95,10 @@ class Runnable:
     @cached_property
     def _runner(self) -> Runner:
         constants = {self._names[value.name]: value.data for value in self._general.values if value.data is not None}
-        return self.shared.runner(constants, self._literals, self._may_vary)
+        numbers = self._numbers  # a float is likely to be a setting, and an integer a size, unless it is a literal too
+        may_vary = numbers is None or any(isinstance(each, float | np.floating) for each in numbers)
+        may_vary = may_vary or not set(numbers or ()).isdisjoint(literal.value for literal in self._literals)
+        return self.shared.runner(constants, self._literals, may_vary)
 
     def run(self, inputs: Sequence[Any], which: DeviceLike, waits: bool) -> tuple[dict[str, DeviceArray], Device]:
         """The outputs by name, and where they are. If it `waits`, they are known to be sound."""
@@ -135,21 +147,41 @@ def _offsets(graph: ProgramGraph) -> tuple[int, ...]:
     return tuple(offset for node in graph.nodes if node.op for offset in offsets(node.op))
 
 
-def _bits(literals: list[ir.Lit]) -> np.ndarray:
-    return np.array([word for literal in literals for word in words_of(literal)], np.uint32)
+def _places(graph: ProgramGraph) -> Iterator[Hashable]:
+    """Where in the user's code each literal comes from."""
+    for node in graph.nodes:
+        if node.op:
+            yield from ((node.source, node.op.name, k) for k in range(len(outline(node.op).literals)))
+        elif node.loop:
+            yield from _places(node.loop.body)
 
 
-def _reading_numbers(graph: ProgramGraph, literals: list[ir.Lit]) -> ProgramGraph:
-    """The graph in which the literals are the elements of one more constant."""
-    bits = _bits(literals)
+def _firsts(keys: Iterable[Hashable]) -> list[int]:
+    """For each key, the position of the first that is equal to it."""
+    firsts: dict[Hashable, int] = {}
+    return [firsts.setdefault(key, position) for position, key in enumerate(keys)]
+
+
+def _bits(literals: list[ir.Lit], slots: list[int]) -> np.ndarray:
+    return np.array([word for slot in dict.fromkeys(slots) for word in words_of(literals[slot])], np.uint32)
+
+
+def _reading_numbers(graph: ProgramGraph, literals: list[ir.Lit], slots: list[int]) -> ProgramGraph:
+    """The graph in which the literals are elements of one more constant.
+
+    Those from one place that have always been equal share a slot, so that the turns of a loop stay alike.
+    """
+    bits = _bits(literals, slots)
     words = (Operand(NUMBERS, U32, bits.size, Index((), position)) for position in range(bits.size))
+    by_slot = {slot: tuple(next(words) for _ in words_of(literals[slot])) for slot in dict.fromkeys(slots)}
+    remaining, reading = map(by_slot.__getitem__, slots), cache(reading_literals)
 
     def changed(graph: ProgramGraph, numbers: Value) -> ProgramGraph:
         nodes = []
         for node in graph.nodes:
             inputs = {**node.inputs, NUMBERS: NUMBERS}
             if node.op and (own := outline(node.op).literals):
-                op = reading_literals(node.op, [[next(words) for _ in words_of(literal)] for literal in own])
+                op = reading(node.op, tuple(next(remaining) for _ in own))
                 node = replace(node, op=op, inputs=inputs) if op.size else node
             elif node.loop:
                 body = changed(node.loop.body, replace(numbers, lifetime="invocation", data=None))

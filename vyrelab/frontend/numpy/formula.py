@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 from numpy.typing import NDArray
 
 from vyrelab.arraylike import ArrayLike, has_own_arithmetic
@@ -15,7 +16,7 @@ from vyrelab.errors import InputError
 from vyrelab.frontend.numpy.dispatch import StandIn, implements, stand_ins, unsupported
 from vyrelab.frontend.numpy.drafts import Draft
 from vyrelab.frontend.numpy.recorder import Recorder, refusal
-from vyrelab.frontend.numpy.traced_array import Storage, TracedArray
+from vyrelab.frontend.numpy.traced_array import Storage, TracedArray, view_like
 from vyrelab.ir import promotion, syntax as ir
 from vyrelab.ir.array_op import RESULT, ArrayOp, Operand, operand_name
 from vyrelab.ir.index import Index, axis, unravel
@@ -95,12 +96,24 @@ def lifted(value: Any, recorder: Recorder) -> TracedArray:
     if isinstance(value, ArrayLike) and not isinstance(value, StandIn) and (draft := recorder.resident(value)):
         return TracedArray.whole(recorder, Storage.holding(draft), writeable=False)
     array = promotion.as_array(value, "a captured array")
+    for argument, start, storage in recorder.arguments:
+        is_written = storage.draft is not start or not storage.is_in_order
+        if is_written and array.dtype == argument.dtype and _lies_in(array, argument):
+            recorder.has_aliases = True
+            return view_like(array, argument, storage, recorder)
     dtype, index = recorder.type_for(array.dtype), axis("i", array.size)
     if host_storage_of(array, recorder) and is_uniform(array):
         one = recorder.constant(promotion.narrowed(array.flat[:1], dtype, "a captured array"))
         return TracedArray.whole(recorder, Storage(one, array.shape, Index()), writeable=False)
     draft = recorder.constant(promotion.narrowed(array, dtype, "a captured array"))
     return TracedArray.whole(recorder, Storage(draft, array.shape, index), writeable=False)
+
+
+def _lies_in(view: NDArray[Any], memory: NDArray[Any]) -> bool:
+    if not np.may_share_memory(view, memory):
+        return False
+    (low, high), (start, stop) = byte_bounds(view), byte_bounds(memory)
+    return memory.flags.c_contiguous and start <= low and high <= stop
 
 
 def literal(value: Any, dtype: DType) -> ir.Lit:

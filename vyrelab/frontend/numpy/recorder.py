@@ -50,6 +50,8 @@ class Recorder:
         self.refused: VyrelabError | None = None  # the function may catch it, and NumPy may replace it
         self.operations = self.doubts = self.breaks = self.loop_depth = 0
         self.loop_start = -1  # the serial at which the step of a loop began, while it is traced
+        self.arguments: list[tuple[NDArray[Any], Draft, Any]] = []  # those that are NumPy's, with starts and storages
+        self.has_aliases = False  # whether it has read what it wrote into one of them, under another name
         self.package: str | None = None  # of the function
         self._constants: dict[Hashable, Draft] = {}
 

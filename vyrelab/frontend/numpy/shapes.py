@@ -127,9 +127,8 @@ def _roll(a: TracedArray, shift: Any, axis: Any = None) -> TracedArray:
         return _roll(a.ravel(), shift, 0).reshape(a.shape)
     formula = Formula.over(a)
     coordinates = formula.coordinates
-    for places, along in np.broadcast(
-        substituted(shift, _as_list), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
-    ):
+    shift, axes = substituted(shift, _as_list), normalize_axis_tuple(axis, a.ndim, allow_duplicate=True)
+    for places, along in np.broadcast(shift, axes):
         coordinates[along] = (coordinates[along] - int(places)) % max(1, a.shape[along])
     return _picked(a, formula, coordinates)
 

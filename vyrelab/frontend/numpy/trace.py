@@ -135,6 +135,8 @@ class Trace:
             required_type(dtype, recorder.float64, f"argument {name}")
             start = Draft(name, recorder.type_for(dtype, is_input=True), tuple(array.shape))
             storage = Storage.holding(start, is_array=True)
+            if type(array) is np.ndarray:
+                recorder.arguments.append((array, start, storage))
         elif dtype.kind == "c":
             storage = on_host(np.array(array, order="C"), recorder, from_data=True).storage
         self.arguments.append(Argument(start, storage))

@@ -125,8 +125,7 @@ class TracedArray(StandIn):
 
     def index_at(self, coordinates: Sequence[Index]) -> Index:
         """Which element of the storage's value lies at `coordinates`."""
-        place = total((position * step for position, step in zip(coordinates, self.steps, strict=True)), self.offset)
-        return self.storage.index.substitute(i=place)
+        return _index_at(self.storage.index, self.steps, self.offset, tuple(coordinates))
 
     def index_over(self, shape: tuple[int, ...]) -> Index:
         """Which element of the storage's value lies at position "i" of a shape that this broadcasts to."""
@@ -246,3 +245,8 @@ def _index_over(
     return index.substitute(
         i=strided(axis("i", math.prod(shape)), shape, (*[0] * (len(shape) - len(own)), *moving), offset)
     )
+
+
+@lru_cache(maxsize=1 << 12)
+def _index_at(index: Index, steps: tuple[int, ...], offset: int, coordinates: tuple[Index, ...]) -> Index:
+    return index.substitute(i=total((at * step for at, step in zip(coordinates, steps, strict=True)), offset))
