@@ -35,7 +35,7 @@ def test_the_example_is_refused_and_the_fix_is_not(sections, code):
     example, fix = sections[code]
     assert not example.metadata.get("tags") and not fix.metadata.get("tags"), "nbval must compare both"
     assert code in shown(example)
-    assert re.fullmatch(r"(dispatches: 1\n)+|<.*: legal>", shown(fix))
+    assert re.fullmatch(r"(dispatches: 1\n)+|<.*: legal>|\(<Node loop_0: .*>,\)", shown(fix))
 
 
 @pytest.mark.parametrize("path", sorted(FOLDER.glob("*.ipynb")), ids=lambda path: path.stem)
