@@ -22,9 +22,10 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-def test_the_architecture_shows_real_output():
-    text = text_of(ARCHITECTURE).replace("```", "")  # a closing fence becomes the blank line that ends an example
-    examples = doctest.DocTestParser().get_doctest(text, {}, ARCHITECTURE.name, str(ARCHITECTURE), 0)
+@pytest.mark.parametrize("page", [ARCHITECTURE, ROOT / "docs" / "jit.md"], ids=attrgetter("name"))
+def test_the_examples_show_real_output(page):
+    text = text_of(page).replace("```", "")  # a closing fence becomes the blank line that ends an example
+    examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)
     results = doctest.DocTestRunner(verbose=False, optionflags=doctest.ELLIPSIS).run(examples)
     assert results.attempted
     assert not results.failed

@@ -125,6 +125,8 @@ def _add_operator(name: str, ufunc: np.ufunc, reflects: bool = True) -> None:
     def forward(self: ArrayLike, other: Any) -> Any:
         if getattr(type(other), "__array_ufunc__", True) is None:
             return NotImplemented
+        if name == "pow" and type(other) is int and other == 2 and self.dtype == bool:  # NumPy's shortcut gives int8
+            return self._apply(np.square, (self,), {})
         return self._apply(call_for(other), (self, other), {})
 
     def in_place(self: ArrayLike, other: Any) -> Any:

@@ -201,9 +201,9 @@ class Jitted(Wrapper):
         numbers = None if leaks else numbers_in(self._fn, given.others)
         traced = _Traced(call, trace, result, writes, functools.partial(self._runnable, given.device, numbers=numbers))
         call.count(traced.runnable, lambda: traced.inputs_from(given))
-        if call.purpose == "rehearse":
+        if call.purpose == "rehearse" and not call.has_guessed:
             return None
-        if not leaks:
+        if not leaks and call.purpose != "rehearse":
             _TRACES.get((self._owner, given.device, state, *[given.layout] * bool(given.layout)), lambda: traced)
         result, call.device = _, self.last_device = traced(given, self._which)
         return result

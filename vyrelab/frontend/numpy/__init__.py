@@ -43,6 +43,7 @@ def supported_calls() -> dict[str, list[str]]:
     for topic, modules in _TOPICS.items():
         names = [module.__name__ for module in modules]
         calls: list[Any] = [call for call, how in CALLS.items() if how.func.__module__ in names and callable(call)]
+        calls = [call for call in calls if not isinstance(call, type)]
         calls += elementwise.UFUNCS if elementwise in modules else ()
         public = {name for call in calls if getattr(np, name := call.__name__, None) is call}
         topics[topic] = sorted(public | ({"linalg.norm"} if np.linalg.norm in calls else set()))

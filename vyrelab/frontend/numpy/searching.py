@@ -84,8 +84,9 @@ def _even_edges(a: Any, count: int, ends: Any) -> TracedArray:
     holds, margin = np.isfinite(low) & np.isfinite(high) & (low <= high), (low == high).astype(low.dtype) / 2
     low = checked(low, holds, "The range of np.histogram is not finite, or is reversed.", "Pass a range= that is.")
     low, high, steps = low - margin, high + margin, np.arange(count + 1).astype(low.dtype)
-    # In float32, only dividing last keeps an edge that is a whole number from missing the integers on it.
-    offsets = steps * (high - low) / count if is_whole and not recorder.float64 else steps * ((high - low) / count)
+    offsets = steps * ((high - low) / count)
+    if is_whole and not recorder.float64:  # an edge that is a whole number must not miss the integers on it
+        offsets = np.where(np.rint(offsets) * count == steps * (high - low), np.rint(offsets), offsets)
     formula = Formula.over(offsets)
     offsets = formula.map("edges", ir.Unop("pin", formula.read(offsets, low.type)), low.type)
     return np.where(steps == count, high, low + offsets)
