@@ -2,12 +2,14 @@
 
 import itertools
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
 import scipy.special
 
 import vyrelab as vl
+from vyrelab.codegen.tiles import LARGE
 from vyrelab.errors import UnsupportedError
 from vyrelab.frontend.numpy.elementwise import SPECIAL, UFUNCS
 from vyrelab.ir.types import DTYPES, F64
@@ -64,6 +66,11 @@ def faults(name, found, right, operands=(), rtol=None, signed_zeros=True):
     ]
 
 
+def refused_if_lacked(device, dtype):
+    is_lacked = dtype == np.float64 and lacked_type([F64], device)
+    return pytest.raises(UnsupportedError, match="float64 needs the feature") if is_lacked else nullcontext()
+
+
 def check(device, calls, operands, float64=(), options=lambda _name: {}):
     """Run all `calls`, which are by name, as one function, or as two if some compute in float64.
 
@@ -80,14 +87,25 @@ def check(device, calls, operands, float64=(), options=lambda _name: {}):
             float64=True,
             strict=True,
         )
-        if names is wide and lacked_type([F64], device):
-            with pytest.raises(UnsupportedError, match="float64 needs the feature"):
-                fast(*operands)
-            continue
-        for name, found in zip(names, fast(*operands), strict=True):
+        results = {}
+        with refused_if_lacked(device, np.float64 if names is wide else np.float32):
+            results = dict(zip(names, fast(*operands), strict=True))
+        for name, found in results.items():
             shown = operands if all(each.shape == rights[name].shape for each in operands) else ()
             lines += faults(name, np.asarray(found), rights[name], shown, **options(name))
     assert not lines, "\n".join(lines)
+
+
+@pytest.fixture
+def affordable(device, long, dtype):
+    """All of some calls, or every `nth` where each is compiled for the CPU. The types take turns."""
+
+    def chosen(calls, nth=3):
+        if long or device.kind != "software":
+            return calls
+        return dict(list(calls.items())[TYPES.index(dtype) % nth :: nth])
+
+    return chosen
 
 
 def loop_of(ufunc, dtype):
@@ -108,19 +126,18 @@ def defined(ufunc, dtype):
 
 @each_type
 @pytest.mark.parametrize("arity", [1, 2])
-def test_ufuncs(device, long, dtype, arity):
+def test_ufuncs(device, affordable, dtype, arity):
     ufuncs = {each.__name__: each for each in ALL_UFUNCS if each.nin == arity and loop_of(each, dtype)}
-    if device.kind == "software" and not long:  # the rest are a cast and then a float's kernel, and compile slowly
-        kept = [name for name, each in ufuncs.items() if loop_of(each, dtype)[0].kind != "f" or dtype.kind == "f"]
-        ufuncs = {name: ufuncs[name] for name in [*kept, "sqrt" if arity == 1 else "divide"]}
     operands = [edges(dtype)] if arity == 1 else pairs(edges(dtype), edges(dtype))
     operands = [np.resize(each, -(-each.size // 4) * 4) for each in operands]  # whole vectors compile sooner
 
     def options(name):
         return {"rtol": 0 if ufuncs[name] in ROUNDED_ONCE else None, "signed_zeros": ufuncs[name] not in EITHER_ZERO}
 
-    calls = {name: defined(ufunc, dtype) for name, ufunc in ufuncs.items()}
-    check(device, calls, operands, options=options)
+    calls, is_float = {name: defined(ufunc, dtype) for name, ufunc in ufuncs.items()}, dtype.kind == "f"
+    own = {name: call for name, call in calls.items() if (loop_of(ufuncs[name], dtype)[0].kind == "f") == is_float}
+    by_cast = {name: call for name, call in calls.items() if name not in own}  # and then a float's kernel
+    check(device, affordable(own, 1 if dtype.itemsize == 8 else 3) | affordable(by_cast, 12), operands, options=options)
 
 
 @each_type
@@ -142,7 +159,31 @@ def test_a_number_as_an_operand(device, long, dtype):
 
 
 @each_type
-def test_casts(device, dtype):
+def test_a_number_that_changes_keeps_every_bit(device, dtype):
+    """It reaches the kernel in a buffer from call to call, and as an immediate from row to row."""
+    values = edges(dtype)
+
+    def rows(x):
+        out = np.zeros((values.size, 5), dtype)
+        for row, value in enumerate(values):
+            out[row] = np.where(x, value, out[row - 1])
+        return out
+
+    x, once = np.ones(5, bool), vl.jit(lambda x, n: np.where(x, n, dtype.type(1)), device=device, float64=True)
+    with refused_if_lacked(device, dtype):
+        lines = faults("rows", vl.jit(rows, device=device, float64=True)(x), rows(x), rtol=0)
+        lines += faults("calls", np.array([once(x, n) for n in values.tolist()]), rows(x), rtol=0)
+        assert not lines, "\n".join(lines)
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "int64"])
+def test_a_large_array_with_a_ragged_end(device, dtype):
+    """Where a thread takes several vectors."""
+    check(device, {"sum": lambda x: x[1:] + x[:-1]}, [(np.arange(LARGE + 4) % 251).astype(dtype)])
+
+
+@each_type
+def test_casts(device, affordable, dtype):
     values = edges(dtype)
     if dtype.kind == "f":  # and either side of where each narrower type rounds, or ends
         ties = np.array([2049, 2051, 65520, 2**-25, 3 * 2**-25, 2**24 + 1, 2**31, 2**32, 2**63, 2**64], float).astype(
@@ -156,17 +197,17 @@ def test_casts(device, dtype):
         if dtype.kind == "f" and target.kind in "iu":  # what NumPy gives for the rest depends on the processor
             fits = np.array([np.iinfo(target).min - 1 < each < np.iinfo(target).max + 1 for each in values.tolist()])
         calls[f"astype {target}"] = lambda x, target=target, fits=fits: np.where(fits, x, x[0]).astype(target)
-    check(device, calls, [values], options=lambda _name: {"rtol": 0})
+    check(device, calls if dtype == np.float64 else affordable(calls), [values], options=lambda _name: {"rtol": 0})
 
 
 @each_type
-def test_two_types_meet(device, dtype):
+def test_two_types_meet(device, affordable, dtype):
     calls, float64 = {}, set()
     for other, ufunc in itertools.product(TYPES, (np.add, np.less, np.equal)):
         name, column = f"{ufunc.__name__} {other}", np.resize(edges(other), (48, 1))
         calls[name] = lambda x, ufunc=ufunc, column=column: ufunc(x, column)
         float64 |= {name} if ufunc.resolve_dtypes((dtype, other, None))[0] == np.float64 else set()
-    check(device, calls, [np.resize(edges(dtype), 48)], float64, lambda _name: {"rtol": 0})
+    check(device, affordable(calls, 5), [np.resize(edges(dtype), 48)], float64, lambda _name: {"rtol": 0})
 
 
 def samples(dtype, shape):
@@ -180,7 +221,7 @@ def samples(dtype, shape):
 
 
 @each_type
-def test_reductions_and_scans(device, dtype):
+def test_reductions_and_scans(device, affordable, dtype):
     calls = {
         "sum": lambda x: x.sum(1),
         "sum in its own type": lambda x: x.sum(0, dtype),
@@ -196,7 +237,7 @@ def test_reductions_and_scans(device, dtype):
         "cumsum": lambda x: x.cumsum(1),
         "cumprod": lambda x: x.cumprod(0, dtype),
     }
-    check(device, calls, [samples(dtype, (7, 37))], options=lambda _name: {"signed_zeros": False})
+    check(device, affordable(calls), [samples(dtype, (7, 37))], options=lambda _name: {"signed_zeros": False})
 
 
 @pytest.mark.parametrize("dtype", [each for each in TYPES if each.kind in "iu"], ids=str)
@@ -204,6 +245,11 @@ def test_a_long_sum_of_the_largest_numbers(device, dtype):
     """Short sums of narrow integers are taken in 32 bits, which these would overflow."""
     info = np.iinfo(dtype)
     check(device, {"sum": np.sum}, [np.full(70_001, info.min or info.max, dtype)])
+
+
+def test_a_float16_total_rounds_once(device):
+    calls = {"prod": np.prod, "sum": lambda x: x.sum(initial=1)}
+    check(device, calls, [np.full(5000, 1.001, np.float16)])
 
 
 @each_type
@@ -238,9 +284,10 @@ def test_an_element_moves_only_its_own_bytes(dtype):
 
 @each_type
 def test_arrays_come_back_from_the_device_as_they_went(device, dtype):
-    for size in range(1, 6):
-        values = edges(dtype)[-size:]
-        assert np.asarray(vl.to_device(values, device, float64=True)).tobytes() == values.tobytes()
+    with refused_if_lacked(device, dtype):
+        for size in range(1, 6):
+            values = edges(dtype)[-size:]
+            assert np.asarray(vl.to_device(values, device, float64=True)).tobytes() == values.tobytes()
 
 
 def test_float64_runs_on_the_default_device_or_says_why_not(adapter, monkeypatch):

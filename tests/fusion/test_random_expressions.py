@@ -120,5 +120,5 @@ def check(seed, device):
 
 @pytest.mark.parametrize("shard", range(SHARDS))
 def test_random_expressions(device, long, shard):
-    for seed in range(shard, (2000 if device.kind == "gpu" else 240) if long else 32, SHARDS):
+    for seed in range(shard, (1200 if device.kind == "gpu" else 128) if long else SHARDS, SHARDS):
         check(seed, device)

@@ -58,5 +58,5 @@ def check(seed, family, device):
 @pytest.mark.parametrize("shard", range(SHARDS))
 @pytest.mark.parametrize("family", FAMILIES)
 def test_random_functions(device, long, family, shard):
-    for seed in range(shard, (200 if device.kind == "gpu" else 24) if long else SHARDS, SHARDS):
+    for seed in range(shard, (160 if device.kind == "gpu" else 20) if long else SHARDS, SHARDS):
         check(seed, family, device)

@@ -18,7 +18,10 @@ fn wrap_f16(x: f32) -> f32 {
 
 fn unpack_f16(bits: u32) -> f32 { return unpack2x16float(bits).x; }
 
-fn pack_f16(x: f32) -> u32 { return pack2x16float(vec2f(x, 0.0)); }
+fn pack_f16(x: f32) -> u32 {
+    // SwiftShader packs an infinity as a NaN.
+    return select(pack2x16float(vec2f(x, 0.0)), (bitcast<u32>(x) >> 16u) & 0xfc00u, is_inf_f32(x));
+}
 
 fn u64_from_u32(x: u32) -> vec2u { return vec2u(x, 0u); }
 

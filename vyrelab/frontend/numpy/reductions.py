@@ -76,9 +76,9 @@ def _result_type(array: TracedArray, reducer: str, dtype: Any) -> tuple[DType, s
 
 
 def _summing_type(given: DType, result: DType, length: int) -> DType:
-    """The type in which to add up `length` numbers: 32 bits for float16, and for integers whose total must fit."""
+    """The type in which to add up `length` numbers: 32 bits for integers whose total must fit."""
     if result.is_float or given.is_float or result.size < I64.size:
-        return F32 if result == F16 else result
+        return result
     largest = 1 if given == BOOL else max(map(abs, given.bounds))
     return result if largest * length > I32.bounds[1] else U32 if given.is_unsigned else I32
 
@@ -106,7 +106,7 @@ def _reduce(
     if initial is not None and not is_number(initial):
         raise unsupported(f"np.{name} with a traced initial=")
     kind = _summing_type(a.type, result, _length(a, axis)) if reducer == "add" and initial is None else result
-    formula = Formula.over(a)
+    kind, formula = F32 if kind == F16 else kind, Formula.over(a)  # NumPy rounds a float16 total once
     body = cast(formula.read(a, result), result, kind) if result == F16 else formula.read(a, kind)
     body = _masked(formula, body, where, ir.lit(kind, identity(reducer, kind)))
     finish = None if initial is None else lambda total: operator(reducer, kind, total, literal(initial, kind))
