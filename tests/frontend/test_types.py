@@ -137,7 +137,8 @@ def test_ufuncs(device, affordable, dtype, arity):
     calls, is_float = {name: defined(ufunc, dtype) for name, ufunc in ufuncs.items()}, dtype.kind == "f"
     own = {name: call for name, call in calls.items() if (loop_of(ufuncs[name], dtype)[0].kind == "f") == is_float}
     by_cast = {name: call for name, call in calls.items() if name not in own}  # and then a float's kernel
-    check(device, affordable(own, 1 if dtype.itemsize == 8 else 3) | affordable(by_cast, 12), operands, options=options)
+    calls = affordable(own, 1 if dtype.itemsize == 8 else 3) | affordable(by_cast, 12)
+    check(device, calls, operands, [name for name in calls if loop_of(ufuncs[name], dtype)[0] == np.float64], options)
 
 
 @each_type
@@ -292,9 +293,9 @@ def test_arrays_come_back_from_the_device_as_they_went(device, dtype):
 
 def test_float64_runs_on_the_default_device_or_says_why_not(adapter, monkeypatch):
     monkeypatch.delenv("VYRELAB_DEVICE", raising=False)
-    fast, x = vl.jit(lambda x: x + 1e-12, float64=True), np.ones(3)
+    fast, x = vl.jit(lambda x: x > 2.0**24, float64=True), 2**24 + np.arange(3)  # no array is a float64
     with warnings.catch_warnings(record=True, action="always") as caught:
-        np.testing.assert_array_equal(fast(x), x + 1e-12)
+        np.testing.assert_array_equal(fast(x), [False, True, True])
     lacked = lacked_type([F64], vl.device())
     assert [str(each.message) for each in caught] == (
         [f"{lacked}. Running on the reference instead."] if lacked else []

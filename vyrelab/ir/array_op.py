@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from vyrelab.ir.index import Index, axis, row_major_strides, strided, total
 from vyrelab.ir.operators import OPERATORS
-from vyrelab.ir.syntax import Binop, Expr, Record, Stmt, Unop, Var
+from vyrelab.ir.syntax import Binop, Cast, Expr, Record, Stmt, Unop, Var
 from vyrelab.ir.types import DType, Typed
 from vyrelab.ir.typing_rules import type_of
 from vyrelab.ir.walk import children, walk
@@ -83,6 +83,11 @@ class ArrayOp(Record, Typed):
         """The type of the body, in which a reduction accumulates."""
         types = {operand_name(k): operand.dtype for k, operand in enumerate(self.operands)}
         return type_of(self.body, types, {}) if self.finish else self.dtype
+
+    @cached_property
+    def types(self) -> frozenset[DType]:
+        """Those that its body converts to, which no value need have: an int64 meets a float in float64."""
+        return frozenset(element.dtype for element in walk(self.body) if isinstance(element, Cast))
 
     @cached_property
     def may_fail(self) -> bool:

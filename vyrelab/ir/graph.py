@@ -88,8 +88,9 @@ class ProgramGraph(Shown):
 
     @property
     def types(self) -> set[DType]:
-        """Those of its values, and of the values inside its loops."""
-        return {value.dtype for value in self.values}.union(*(node.loop.body.types for node in self.nodes if node.loop))
+        """Those that it stores or computes in, also inside its loops."""
+        inner = [node.loop.body.types for node in self.nodes if node.loop]
+        return {value.dtype for value in self.values}.union(*inner, *(node.op.types for node in self.nodes if node.op))
 
     def to_frame(self) -> pd.DataFrame:
         """A row per node."""
