@@ -54,6 +54,16 @@ class ArrayLike(_Operators):
     def nbytes(self) -> int:
         return self.size * self.itemsize
 
+    @property
+    def strides(self) -> tuple[int, ...]:
+        return np.empty(self.shape, self.dtype).strides
+
+    @property
+    def flags(self) -> Any:
+        return np.empty(self.shape, self.dtype).flags
+
+    base = None
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
         return self._apply(ufunc if method == "__call__" else getattr(ufunc, method), inputs, kwargs)
 

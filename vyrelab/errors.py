@@ -39,6 +39,10 @@ class OutOfRangeError(VyrelabError, IndexError, ValueError):
     """An index or an axis past the end."""
 
 
+class NumberRangeError(InputError, OverflowError):
+    """An integer that its type cannot hold."""
+
+
 class UnsupportedError(VyrelabError, NotImplementedError, TypeError):
     """A call or a construct that vyrelab cannot run."""
 

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 import inspect
 import math
 import sys
@@ -391,3 +392,109 @@ def test_a_loop_too_long_for_one_graph_runs_in_stretches_that_share_plans(monkey
     assert len(run.plans) <= 4
     with pytest.raises(vl.VyrelabError, match="passed 200 operations"):
         vl.trace(fn, X)
+
+
+@functools.singledispatch
+def by_type(x):
+    return x * 3
+
+
+@by_type.register
+def _(x: np.ndarray):
+    return x * 2
+
+
+def matched(x):
+    match x, x.sum():
+        case np.ndarray(ndim=2) as found, np.floating():
+            return found * 2
+    return x * 3
+
+
+def scaled_by_two(fn):
+    @functools.wraps(fn)
+    def wrapper(*args):
+        return fn(*args, scale=2)
+
+    return wrapper
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        by_type,
+        matched,
+        scaled_by_two(lambda x, scale: x * scale),
+        lambda x: x * (type(x) is np.ndarray) + (type(x[0, 0]) is np.float32),
+        lambda x: [(x > c).sum() for c in dict.fromkeys(np.unique(np.rint(x)), 0)],
+        lambda x: x * {0: 1, 1: 2}[x[0].argmax() % 2],
+        lambda x: x * len(f"{x[0]=} {x.max()} {[x[0, 0]]}") * x.flags.c_contiguous,
+        lambda x: (np.average(x[x > 0], weights=x.T[x > 0]), x[x > 0] @ x.T[x > 0]),
+    ],
+)
+def test_a_stand_in_passes_for_an_array(fn):
+    assert_same(vl.jit(fn)(X), fn(X))
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "z = np.fft.fft(x); re = z.real; z *= 2; z.imag *= 3; re[0] = 1; x[...] = re + z.imag",
+        "x.view()[0] = 5",
+        "a = np.zeros((6, 6), 'f', order='F'); a.T.reshape(-1)[:6] = x[0]; x[...] = a",
+        "scipy.linalg.blas.sscal(2.0, x.ravel())",
+        "x.ravel()[:] = 0",
+        "y = x.reshape(-1); y -= 1",
+        "x[::2, 1].reshape(3, 1)[:] = 7",
+    ],
+)
+@pytest.mark.parametrize("layout", [np.copy, np.asfortranarray, lambda x: np.tile(x, 2)[:, :6]], ids=["C", "F", "part"])
+def test_views_and_copies_are_numpys(statement, layout):
+    exec(f"def fn(x):\n {statement}\n return x + 1", scope := dict(globals()))
+    ours, theirs = layout(X), layout(X)
+    assert_same([vl.jit(scope["fn"])(ours), ours], [scope["fn"](theirs), theirs], rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "statement", ["np.nditer(x, op_flags=['readwrite'])", "np.ma.array(x)[0] = 1", "x.T.reshape(-1)[0] = 1"]
+)
+def test_a_write_that_cannot_be_followed_is_refused(statement):
+    exec(f"def fn(x):\n {statement}", scope := dict(globals()))
+    with pytest.raises(ValueError, match="read-only"):
+        vl.jit(scope["fn"])(np.asfortranarray(X))
+
+
+def test_views_that_outlive_the_call_still_share_memory(device):
+    state = types.SimpleNamespace()
+
+    def start(x):
+        state.u = x * 1
+        state.inner = state.u[1:]
+
+    vl.jit(start, device=device)(X)
+    state.inner += 1
+    assert_same(state.u, np.r_[X[:1], X[1:] + 1])
+
+
+def test_an_argument_that_changes_under_another_name_is_warned_of():
+    w = X.copy()
+
+    def fn(a):
+        y = a * 2
+        w[:] = 0
+        return y
+
+    with pytest.warns(vl.VyrelabWarning, match="another name"):
+        assert_same(vl.jit(fn)(w), X * 2)
+
+
+def test_record_leaves_an_object_unchanged():
+    model = Model()
+    vl.jit(Model.step).record(model, X)
+    assert (model.losses, model.w.any()) == ([], False)
+
+
+def test_a_pure_function_leaves_values_too():
+    history = []
+    fast = vl.jit(lambda x: history.append(x * 2) or x + 1, pure=True)
+    assert_same([fast(X), fast(X), history], [X + 1, X + 1, [X * 2]])

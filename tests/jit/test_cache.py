@@ -326,3 +326,19 @@ def test_what_is_no_plain_array_is_refused_on_a_warm_cache_too(kind):
         other = kind(array)
     with pytest.raises(TypeError, match="plain array"):
         fast(other)
+
+
+def test_arrays_that_have_changed_or_gone_are_not_kept(adapter):
+    weights, backend, held = np.ones(1 << 16, np.float32), backend_of(adapter), []
+    fast = vl.jit(lambda x, frozen: x.sum() * weights + frozen, device=adapter)
+    for turn in range(30):
+        weights[0], frozen = turn, weights.copy()
+        frozen.flags.writeable = False
+        fast(X, frozen)
+        held.append(backend.allocated_bytes)
+    assert held[-1] - held[5] < 3 * weights.nbytes
+
+
+def test_equal_keys_of_two_types_are_two_traces():
+    fast = vl.jit(lambda table: [value * key for key, value in table.items()])
+    assert [fast({key: np.int8([1])})[0].dtype.kind for key in (1, True, np.float32(1))] == ["i", "i", "f"]

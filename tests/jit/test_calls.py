@@ -14,13 +14,13 @@ GAIN = 2.0
 
 
 def misses(cache):
-    return vl.cache_info().misses[cache]
+    return vl.cache_info().misses.get(cache, 0)
 
 
 def test_a_trace_is_reused_for_the_same_shapes_and_types(device):
     fast = vl.jit(lambda x: x + x, device=device)
     before = misses("traces")
-    for array in (X, X + 1, X.reshape(3, 4), X.astype(np.int32), X[::-1]):
+    for array in (X, X + 1, X.reshape(3, 4), X.astype(np.int32), X.copy()):
         np.testing.assert_array_equal(fast(array), 2 * array)
     assert (misses("traces") - before, fast.last_device) == (3, device)
 

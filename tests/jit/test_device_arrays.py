@@ -26,7 +26,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::vyrelab.VyrelabWarning")
         "v = a[1:]; v += 1; v[0][2] = 9; a.T[0] = 3; a[2] -= 1; r = v, v.reshape(-1)[::2]",
         "a[1:] += a[:-1]; c = a.copy(); np.exp(a, out=a); r = c, copy.deepcopy(a)",
         "s = a.sum(); t = s; s += 1; r = s, t",
-        "a[0].sort(); r = a",
+        "a[0].sort(); a.view()[1] = 3; a[2].flat = 7; a[3].real = 1; r = a * len({v for v in (a > 0).sum(1)})",
+        "r = a * round(a[0, 0] * 9) * (np.allclose(a, X) is True) * a.strides[0]",
     ],
 )
 def test_a_device_array_behaves_as_numpys(device, statements):

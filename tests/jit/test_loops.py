@@ -100,6 +100,11 @@ def writes_outside(x):
     return vl.loop(step, x * 2, 3)
 
 
+def counts_outside(x):
+    count = np.zeros(1)
+    return vl.loop(lambda u: u + count.__iadd__(1), x, 3)
+
+
 def keeps_a_step(x):
     kept = []
     vl.loop(lambda u: kept.append(u + 1) or u * 2, x, 3)
@@ -126,6 +131,11 @@ def keeps_a_step(x):
 def test_what_a_loop_cannot_do_is_refused(fn, words):
     with pytest.raises(vl.VyrelabError, match=words):
         vl.jit(fn)(X.copy())
+
+
+def test_a_step_cannot_change_an_array_made_outside():
+    with pytest.raises(ValueError, match="read-only"):
+        vl.jit(counts_outside)(X)
 
 
 def test_a_write_to_one_row_moves_one_row(device):

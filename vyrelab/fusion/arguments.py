@@ -10,7 +10,7 @@ from vyrelab.errors import InputError, InputTypeError, UnknownNameError, warn
 from vyrelab.ir.dataflow import Value
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.promotion import FLOAT64_WARNING, as_array, narrowed
-from vyrelab.runtime.arrays import DeviceArray
+from vyrelab.runtime.arrays import DeviceArray, to_device
 
 Array = NDArray[Any]
 Arguments = Mapping[str, Array | DeviceArray]
@@ -49,8 +49,9 @@ def _fitted(value: Value, given: Any) -> Array | DeviceArray:
         plain = as_array(given, what)
         given = plain.astype(dtype) if plain.dtype.kind in "iu" and (plain.astype(dtype) == plain).all() else plain
     array = given if isinstance(given, DeviceArray) else as_array(given, what)
-    if array.dtype != dtype and array.dtype.kind == dtype.kind and array.dtype.itemsize >= dtype.itemsize:
-        array = narrowed(np.asarray(array), value.dtype, what)
+    if array.dtype != dtype and array.dtype.kind == dtype.kind:
+        host = narrowed(np.asarray(array), value.dtype, what)
+        array = to_device(host, array.device, float64=True) if isinstance(array, DeviceArray) else host
     if array.dtype != dtype:
         raise InputTypeError(f"Expected {value}, got {array.dtype}.", f"Convert it with .astype(np.{dtype}).")
     if array.shape != value.shape and not (array.size == value.count == 1):

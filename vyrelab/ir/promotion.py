@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from vyrelab.errors import InputError, InputTypeError, VyrelabError, warn
+from vyrelab.errors import InputError, InputTypeError, NumberRangeError, VyrelabError, warn
 from vyrelab.ir.types import BASIC, BOOL, BY_NUMPY_TYPE, F32, F64, I32, U32, DType
 
 FLOAT64_WARNING = "float64 input runs as float32. Pass float64=True to keep it, or convert it with .astype(np.float32)."
@@ -91,4 +91,4 @@ def check_range(low: int, high: int, dtype: DType, what: str) -> None:
     least, greatest = dtype.bounds
     if low < least or high > greatest:
         cause = f"The value {low if low < least else high} in {what} does not fit in {dtype.numpy}."
-        raise InputError(cause, "Shift or scale the values, or convert the other operands to a wider type.")
+        raise NumberRangeError(cause, "Shift or scale the values, or convert the other operands to a wider type.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any
 
@@ -11,10 +12,11 @@ from vyrelab.arraylike import Window
 from vyrelab.errors import InputError, UnsupportedError
 from vyrelab.frontend.numpy.dispatch import StandIn
 from vyrelab.frontend.numpy.drafts import Draft
-from vyrelab.frontend.numpy.recorder import Recorder, fingerprint, is_frozen
+from vyrelab.frontend.numpy.recorder import Recorder, is_frozen
 from vyrelab.frontend.numpy.trace import Argument, Trace, is_array
 from vyrelab.ir.promotion import narrowed, required_type
 from vyrelab.ir.trees import Ref, map_leaves, refill
+from vyrelab.ir.types import DType
 from vyrelab.jit.captures import is_plain_container
 from vyrelab.jit.writes import shared_memory, write_back
 from vyrelab.runtime import devices
@@ -77,10 +79,14 @@ class Arguments:
                 self.layout = tuple(w and (first[id(w.memory)], w.memory.shape, *w[1:]) for w in self.windows)
         return bool(self.layout)
 
-    def bind(self, trace: Trace) -> None:
-        """Give the trace's inputs their elements, for its breaks."""
-        self._traced = trace.arguments
+    def bind(self, trace: Trace, named: list[Any]) -> None:
+        """Give the trace's inputs their elements. One that the function could change, as it is `named`, is copied."""
+        self._traced, self.aliased = trace.arguments, dict[int, Any]()
         for position, (start, _) in enumerate(trace.arguments):
+            given = self.arrays[position]
+            if start and type(given) is np.ndarray and any(np.shares_memory(given, each) for each in named):
+                self.aliased[position] = given.copy()
+                self._running[position] = self.aliased[position].astype(start.dtype.numpy, copy=False)
             if start and isinstance(array := self.running(position), DeviceArray):
                 start.device = array
             elif start:
@@ -97,11 +103,17 @@ class Arguments:
             if host.flags.writeable or not is_frozen(host):
                 self._running[position] = narrowed(host, dtype, "an argument")
             else:
-                key = fingerprint(host), host.shape, host.dtype, dtype, self.device
-                which = self.held if self._which is None else self._which
-                upload = _UPLOADS.get(key, lambda: to_device(narrowed(host, dtype, "an argument"), which, float64=True))
-                self._running[position] = upload
+                self._running[position] = self._uploaded(host, dtype)
         return self._running[position]
+
+    def _uploaded(self, frozen: Any, dtype: DType) -> DeviceArray:
+        """A read-only array on the device, for as long as its memory lives."""
+        owner = frozen if frozen.base is None else frozen.base
+        key = id(owner), frozen.ctypes.data, frozen.strides, frozen.shape, frozen.dtype, dtype, self.device
+        if key not in _UPLOADS:
+            weakref.finalize(owner, _UPLOADS.discard, key.__eq__)
+        which = self.held if self._which is None else self._which
+        return _UPLOADS.get(key, lambda: to_device(narrowed(frozen, dtype, "an argument"), which, float64=True))
 
     def delivered(self, result: Any, writes: Mapping[int, Any], value_of: Callable[[Any], Any]) -> Any:
         """Make the `writes`, and give `result` with arrays for its drafts or Refs, on the device if one is `held`."""
@@ -136,8 +148,14 @@ class Arguments:
         """A caller with no device arrays finds none in the lists and dicts that it passed."""
         if not (self.held or self.stay_unchanged):
             new = set(map(id, survivors))
+
+            def downloaded(item: Any) -> Any:
+                if type(item) in (list, dict):
+                    refill(item, item, downloaded)
+                return np.asarray(item)[()] if id(item) in new else item
+
             for each in containers:
-                refill(each, each, lambda item: np.asarray(item)[()] if id(item) in new else item)
+                refill(each, each, downloaded)
 
     def _require_writeable(self, writes: Mapping[int, Any]) -> None:
         if self._unlike:
@@ -151,7 +169,7 @@ class Arguments:
         kind: Any = type(value)
         if kind is np.ndarray:
             self.arrays.append(value)
-            return value.shape, value.dtype
+            return (value.shape, value.dtype) if value.flags.c_contiguous else (value.shape, value.dtype, value.strides)
         if kind is DeviceArray or kind is DeviceView:
             self.arrays.append(value)
             self.has_views |= kind is DeviceView
@@ -161,7 +179,7 @@ class Arguments:
             if kind is not tuple and not is_plain_container(kind):
                 self.others.append(kind)
             if isinstance(value, dict):
-                return kind, *[(key, self._signature(item)) for key, item in value.items()]
+                return kind, *[(key, type(key), self._signature(item)) for key, item in value.items()]
             return kind, *map(self._signature, value)
         if isinstance(value, StandIn):
             if not value.recorder.finished:

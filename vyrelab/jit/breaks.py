@@ -6,28 +6,36 @@ import time
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 from weakref import WeakValueDictionary
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vyrelab.arraylike import Window
 from vyrelab.errors import LimitError, VyrelabError, warn
 from vyrelab.frontend.numpy.drafts import Draft, graph_of, needed_by
 from vyrelab.frontend.numpy.formula import as_value
 from vyrelab.frontend.numpy.recorder import MOST_OPERATIONS, Recorder, refusal
-from vyrelab.frontend.numpy.traced_array import TracedArray
+from vyrelab.frontend.numpy.traced_array import Storage, TracedArray
 from vyrelab.frontend.source import caller_source
 from vyrelab.fusion.codes import CODES, HOST_CALL, LONG_TRACE, VALUE_NEEDED
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.types import BY_NUMPY_TYPE
 from vyrelab.jit.plans import Runnable
 from vyrelab.jit.recording import Break, Stretch
-from vyrelab.runtime.arrays import DeviceArray, memory_identity, snapshot, to_device
+from vyrelab.runtime.arrays import DeviceArray, DeviceView, memory_identity, snapshot, to_device
 from vyrelab.runtime.devices import Device, DeviceLike
 
 LATER_STRETCH = 2048  # operations
 Purpose = Literal["call", "record", "rehearse"]
+
+
+class Survivors(NamedTuple):
+    """Arrays that outlive a call, and the `value` that the one holds or that the several are views of."""
+
+    arrays: list[TracedArray]
+    value: Draft
 
 
 class Call(Recorder):
@@ -115,18 +123,27 @@ class Call(Recorder):
             draft.device = to_device(draft.host, self._which, float64=True)
         return draft.device
 
-    def survivors(self) -> list[tuple[TracedArray, Draft]]:
-        """The traced arrays that something still holds, and their values."""
-        arrays = [*self._computed.values(), *self.arrays.values()]
-        return [(array, as_value(array)) for array in arrays if type(array) is TracedArray and array.is_ordinary]
+    def survivors(self) -> list[Survivors]:
+        """The traced arrays that something still holds, by the memory that they share."""
+        by_storage: dict[Storage, list[TracedArray]] = {}
+        for array in (*self._computed.values(), *self.arrays.values()):
+            if type(array) is TracedArray and array.is_ordinary:
+                by_storage.setdefault(array.storage, []).append(array)
+        return [
+            Survivors(arrays, as_value(TracedArray.whole(self, storage) if arrays[1:] else arrays[0]))
+            for storage, arrays in by_storage.items()
+        ]
 
-    def release(self, survivors: list[tuple[TracedArray, Draft]]) -> None:
+    def release(self, survivors: list[Survivors]) -> None:
         """Turn each into a device array, wherever it is held. Their values have been computed."""
-        for array, draft in survivors:
-            members = vars(snapshot(self.on_device(draft)))
-            vars(array).clear()
-            object.__setattr__(array, "__class__", DeviceArray)
-            vars(array).update(members)
+        for arrays, value in survivors:
+            memory = snapshot(self.on_device(value))
+            for array in arrays:
+                window = Window(memory, array.steps, array.offset, array.writeable)
+                new = DeviceView(array.shape, window) if arrays[1:] and not array._is_scalar else memory
+                vars(array).clear()
+                object.__setattr__(array, "__class__", type(new))
+                vars(array).update(vars(new))
 
     def _run_so_far(self, *wanted: Draft) -> None:
         """Compute these, and whatever else the function still holds."""

@@ -13,17 +13,17 @@ from typing import Any
 import numpy as np
 
 from vyrelab.arraylike import Window
-from vyrelab.errors import LimitError, VyrelabError
+from vyrelab.errors import LimitError, UnsupportedError, VyrelabError
 from vyrelab.frontend.numpy.drafts import Draft, graph_of, needed_by
 from vyrelab.frontend.numpy.interception import intercepted
 from vyrelab.frontend.numpy.recorder import ACTIVE, Recorder
-from vyrelab.frontend.numpy.trace import Trace, function_name
+from vyrelab.frontend.numpy.trace import Trace, function_name, is_array
 from vyrelab.fusion.plan import Plan, plan_fusion
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.ir.trees import Ref, leaves
+from vyrelab.ir.trees import Ref, leaves, map_leaves
 from vyrelab.jit.arguments import AlreadyTracing, Arguments
 from vyrelab.jit.breaks import Call, Purpose
-from vyrelab.jit.captures import NotPlain, Same, Wrapper, numbers_in, state_of
+from vyrelab.jit.captures import NotPlain, Same, Wrapper, named_arrays, numbers_in, state_of
 from vyrelab.jit.plans import PLANS, Numbers, Runnable, forget, weight
 from vyrelab.jit.recording import Recording
 from vyrelab.jit.tracing import guarded_trace
@@ -31,6 +31,8 @@ from vyrelab.runtime import devices
 from vyrelab.runtime.caches import Cache
 from vyrelab.runtime.profile import Profile
 
+_CHANGES_DATA = "it changes data that it reaches"
+LARGE_CAPTURE = 1 << 16  # bytes
 _REUSABLE = Draft, type(None), bool, int, float, complex, str, np.generic, np.ndarray  # in what a function returns
 
 
@@ -47,6 +49,8 @@ class _Traced:
         graph = graph_of(call.name, nodes, starts, result, written)
         self.runnable: Runnable = runnable(graph)
         self.inputs = [positions.get(start, start.device) for start in starts if not start.constant]
+        captured = [*(each for each in self.inputs if type(each) is not int), *(s.host for s in starts if s.constant)]
+        self.held_bytes = sum(array.nbytes for array in captured)
         self.result, self.has_guessed = graph.result, call.has_guessed
         self.writes = dict(zip(writes, map(Ref, graph.writes.values()), strict=True))
 
@@ -137,6 +141,7 @@ class Jitted(Wrapper):
         return bound
 
     def _recording(self, purpose: Purpose, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Recording:
+        args, kwargs = map_leaves((args, kwargs), _expendable)
         given = Arguments(args, kwargs, self._which, self._float64, stay_unchanged=True)
         result, call = self._traced_call(given, self._state(given), purpose)
         return Recording(call.name, call.device or given.device, tuple(call.steps.values()), result, self._why_rerun)
@@ -145,6 +150,8 @@ class Jitted(Wrapper):
         """All that a trace depends on, or None if that cannot be known."""
         if self._pure:
             return given.signature, Same(getattr(self._fn, "__self__", None)), *map(_state_or_identity, given.others)
+        if self._why_rerun == _CHANGES_DATA:  # such as a history, which would take ever longer to compare
+            return None
         try:
             seen: dict[int, Any] = {}
             return given.signature, state_of(self._fn, seen), *[state_of(other, seen) for other in given.others]
@@ -179,14 +186,14 @@ class Jitted(Wrapper):
     def _outcome(self, call: Call, given: Arguments, state: Hashable | None) -> Any:
         given.find_shared_memory()
         trace = Trace(call, self._fn, given.args, given.kwargs, given.windows, not given.stay_unchanged)
-        given.bind(trace)
+        given.bind(trace, named_arrays(self._fn, given.others))
         try:
             result = trace.run()
         except BaseException as error:
             # What the function stored before it failed must not be lost. NumPy would also have made its writes.
             if not isinstance(error, LimitError):
                 with suppress(VyrelabError):
-                    writes = {} if isinstance(error, VyrelabError | KeyboardInterrupt) else trace.writes()
+                    writes = {} if isinstance(error, UnsupportedError | KeyboardInterrupt) else trace.writes()
                     keeps = state is None or trace.changed or self._state(given) != state
                     self._finished(call, given, None, writes, call.survivors() if keeps else [])
             raise
@@ -194,26 +201,46 @@ class Jitted(Wrapper):
         leaks = self._what_leaks(given, state, trace, result)
         stays = any(start is None for start, _ in trace.arguments)
         self._why_rerun = leaks or ("it has a break" if call.breaks or stays else None)
-        if (survivors := call.survivors() if leaks else []) or call.breaks or stays:
-            result = self._finished(call, given, result, writes, survivors)
-            given.download_into(trace.changed, [array for array, _ in survivors])
-            return result
-        numbers = None if leaks else numbers_in(self._fn, given.others)
-        traced = _Traced(call, trace, result, writes, functools.partial(self._runnable, given.device, numbers=numbers))
-        call.count(traced.runnable, lambda: traced.inputs_from(given))
-        if call.purpose == "rehearse" and not call.has_guessed:
-            return None
-        if not leaks and call.purpose != "rehearse":
-            _TRACES.get((self._owner, given.device, state, *[given.layout] * bool(given.layout)), lambda: traced)
-        result, call.device = _, self.last_device = traced(given, self._which)
+        self._warn_of_aliases(call, given, writes)
+        survivors = call.survivors() if leaks or self._pure else []
+        if not (call.breaks or stays or (leaks and survivors)):
+            numbers = None if leaks else numbers_in(self._fn, given.others)
+            traced = _Traced(
+                call, trace, result, writes, functools.partial(self._runnable, given.device, numbers=numbers)
+            )
+            if not leaks and call.purpose != "rehearse":
+                self._remember(traced, given, state)
+            if not survivors:
+                call.count(traced.runnable, lambda: traced.inputs_from(given))
+                if call.purpose == "rehearse" and not call.has_guessed:
+                    return None
+                result, call.device = _, self.last_device = traced(given, self._which)
+                return result
+        result = self._finished(call, given, result, writes, survivors)
+        given.download_into(trace.changed, [array for arrays, _ in survivors for array in arrays])
         return result
+
+    def _remember(self, traced: _Traced, given: Arguments, state: Any) -> None:
+        """Keep a trace. One that holds large arrays replaces those for the same arguments, which hold older ones."""
+        key = self._owner, given.device, state, *[given.layout] * bool(given.layout)
+        if traced.held_bytes > LARGE_CAPTURE:
+            _TRACES.discard(lambda old: old[:2] == key[:2] and old[2][0] == state[0] and old[2][2:] == state[2:])
+        _TRACES.get(key, lambda: traced)
+
+    def _warn_of_aliases(self, call: Call, given: Arguments, writes: dict[int, Draft]) -> None:
+        for position, before in given.aliased.items():
+            if position in writes or not np.array_equal(before, given.arrays[position], equal_nan=True):
+                call.doubt(
+                    f"{call.name} reaches an argument under another name too, and writes into it. The two names "
+                    "may not see each other's writes, as they would in NumPy. Use one of them."
+                )
 
     def _what_leaks(self, given: Arguments, state: Hashable | None, trace: Trace, result: Any) -> str | None:
         """Why the Python that has just run may have done more than its graph tells."""
         if state is None:
             return self._why_rerun
         if trace.changed or trace.recorder.has_aliases or (not self._pure and self._state(given) != state):
-            return "it changes data that it reaches"
+            return _CHANGES_DATA
         odd = [leaf for leaf in leaves(result) if not isinstance(leaf, _REUSABLE)]
         return f"it returns an object of type {type(odd[0]).__name__}" if odd else None
 
@@ -250,6 +277,14 @@ def unwrapped(fast: Jitted) -> tuple[Callable[..., Any], dict[str, Any]]:
     """The function, and the options with which `jit` was given it."""
     own = {"device": fast._which, "float64": fast._float64, "strict": fast._strict, "pure": fast._pure}
     return fast._fn, own | fast._options
+
+
+def _expendable(argument: Any, _path: Any) -> Any:
+    """An argument that a function may change to no effect: a copy of any object that can be copied."""
+    if not is_array(argument) and not callable(argument):
+        with suppress(Exception):
+            return copy.deepcopy(argument)
+    return argument
 
 
 def _state_or_identity(value: Any) -> Hashable:

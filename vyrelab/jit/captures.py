@@ -47,7 +47,20 @@ _PURE_BUILTINS = {
 _IMPURE_NAMES = {
     *("random", "stats", "optimize", "sparse", "cluster", "datasets", "io", "datetime64", "load", "loadtxt"),
     *("genfromtxt", "fromfile", "fromregex", "memmap", "save", "savez", "savez_compressed", "savetxt", "tofile"),
-    *("dump", "read_graph", "ctypes", "attrgetter", "methodcaller", "__globals__"),
+    *(
+        "dump",
+        "read_graph",
+        "ctypes",
+        "attrgetter",
+        "methodcaller",
+        "__globals__",
+        "matlib",
+        "rand",
+        "randn",
+        "clarkson_woodruff_transform",
+        "array2string",
+        "get_printoptions",
+    ),
 }
 
 
@@ -115,6 +128,19 @@ def numbers_in(*roots: Any) -> list[Any]:
                 defaults = getattr(value, "__defaults__", None), getattr(value, "__kwdefaults__", None)
                 pending += (part for part in _parts(value)[1] if all(part is not each for each in defaults))
     return found
+
+
+def named_arrays(fn: Any, others: list[Any]) -> list[Any]:
+    """The NumPy arrays that a function's own code names: as globals, in its closure, or as attributes of objects."""
+    roots = [*others, getattr(fn, "__self__", None)]
+    if type(fn := getattr(fn, "__func__", fn)) is not types.FunctionType:
+        return []
+    names = fn.__code__.co_names
+    roots += [*map(fn.__globals__.get, names), *map(cell_content, fn.__closure__ or ())]
+    tables = [table for each in roots if type(table := getattr(each, "__dict__", None)) is dict]
+    return [
+        each for each in (*roots, *(table.get(name) for table in tables for name in names)) if type(each) is np.ndarray
+    ]
 
 
 def is_plain_container(kind: type) -> bool:

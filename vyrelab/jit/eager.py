@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from vyrelab.arraylike import ArrayLike, Window
 from vyrelab.frontend.numpy.dispatch import Call, dispatch, stand_ins
 from vyrelab.frontend.numpy.traced_array import TracedArray
@@ -22,21 +24,20 @@ class _Given(NamedTuple):
 
 
 def operation(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    given = leaves((args, kwargs))
+    return _told(dispatch(call, args, kwargs), leaves((args, kwargs)))
 
-    def told(result: Any) -> Any:
-        if type(result) in (tuple, list):
-            return type(result)(map(told, result))
-        if type(result) is TracedArray:
-            for position, each in enumerate(given):
-                if each is result:
-                    return _Given(position)
-            for position, each in enumerate(given):
-                if type(each) is TracedArray and each.storage is result.storage:
-                    return _Given(position, result.shape, result.steps, result.offset, result.writeable)
-        return result
 
-    return told(dispatch(call, args, kwargs))
+def _told(result: Any, given: list[Any]) -> Any:
+    if type(result) in (tuple, list):
+        return type(result)(_told(each, given) for each in result)
+    if type(result) is TracedArray:
+        for position, each in enumerate(given):
+            if each is result:
+                return _Given(position)
+        for position, each in enumerate(given):
+            if type(each) is TracedArray and each.storage is result.storage:
+                return _Given(position, result.shape, result.steps, result.offset, result.writeable)
+    return result
 
 
 _OPERATION = Jitted(operation, pure=True)
@@ -56,4 +57,5 @@ def applied(_array: ArrayLike, call: Call, args: Sequence[Any], kwargs: Mapping[
         memory = array.window.memory if type(array) is DeviceView else array
         return DeviceView(result.shape, Window(memory, *result[2:]))
 
-    return found(_OPERATION(call, tuple(args), dict(kwargs)))
+    result = found(_OPERATION(call, tuple(args), dict(kwargs)))
+    return bool(result) if call in (np.allclose, np.array_equal) else result

@@ -1,5 +1,6 @@
 """`loop`, inside a traced function or by itself."""
 
+import copy
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from vyrelab.errors import InputError, InputTypeError
 from vyrelab.frontend.numpy.loops import traced_loop
 from vyrelab.frontend.numpy.recorder import ACTIVE
+from vyrelab.ir.trees import map_leaves
 from vyrelab.jit.calls import Jitted
 
 MOST_STEPS = (1 << 31) - 1
@@ -28,7 +30,7 @@ def loop(step: Callable[[Any], Any], state: Any, steps: int, until: Callable[[An
     if not 0 <= (steps := operator.index(steps)) <= MOST_STEPS:
         raise InputError(f"vl.loop cannot take {steps:,} steps.", f"Pass from 0 to {MOST_STEPS:,}.")
     if not steps:
-        return state
+        return map_leaves(state, lambda leaf, _: copy.copy(leaf))
     if recorder := ACTIVE.get():
         return traced_loop(recorder, step, state, steps, until)
     return _ALONE(step, state, steps, until)

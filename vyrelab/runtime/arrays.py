@@ -9,7 +9,7 @@ import numpy as np
 import numpy.typing as npt
 from numpy.typing import DTypeLike, NDArray
 
-from vyrelab.arraylike import ArrayLike, Window
+from vyrelab.arraylike import ArrayLike, Window, flat
 from vyrelab.errors import DeviceError, InputError, warn
 from vyrelab.forms import Shown, form_of
 from vyrelab.ir.promotion import FLOAT64_WARNING, as_array, narrowed, required_type
@@ -89,7 +89,14 @@ class DeviceArray(ArrayLike, Shown):
     def _apply(self, call: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return form_of(self, "applied", call, args, kwargs)
 
-    __hash__ = object.__hash__
+    def __hash__(self) -> int:
+        return hash(self.item()) if self._is_scalar and not self.released else id(self)
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self.item()) if ndigits is None else self.round(ndigits)
+
+    flat = property(lambda self: self._apply(flat, (self,), {}), lambda self, value: self.flat.__setitem__(..., value))
+    real = property(lambda self: self, lambda self, value: self.__setitem__(..., value))
 
     def __copy__(self, _memo: Any = None) -> DeviceArray:
         return snapshot(self)

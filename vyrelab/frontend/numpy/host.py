@@ -4,6 +4,7 @@ An array that the function makes, as with np.zeros, is NumPy's own until somethi
 such arrays is no break, as it depends on no data.
 """
 
+import operator
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -37,6 +38,9 @@ _NOTHING = Draft("", BOOL, ())
 
 def on_host(array: NDArray[Any], recorder: Recorder, from_data: bool = False) -> TracedArray:
     """A new NumPy array, which nothing else refers to, as one of the trace."""
+    if array.flags.f_contiguous and not array.flags.c_contiguous:
+        turned = on_host(array.T, recorder, from_data)
+        return TracedArray(recorder, turned.storage, array.shape, turned.steps[::-1], 0, turned.writeable)
     memory = array if array.flags.c_contiguous and array.flags.owndata else array.copy()
     storage = recorder.host_storages[id(memory)] = Storage(_NOTHING, array.shape, Index(), True, memory, from_data)
     return TracedArray.whole(recorder, storage, array.flags.writeable)
@@ -80,8 +84,11 @@ def adopted(result: Any, recorder: Recorder, given: Sequence[Any], of_data: bool
         return result
     if (storage := host_storage_of(result, recorder)) and result.dtype == storage.host.dtype:
         return view_like(result, storage.host, storage, recorder)
-    if storage:  # a view as another type, whose writes could not be followed
-        return from_data(result, recorder, writeable=False) if of_data else result
+    if storage and storage.from_data:  # a view as another type, such as the real part, stays with what it views
+        memory = storage.host.reshape(-1).view(result.dtype)
+        return view_like(result, memory, Storage(_NOTHING, memory.shape, Index(), True, memory, True), recorder)
+    if storage:
+        return result
     if any(isinstance(each, np.ndarray) and np.may_share_memory(result, each) for each in given):
         return result
     return from_data(result, recorder) if of_data else on_host(result, recorder)
@@ -118,6 +125,9 @@ def _with_host_arrays(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]
     if other := next(([each] for each in found if not isinstance(each, TracedArray)), None):
         return other[0].dispatched(call, args, kwargs)
     if odd := [each.dtype for each in found if not (each.is_known or each.is_ordinary)]:
+        is_written = getattr(call, "__name__", "") in _WRITERS or "out" in kwargs or call is operator.getitem
+        if not is_written and all(each.kind != "c" for each in odd):
+            return dispatch(call, *_changed(args, kwargs, _received))
         return host_call(call, args, kwargs, unsupported(f"{name_of(call)} of {odd[0]}", "Compute with real numbers."))
     if any(each.is_ordinary for each in found) and (targets := written_on_host(call, args, kwargs)):
         for target in targets:
@@ -159,6 +169,10 @@ def host_call(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any], why: V
             return from_data(result, recorder, writeable=False)  # it is a view in NumPy, and a copy here
         given = [each for each in leaves((plain, options)) if id(each) not in originals]
         return adopted(result, recorder, given, of_data=True)
+
+
+def _received(array: TracedArray) -> TracedArray:
+    return array if array.is_known or array.is_ordinary else from_data(elements(array), array.recorder, writeable=False)
 
 
 def _own_copy(array: TracedArray, held: NDArray[Any]) -> Any:

@@ -19,7 +19,9 @@ from vyrelab.frontend.source import role_of
 _MAKERS = {  # of arrays that a function may go on to write traced values into
     *("zeros", "empty", "ones", "full", "eye", "identity", "ndarray", "array", "asarray", "arange", "linspace"),
     *("zeros_like", "empty_like", "ones_like", "full_like", "copy", "astype", "diag", "tile", "repeat"),
+    *("outer", "concatenate", "stack", "meshgrid", "pad", "fromfunction"),
 }
+_RANDOM = "numpy.random", "random", "_random"
 
 
 class _Hook:
@@ -28,6 +30,9 @@ class _Hook:
     def __matmul__(self, call: Any) -> Any:
         recorder = ACTIVE.get()
         return call if recorder is None or not callable(call) else intercepted(call, recorder)
+
+    def __mod__(self, subject: Any) -> Any:
+        return _blank(subject)
 
     def __getitem__(self, subscript: tuple[Any, Any]) -> Any:
         array, key = subscript
@@ -50,21 +55,25 @@ def intercepted(call: Any, recorder: Recorder) -> Any:
     kind, owner = type(call), getattr(call, "__self__", None)
     if kind is np.ufunc or type(owner) is np.ufunc:
         return call
-    if call is isinstance:
-        return _isinstance
+    if call is isinstance or call is type:
+        return _isinstance if call is isinstance else _type
+    if kind is FunctionType and hasattr(call, "registry"):  # functools.singledispatch
+        return lambda first, *rest, **named: intercepted(call.dispatch(_type(first)), recorder)(first, *rest, **named)
     if kind is partial:
         return partial(intercepted(call.func, recorder), *call.args, **call.keywords)
     if kind is BuiltinFunctionType and type(owner) is np.ndarray:
         return partial(_numpys, recorder, getattr(np.ndarray, call.__name__), owner)
     module = _module_of(call)
-    if recorder.loop_start >= 0 and module.startswith(("numpy.random", "random", "_random")):
+    if recorder.loop_start >= 0 and (module.startswith(_RANDOM) or getattr(call, "__name__", "") == "rvs"):
         cause = "The step of vl.loop is traced once, so every step would get the same random numbers."
         raise refusal(InputError, cause, "Draw them all before the loop, or write a Python loop.")
     role = role_of(module, recorder.package)
     if role == "python":
         return call
     code = call.__func__ if kind is MethodType else call if kind is FunctionType else _entry_point(call)
-    if role == "numpy" or (type(code) is not FunctionType and not isinstance(call, type)):
+    if call is np.nditer or module.startswith("numpy.ma"):  # these keep their arrays, so they get read-only ones
+        role = "library"
+    if role == "numpy" or (type(code) is not FunctionType and not isinstance(call, type) and "numpy" not in module):
         return partial(_numpys, recorder, call)
     if role == "library":
         return partial(_librarys, recorder, call)
@@ -92,6 +101,8 @@ def _module_of(call: Any) -> str:
         return _module_of(call.__func__)
     if type(call) is FunctionType:  # whose own __module__ may be that of what it wraps
         return str(call.__globals__.get("__name__"))
+    if type(call).__name__ == "fortran":  # BLAS and LAPACK
+        return "scipy"
     if isinstance(call, type | BuiltinFunctionType) or "cython" in type(call).__name__:
         return call.__module__ or type(getattr(call, "__self__", None)).__module__
     return str(getattr(call, "__objclass__", type(call)).__module__)
@@ -120,7 +131,18 @@ def _constructed(kind: type, initialise: Call, /, *args: Any, **kwargs: Any) -> 
     return instance
 
 
+def _blank(value: Any) -> Any:
+    """What stands for a stand-in where only its type and shape are asked about."""
+    if not isinstance(value, StandIn):
+        return value
+    return value.dtype.type() if value._is_scalar else np.broadcast_to(value.dtype.type(), value.shape)
+
+
 def _isinstance(value: Any, kinds: Any, /) -> bool:
-    if isinstance(value, StandIn) and isinstance(value.dtype.type() if value._is_scalar else np.empty(0), kinds):
-        return True
-    return isinstance(value, kinds)
+    return isinstance(value, kinds) or (isinstance(value, StandIn) and issubclass(_type(value), kinds))
+
+
+def _type(value: Any, /, *rest: Any, **named: Any) -> Any:
+    if rest or not isinstance(value, StandIn):
+        return type(value, *rest, **named)
+    return value.dtype.type if value._is_scalar else np.ndarray

@@ -85,9 +85,16 @@ def _inside_step(recorder: Recorder) -> Iterator[None]:
     outer = recorder.loop_start, recorder.arrays, recorder.written
     recorder.loop_start, recorder.arrays, recorder.written = next(serials), WeakValueDictionary(), WeakSet()
     recorder.loop_depth += 1
+    hosts = [
+        each.host for each in recorder.host_storages.values() if each.host is not None and each.host.flags.writeable
+    ]
+    for host in hosts:  # a write to one would be made once, and not on every step
+        host.flags.writeable = False
     try:
         yield
     finally:
+        for host in hosts:
+            host.flags.writeable = True
         closed = Recorder(recorder.float64)
         closed.finished = True
         for array in list(recorder.arrays.values()):

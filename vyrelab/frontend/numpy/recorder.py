@@ -162,6 +162,8 @@ class _Frozen:
 def is_frozen(array: NDArray[Any]) -> bool:
     """Whether neither it nor the array that owns its memory can be written."""
     owner = array if array.base is None else array.base
+    if (recorder := ACTIVE.get()) and id(owner) in recorder.host_storages:  # read-only only while a loop is traced
+        return False
     return not array.flags.writeable and type(owner) is np.ndarray and owner.flags.owndata and not owner.flags.writeable
 
 

@@ -2,7 +2,8 @@
 
 NumPy tells a stand-in nothing of `np.zeros(n)` or `table[traced]`. Patching NumPy would change it for other threads,
 and source is not always to be had, so the bytecode is changed. A call of `f` becomes one of `hook @ f`, and `a[k]`
-becomes `hook[a, k]`; files, lines and names stay as they are.
+becomes `hook[a, k]`, and a class pattern tests `hook % subject`;
+ files, lines and names stay as they are.
 """
 
 import sys
@@ -57,6 +58,9 @@ def _append(done: list[Any], instruction: Instr, hook: Any) -> None:
         done += [] if _NULL_ABOVE else [made("SWAP", 2)]
     elif name == "BINARY_SUBSCR" or (name == "BINARY_OP" and getattr(arg, "name", "") == "SUBSCR"):
         done += made("BUILD_TUPLE", 2), made("LOAD_CONST", hook), made("SWAP", 2), instruction
+    elif name == "MATCH_CLASS":  # whose subject, a copy, lies under the class and the names of its attributes
+        done += made("SWAP", 3), made("LOAD_CONST", hook), made("SWAP", 2), made("BINARY_OP", BinaryOp.REMAINDER)
+        done += made("SWAP", 3), instruction
     elif (depth := _callee_depth(instruction)) and not _decorates(instruction, done):
         swap = [made("SWAP", depth)] if depth > 1 else []
         at = len(done)

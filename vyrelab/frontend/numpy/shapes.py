@@ -33,12 +33,12 @@ def _viewed(function: Any, array: TracedArray, *args: Any, **kwargs: Any) -> Any
     return array.viewed(lambda stand_in: function(stand_in, *args, **kwargs))
 
 
-for _view in (
+for _function in (
     *(np.transpose, np.swapaxes, np.moveaxis, np.matrix_transpose, np.squeeze, np.expand_dims, np.broadcast_to),
     *(np.fliplr, np.flipud, np.rot90, np.diagonal, np.atleast_1d, np.atleast_2d, np.atleast_3d, sliding_window_view),
     *(np.split, np.array_split, np.hsplit, np.vsplit, np.dsplit, np.rollaxis, np.unstack, np.ndarray.transpose),
 ):
-    implements(_view, _view)(_viewed)
+    implements(_function, _function)(_viewed)
 
 
 def _of_stand_ins(question: Any, *args: Any, **kwargs: Any) -> Any:
@@ -88,10 +88,35 @@ def _reshape(a: TracedArray, shape: Any, order: str = "C", *, copy: bool | None 
         return _reshape(a.T, tuple(np.atleast_1d(shape))[::-1], copy=copy).T
     if order != "C":
         raise unsupported(f"order={order!r}", 'Use "C" or "F".')
-    if copy is None:
+    is_view = _is_view_in_numpy(a, shape)
+    if copy is None and is_view is not False:
         with suppress(ValueError):  # NumPy would copy; a shape that does not fit fails again below
             return _reshape(a, shape, copy=False)
+        if is_view:  # but not here, so a write would be lost
+            result = _reshape(a, shape, copy=True)
+            return np.broadcast_to(result, result.shape)  # type: ignore[return-value]
     return (a if copy is False else copied(a)).viewed(lambda stand_in: np.reshape(stand_in, shape, copy=False))
+
+
+def _is_view_in_numpy(a: TracedArray, shape: Any) -> bool | None:
+    """Whether reshaping a view of an argument that is not C-contiguous needs no copy; None for any other array."""
+    if (strides := a.storage.strides) is None or not a.size:
+        return None
+
+    def place(offset: int) -> int:
+        return int(np.dot(np.unravel_index(offset, a.storage.shape), strides))
+
+    own = [place(a.offset + step) - place(a.offset) if n > 1 else 0 for step, n in zip(a.steps, a.shape, strict=True)]
+    try:
+        np.reshape(as_strided(np.empty(1, a.dtype), a.shape, own), shape, copy=False)
+    except ValueError:
+        return False
+    return True
+
+
+@implements(np.ndarray.view)
+def _view(a: TracedArray) -> TracedArray:
+    return a[...]
 
 
 @implements(np.ndarray.reshape)
@@ -114,7 +139,8 @@ def _flatten(a: TracedArray, order: str = "C") -> TracedArray:
 @implements(np.ravel)
 def _ravel(a: TracedArray, order: str = "C") -> TracedArray:
     line = _reshape(a, -1, order)
-    return line if line.steps == (1,) else copied(line)
+    is_spaced = a.storage.strides is not None and abs(min(a.storage.strides, key=abs)) != a.itemsize
+    return line if line.steps == (1,) and not is_spaced else copied(line)
 
 
 def _picked(array: TracedArray, formula: Formula, coordinates: Sequence[Index]) -> TracedArray:

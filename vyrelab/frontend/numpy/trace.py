@@ -137,6 +137,7 @@ class Trace:
             storage = Storage.holding(start, is_array=True)
             if type(array) is np.ndarray:
                 recorder.arguments.append((array, start, storage))
+                storage.strides = None if array.flags.c_contiguous else array.strides
         elif dtype.kind == "c":
             storage = on_host(np.array(array, order="C"), recorder, from_data=True).storage
         self.arguments.append(Argument(start, storage))
@@ -207,7 +208,9 @@ def function_name(fn: Any) -> str:
 def _positional_names(fn: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[str]:
     try:
         signature = inspect.signature(fn)
-    except ValueError:  # some built-in functions have none
+        if hasattr(fn, "__wrapped__"):  # a decorator may take other arguments than what it wraps
+            signature.bind(*args, **kwargs)
+    except (ValueError, TypeError):  # some built-in functions have no signature
         return [f"x{k}" for k in range(len(args))]
     try:
         bound = signature.bind(*args, **kwargs)

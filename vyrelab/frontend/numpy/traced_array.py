@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from vyrelab.errors import UnsupportedError
 from vyrelab.frontend.numpy.dispatch import CALLS, Call, StandIn, dispatch
 from vyrelab.frontend.numpy.drafts import Draft, serials
-from vyrelab.frontend.numpy.recorder import Recorder, refusal
+from vyrelab.frontend.numpy.recorder import ACTIVE, Recorder, refusal
 from vyrelab.ir.index import Index, axis, row_major_strides, strided, total
 from vyrelab.ir.types import DType
 
@@ -53,6 +53,7 @@ class Storage:
         None  # the array and the traced integers of which NumPy has a view here
     )
     picked: WeakSet[Storage] | None = None  # those whose origin is here
+    strides: tuple[int, ...] | None = None  # in bytes, of an argument that is not C-contiguous
     serial: int = field(default_factory=serials.__next__)
 
     @property
@@ -105,6 +106,10 @@ class TracedArray(StandIn):
     @property
     def strides(self) -> tuple[int, ...]:
         return tuple(step * self.itemsize for step in self.steps)
+
+    @property
+    def flags(self) -> Any:
+        return self.view_of(np.empty(max(1, math.prod(self.storage.shape)), self.dtype)).flags
 
     @property
     def is_ordinary(self) -> bool:
@@ -172,6 +177,11 @@ class TracedArray(StandIn):
         with self.recorder.value_needed(what, error):
             return convert(CALLS["elements"](self))
 
+    def __hash__(self) -> int:  # type: ignore[override]
+        if not self._is_scalar:
+            raise TypeError("unhashable type: 'numpy.ndarray'")
+        return self._needed(lambda x: hash(x[()]), "hash", "look up", _NOT_INDEXING)
+
     def __bool__(self) -> bool:
         return self._needed(bool, "bool", "branch on", _NOT_BRANCHING)
 
@@ -217,15 +227,18 @@ class TracedArray(StandIn):
             return np.array(np.broadcast_to(CALLS["elements"](self), self.shape), dtype, copy=copy)
 
     def __format__(self, spec: str) -> str:
-        if self.is_known or self.recorder.can_break or spec:
-            return self._needed(lambda x: format(x[()] if self._is_scalar else x, spec), "print", "show", _NOT_SHOWING)
-        return repr(self)
+        is_possible = self.is_known or self.recorder.can_break
+        return self._shown(lambda x: format(x, spec)) if spec or is_possible else repr(self)
 
     def __str__(self) -> str:
-        return format(self)
+        return self._shown(str) if self.is_known or self.recorder.can_break else repr(self)
 
     def __repr__(self) -> str:
-        return repr(self.view_of(self.storage.host)) if self.is_known else f"<traced {self.dtype}{list(self.shape)}>"
+        is_asked = self.is_known or (self.recorder.can_break and ACTIVE.get() is self.recorder)
+        return self._shown(repr) if is_asked else f"<traced {self.dtype}{list(self.shape)}>"
+
+    def _shown(self, text_of: Callable[[Any], str]) -> str:
+        return self._needed(lambda x: text_of(x[()] if self._is_scalar else x), "print", "show", _NOT_SHOWING)
 
 
 def view_like(view: NDArray[Any], memory: NDArray[Any], storage: Storage, recorder: Recorder) -> TracedArray:
