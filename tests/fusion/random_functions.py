@@ -72,7 +72,7 @@ STATES = ["{0}, {1}, {2}", "[{0}, ({1}, {2})]", "dict(p={0}, q=[{1}], t={2})"]
 
 def python_loop(step, state, steps, until=None):
     """What `vl.loop` means."""
-    state = map_leaves(state, lambda leaf, _: np.copy(leaf)[()]) if steps else state
+    state = map_leaves(state, lambda leaf, _: np.copy(leaf)[()])
     for _ in range(steps):
         state = step(state)
         if until and until(state):

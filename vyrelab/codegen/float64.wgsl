@@ -70,9 +70,17 @@ fn floor_f64(x: f64) -> f64 { return if_fractional64(x, floor(x)); }
 
 fn ceil_f64(x: f64) -> f64 { return if_fractional64(x, ceil(x)); }
 
-fn trunc_f64(x: f64) -> f64 { return if_fractional64(x, trunc(x)); }
+fn trunc_f64(x: f64) -> f64 {
+    // On some processors Mesa's trunc and round of a float64 are wrong, and its floor is right.
+    return if_fractional64(x, floor(abs(x)));
+}
 
-fn round_f64(x: f64) -> f64 { return if_fractional64(x, round(x)); }
+fn round_f64(x: f64) -> f64 {
+    let down = floor(abs(x));
+    let rest = abs(x) - down;
+    let up = (rest > 0.5) | ((rest == 0.5) & (floor(down * 0.5) != down * 0.5));
+    return if_fractional64(x, down + select(0.0lf, 1.0lf, up));
+}
 
 fn bool_from_f64(x: f64) -> bool { return !is_zero64(x); }
 
@@ -132,7 +140,7 @@ fn div_f64(a: f64, b: f64) -> f64 { return pin_f64(a) / apart_f64(b); }  // or a
 fn times_modulo64(a: i64, b: i64, divisor: i64) -> i64 {
     let inverse = 1.0 / f64(divisor);
     let rough = a * b - i64(f64(a) * f64(b) * inverse) * divisor;
-    return rough - i64(round(f64(rough) * inverse)) * divisor;
+    return rough - i64(floor(f64(rough) * inverse + 0.5)) * divisor;
 }
 
 fn rem_f64(a: f64, b: f64) -> f64 {
@@ -188,7 +196,7 @@ fn exp_tail(r: f64) -> f64 {
 fn exp_of_sum(head: f64, tail: f64, n: i32) -> f64 {
     // 2^n exp(head + tail), for a tiny tail. Only the last sum rounds by much, so a representable result is exact.
     let x = clamp(head, -800.0, 800.0);
-    let k = round(x * 1.4426950408889634);
+    let k = floor(x * 1.4426950408889634 + 0.5);
     let high = pin_f64(fma(k, -0.6931471806019545, x));  // log 2 in two parts, the first of 32 bits
     let low = fma(k, 4.2009150726810846e-11, select(0.0, tail, x == head));
     let sum = pin_f64(1.0 + high);
@@ -200,7 +208,7 @@ fn exp_f64(x: f64) -> f64 { return exp_of_sum(x, 0.0, 0); }
 
 fn exp2_f64(x: f64) -> f64 {
     let modest = clamp(x, -1100.0, 1100.0);
-    let k = round(modest);
+    let k = floor(modest + 0.5);
     return select(exp_of_sum(pin_f64(modest - k) * 0.6931471805599453, 0.0, i32(k)), x, is_nan_f64(x));
 }
 
@@ -251,7 +259,7 @@ fn pow_f64(a: f64, b: f64) -> f64 {
     let extreme = select(0.0, infinity64(), is_zero64(a) == sign_bit_f64(b));
     let size = select(extreme, exp_of_sum(head_of(y) * logarithm.x, tail, 0), is_ordinary64(a));
     let whole = magnitude64(trunc_f64(b)) == magnitude64(b);
-    let odd = whole & (trunc(y * 0.5) != y * 0.5);
+    let odd = whole & (floor(y * 0.5) != y * 0.5);
     let undefined = !ordered64(a, b) | (sign_bit_f64(a) & is_ordinary64(a) & !whole);
     let is_one = is_zero64(b) | (bitcast<u64>(a) == 0x3ff0000000000000lu);
     return select(select(negated_if(size, odd & sign_bit_f64(a)), nan64(), undefined), 1.0, is_one);
@@ -296,7 +304,7 @@ fn sine_series(x: f64, z: f64) -> f64 {
 
 fn cosine_and_sine(angle: f64) -> vec2<f64> {
     let x = abs(angle);
-    let k = round(x * 0.6366197723675814);
+    let k = floor(x * 0.6366197723675814 + 0.5);
     let rough = pin_f64(fma(k, -6.077100506303966e-11, pin_f64(fma(k, -1.5707963267341256, x))));  // 33 bits each
     var reduced = vec2(fma(k, -2.0222662487959506e-21, rough), k);  // x less k quarter turns, and k
     if magnitude64(x) >= 0x4130000000000000lu { reduced = far_quarter_turns(x); }  // from 2^20

@@ -11,17 +11,20 @@ fn wrap_i16(x: i32) -> i32 { return (x << 16u) >> 16u; }
 
 fn wrap_f16(x: f32) -> f32 {
     // To nearest and even, which no built-in promises. Adding a number 2^13 times as large rounds off 13 bits.
-    let large = bitcast<f32>(max(bitcast<u32>(x) & 0x7f800000u, 0x38800000u) + 0x06800000u);
-    let rounded = copysign_f32(pin_f32(abs(x) + large) - large, x);
-    return select(x * 0x1p127f, rounded, magnitude(x) < 0x477ff000u);
+    let unit = bitcast<f32>(max(bitcast<u32>(x) & 0x7f800000u, 0x38800000u));
+    let rounded = fma(unit, -12288.0, pin_f32(fma(unit, 12288.0, x)));
+    let with_sign = bitcast<f32>(bitcast<u32>(rounded) | (bitcast<u32>(x) & 0x80000000u));
+    return select(x * 0x1p127f, with_sign, abs(x) < 65520.0);
 }
 
 fn unpack_f16(bits: u32) -> f32 { return unpack2x16float(bits).x; }
 
-fn pack_f16(x: f32) -> u32 {
+fn pack_two_f16(x: vec2f) -> u32 {
     // SwiftShader packs an infinity as a NaN.
-    return select(pack2x16float(vec2f(x, 0.0)), (bitcast<u32>(x) >> 16u) & 0xfc00u, is_inf_f32(x));
+    return pack2x16float(x) & ~(select(0u, 0x3ffu, is_inf_f32(x.x)) | select(0u, 0x3ff0000u, is_inf_f32(x.y)));
 }
+
+fn pack_f16(x: f32) -> u32 { return pack_two_f16(vec2f(x, 0.0)); }
 
 fn u64_from_u32(x: u32) -> vec2u { return vec2u(x, 0u); }
 

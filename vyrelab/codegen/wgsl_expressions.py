@@ -205,6 +205,8 @@ class Expressions(ABC):
         earlier = {each.folds for each in operands} & {"add", own}
         if not any(each.constant for each in operands):
             return operands, own if own in earlier else ""
+        if "mul" in earlier and not all(2**-40 < abs(_shared_literal(each) or 1) < 2**40 for each in operands):
+            return [self.hidden(each) for each in operands], ""  # even hidden, two factors may be taken together
         if earlier:
             return [self.hidden(each) if each.constant else each for each in operands], ""
         return operands, own

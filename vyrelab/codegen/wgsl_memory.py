@@ -105,6 +105,9 @@ class Accesses(Expressions):
             return f"{shift} atomicXor(&{self._place(buffer, word)}, ({changes}) << shift);"
         lanes = [f"(({bits}(value.{lane}) & {mask}) << {k % per_word * dtype.bits}u)" for k, lane in enumerate("xyzw")]
         words = [" | ".join(lanes[k : k + per_word]) for k in range(0, LANES, per_word)]
+        if dtype.is_float:
+            self.called.add("pack_two_f16")
+            words = ["pack_two_f16(value.xy)", "pack_two_f16(value.zw)"]
         if self.held_type(buffer) != "u32":
             return self.write(buffer, "i", f"vec2u({', '.join(words)})")
         return " ".join(self.write(buffer, *pair) for pair in zip(self._words(buffer), words, strict=True))

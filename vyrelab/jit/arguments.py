@@ -165,7 +165,7 @@ class Arguments:
                 cause = "The function writes into an argument that is not a writeable NumPy array."
                 raise InputError(cause, "Pass np.array(...) of it.")
 
-    def _signature(self, value: Any) -> Hashable:
+    def _signature(self, value: Any) -> Any:
         kind: Any = type(value)
         if kind is np.ndarray:
             self.arrays.append(value)

@@ -140,7 +140,11 @@ class Call(Recorder):
             memory = snapshot(self.on_device(value))
             for array in arrays:
                 window = Window(memory, array.steps, array.offset, array.writeable)
-                new = DeviceView(array.shape, window) if arrays[1:] and not array._is_scalar else memory
+                new = (
+                    DeviceView(array.shape, window)
+                    if arrays[1:] and (array.storage.shape or array.storage.is_array)
+                    else memory
+                )
                 vars(array).clear()
                 object.__setattr__(array, "__class__", type(new))
                 vars(array).update(vars(new))

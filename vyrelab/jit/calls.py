@@ -49,7 +49,10 @@ class _Traced:
         graph = graph_of(call.name, nodes, starts, result, written)
         self.runnable: Runnable = runnable(graph)
         self.inputs = [positions.get(start, start.device) for start in starts if not start.constant]
-        captured = [*(each for each in self.inputs if type(each) is not int), *(s.host for s in starts if s.constant)]
+        captured: list[Any] = [
+            *(each for each in self.inputs if type(each) is not int),
+            *(s.host for s in starts if s.constant),
+        ]
         self.held_bytes = sum(array.nbytes for array in captured)
         self.result, self.has_guessed = graph.result, call.has_guessed
         self.writes = dict(zip(writes, map(Ref, graph.writes.values()), strict=True))

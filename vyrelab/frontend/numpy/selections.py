@@ -120,12 +120,13 @@ class Selection(StandIn):
         key = args[1] if call is operator.getitem and is_first and type(args[1]) is tuple else ()
         if key and all(type(part) in _BASIC for part in key) and key[0] == WHOLE:
             return Selection(self.full[key], self.mask)
-        pair = [*args, kwargs.get("weights")][:2] if len(args) + len(kwargs) == 2 else []
+        pair: list[Any] = [*args, kwargs.get("weights")][:2] if len(args) + len(kwargs) == 2 else []
         if pair and all(isinstance(each, Selection) and each.ndim == 1 and self.fits(each) for each in pair):
             if call is np.average:
                 return (pair[0] * pair[1]).sum() / pair[1].sum()
             if call in (np.dot, np.vdot, np.inner, np.matmul):
-                return np.dot(*(np.where(self.mask, each.full, each.dtype.type(0)) for each in pair))
+                left, right = (np.where(self.mask, each.full, each.dtype.type(0)) for each in pair)
+                return left @ right
         if getattr(call, "__hash__", None) is None or stand_ins(list(kwargs.values())) or kwargs.get("out") is not None:
             raise _NeedsLength
         if call in _ELEMENTWISE and (call is not np.where or len(args) == 3):
