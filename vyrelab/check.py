@@ -22,7 +22,7 @@ Trial = Callable[[Device], dict[str, Any]]  # gives arrays by name, which must b
 _SIZES = np.array([0, 1e-30, 0.3, 1, 2.5, 3, 33, 88, 100, 2**24, 1e20, 4e37, np.inf, np.nan], np.float32)
 _FLOATS = np.concatenate([_SIZES, -_SIZES])
 _INTEGERS = np.array([0, 1, -1, 2, 7, -8, 31, 32, 2**31 - 1, -(2**31)], np.int32)
-_EDGE_VALUES = {  # NumPy's functions by name, and the values that they are tried on
+_EDGE_VALUES: dict[str, tuple[str, Any]] = {  # NumPy's functions by name, and the values that they are tried on
     "roots and powers": ("sqrt cbrt exp exp2 expm1 power hypot", _FLOATS),
     "logarithms": ("log log2 log10 log1p", _FLOATS),
     "trigonometry": ("sin cos arcsin arccos arctan arctan2", _FLOATS),
@@ -32,7 +32,7 @@ _EDGE_VALUES = {  # NumPy's functions by name, and the values that they are trie
     "integers": ("multiply floor_divide remainder absolute left_shift right_shift", _INTEGERS),
     "8-bit integers": ("add multiply floor_divide remainder absolute right_shift", _INTEGERS.astype(np.int8)),
     "64-bit integers": ("add multiply floor_divide remainder less left_shift", _INTEGERS * np.int64(2**31 + 1)),
-    "float16": ("add multiply divide sqrt exp", np.float16([0, -0.3, 1, 2.5, 300, 6e4, np.inf, np.nan])),
+    "float16": ("add multiply divide sqrt exp", np.array([0, -0.3, 1, 2.5, 300, 6e4, np.inf, np.nan], "f2")),
     "float64": ("add divide remainder sqrt exp log sin tanh power arctan2", _FLOATS.astype(np.float64)),
 }
 
@@ -74,6 +74,10 @@ def _scattered(x: Any) -> Any:
     return totals, last, np.bincount(places, minlength=99)
 
 
+def _diffused(u: Any) -> Any:
+    return vl.workloads.stencil(np.pad(u, 1, "edge"))
+
+
 _KERNELS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "elementwise": (vl.workloads.chain, (100_003,)),
     "shifted views": (vl.workloads.stencil, (70, 90)),
@@ -83,6 +87,10 @@ _KERNELS: dict[str, tuple[Callable[..., Any], tuple[int, ...]]] = {
     "rows shared by workgroups": (lambda x: (x.sum(), x.argmax()), (500_000,)),
     "columns": (vl.workloads.standardise_columns, (3000, 24)),
     "tiled product": (lambda x: np.tanh(x @ x.T / 20), (70, 50)),
+    "sliced product": (lambda x: x[:8] @ x, (200, 200)),
+    "attention": (lambda x: vl.workloads.softmax(x @ x.mT / 4) @ x, (12, 40, 16)),
+    "transposed operand": (lambda x: x * x.T, (90, 90)),
+    "steps of a stencil": (lambda x: vl.loop(_diffused, x, 9), (130, 140)),
     "running total": (np.cumsum, (5000,)),
     "scatters": (_scattered, (5000,)),
     "a loop that ends itself": (lambda x: vl.loop(lambda u: u * 0.9, x, 5000, lambda u: u.max() < 0.01), (1000,)),

@@ -73,12 +73,12 @@ def test_a_grid_past_65535_workgroups(adapter):
     np.testing.assert_array_equal(fast(n), n + 1)
 
 
-@pytest.mark.parametrize("workload", vl.workloads.ALL, ids=lambda workload: workload.__name__)
+@pytest.mark.parametrize("workload", [*vl.workloads.ALL, *vl.workloads.MORE], ids=lambda workload: workload.__name__)
 def test_workloads(device, workload):
-    check(device, workload, *vl.workloads.inputs(workload, 50_000), rtol=1e-4)
+    check(device, workload, *vl.workloads.inputs(workload, 50_000 if workload in vl.workloads.ALL else 2000), rtol=1e-4)
 
 
 def test_dispatch_counts_at_the_benchmark_sizes():
     table = vl.compare(rules="extended", size=None, measure=False)
-    assert table.dispatches.tolist() == [1, 1, 1, 1, 1, 5, 1, 6]
+    assert table.dispatches.tolist() == [1, 1, 1, 1, 1, 3, 1, 4]
     assert table.measured_ms.isna().all()

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from vyrelab.errors import LimitError
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.index import CLAMP, Index, Term, axis
-from vyrelab.ir.types import I32, U32
+from vyrelab.ir.index import CLAMPS, Index, Term, axis
+from vyrelab.ir.types import I32, LANES, U32
 from vyrelab.ir.walk import children, map_children
 
 
@@ -34,6 +34,11 @@ def both(left: ir.Expr | None, right: ir.Expr | None) -> ir.Expr | None:
     return ir.Binop("and", left, right) if left and right else left or right
 
 
+def pairwise(reducer: str, parts: list[ir.Expr]) -> ir.Expr:
+    half = len(parts) // 2
+    return ir.Binop(reducer, pairwise(reducer, parts[:half]), pairwise(reducer, parts[half:])) if half else parts[0]
+
+
 class Lanes(NamedTuple):
     """An expression with a value for each of a thread's four lanes: a vector, or a scalar that they share."""
 
@@ -51,6 +56,8 @@ class Lanes(NamedTuple):
 
     @staticmethod
     def of(parts: list[ir.Expr]) -> Lanes:
+        if isinstance(first := parts[0], ir.Lane) and parts == [ir.Lane(first.value, k) for k in range(LANES)]:
+            return Lanes(first.value, True)
         return Lanes(parts[0]) if len(set(parts)) == 1 else Lanes(ir.Pack(tuple(parts)), True)
 
 
@@ -129,14 +136,20 @@ class Writer:
             result = ir.Binop("sub", result, mul(self._term(term), -k)) if k < 0 else result
         return ir.Binop("sub", result, ir.u32(-index.constant)) if index.constant < 0 else result
 
+    def vector_of(self, buffer: str, index: Index) -> ir.Expr:
+        """A vector of a buffer that does not change while this is in scope."""
+        if (buffer, index) not in self._known:
+            self._known[buffer, index] = self.let(buffer, ir.Load(buffer, self.index(index), True, True))
+        return self._known[buffer, index]
+
     def _term(self, term: Term) -> ir.Expr:
         if term.inner is None:
             return ir.Var(term.name)
         if term not in self._known:
             value = self.index(term.inner)
-            if term.inner.high >= (2**31 if term.name == CLAMP else 2**32) or term.inner.low < -(2**31):
+            if term.inner.high >= (2**31 if term.name in CLAMPS else 2**32) or term.inner.low < -(2**31):
                 raise LimitError(f"The index {term.inner} does not fit in 32 bits.", "Work on smaller pieces.")
-            if term.name == CLAMP:
+            if term.name in CLAMPS:
                 value = ir.Cast(U32, ir.Binop("max", ir.Cast(I32, value), ir.Lit(I32, 0)))
                 value = ir.Binop("min", value, ir.u32(term.extent - 1))
             else:

@@ -1,16 +1,22 @@
 """Kernels with no reduction: a thread takes a vector of four, or several."""
 
-from vyrelab.codegen.build import Writer, add, below, mul
+import math
+
+from vyrelab.codegen.build import Writer, add, below, both, mul
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved
-from vyrelab.codegen.tiles import map_steps
+from vyrelab.codegen.tiles import LARGE, Plane, map_steps
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.index import Index, axis, ceil_div
-from vyrelab.ir.types import LANES
+from vyrelab.ir.index import Index, axis, ceil_div, unravel
+from vyrelab.ir.types import I64, LANES, U64
 
 
 def lower_elementwise(lowering: Lowering) -> list[tuple[int, ir.Body]]:
     points, footprint, buffers = Points(lowering), lowering.footprint, lowering.buffers.values()
     writer, threads, width = points.writer, footprint.threads, 1 if lowering.scalar else LANES
+    if (plane := footprint.plane) and not lowering.scalar:
+        count, spans = _over_plane(writer, plane, footprint.size, threads)
+        _compute(points, spans)
+        return [(count * threads, writer.body)]
     # Storing a packed element alone takes an atomic, so only the last few are.
     rest = footprint.size % width if footprint.size > width and any(buffer.is_packed for buffer in buffers) else 0
     size = footprint.size - rest
@@ -20,9 +26,12 @@ def lower_elementwise(lowering: Lowering) -> list[tuple[int, ir.Body]]:
     if rest:
         with writer.when(below(ir.InvocationId(0), 1)):
             _compute(points, [Span((Index((), size + k),)) for k in range(rest)])
-    if steps == 1 and not size % width:
+    # Four 64-bit integers side by side are moved in pieces that waste a quarter of the bandwidth.
+    is_long = any(each.dtype in (I64, U64) and each.count >= size for each in buffers) and size >= LARGE
+    is_interleaved = size % width or (is_long and width > 1 and not any(each.is_packed for each in buffers))
+    if steps == 1 and not is_interleaved:
         spans = [own_points(writer, size, width, threads)]
-    elif size % LANES:
+    elif is_interleaved:
         own = (add(mul(ir.WorkgroupId(0), steps), step) for step in range(steps))
         spans = [interleaved(writer, "i", block, blocks * steps, ir.LocalId(0), threads, size) for block in own]
     else:
@@ -31,6 +40,25 @@ def lower_elementwise(lowering: Lowering) -> list[tuple[int, ir.Body]]:
         spans = [adjacent(writer, "i", add(first, step * threads), reach, size) for step in range(steps)]
     _compute(points, spans)
     return [(blocks * threads, writer.body)]
+
+
+def _over_plane(writer: Writer, plane: Plane, size: int, threads: int) -> tuple[int, list[Span]]:
+    """The workgroups, and a thread's rows. It transposes in registers, as loads of one vector are shared."""
+    height, width, across = plane
+    down, rows = threads // across, min(LANES, height)
+    grid = size // (height * width), ceil_div(height, down * rows), ceil_div(width, across * LANES)
+    matrix, block_y, block_x = unravel(axis(writer.let("block", ir.WorkgroupId(0)).name, math.prod(grid)), grid)
+    y, x = unravel(axis(writer.let("thread", ir.LocalId(0)).name, threads), (down, across))
+    if width % LANES:
+        columns = interleaved(writer, "column", writer.index(block_x), grid[2], writer.index(x), across, width)
+    else:
+        columns = adjacent(writer, "column", writer.index(block_x * across + x), grid[2] * across, width)
+    own, spans = adjacent(writer, "row", writer.index(block_y * down + y), grid[1] * down, height), []
+    for k, row in enumerate(own.positions[:rows]):
+        tests = (both(own.is_valid(k), columns.is_valid(lane)) for lane in range(len(columns.valid) or 1))
+        positions = tuple((matrix * height + row) * width + column for column in columns.positions)
+        spans.append(Span(positions, tuple(filter(None, tests))))
+    return math.prod(grid), spans
 
 
 def own_points(writer: Writer, size: int, width: int, threads: int) -> Span:

@@ -8,21 +8,37 @@ the same however large the group is, which keeps planning linear.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
-from vyrelab.codegen.tiles import MATMUL_EDGE, SCAN_CHUNK, THREADS, Tile, choose_tile, tiles_pay
+from vyrelab.codegen.blocks import (
+    DEEPEST_INNER,
+    Block,
+    can_stream,
+    choose_block,
+    choose_streamed_block,
+    slots,
+    tiles_pay,
+)
+from vyrelab.codegen.halos import Halo, Pair, farthest, grid_of, shifts_of
+from vyrelab.codegen.tiles import THREADS, Plane, Tile, choose_plane, choose_tile
+from vyrelab.codegen.unrolling import can_unroll, unrolled
 from vyrelab.ir.array_op import ASSIGN, LAST, ArrayOp, is_operand_name
 from vyrelab.ir.dataflow import Node
-from vyrelab.ir.index import Index, axis, ceil_div, never_equal
+from vyrelab.ir.index import DIGIT, Index, axis, never_equal
 from vyrelab.ir.operators import ATOMICS, WORD
-from vyrelab.ir.types import BOOL, LANES, U32, DType
+from vyrelab.ir.types import BOOL, F32, LANES, U32, DType
 
 ROW_END = -1  # after the last sweep, once a row
+INNER = 3  # the sweep of an inner product's left operand. The outer one has 1 and 2.
 MAX_INSTANCES = 1024
 MAX_INDEX_DEPTH = 8
+MOVING_WORK = 8  # for each point, of a sum that follows a provisional value
+EXCHANGE_WORK = 4  # for each point, of a value that passes between the threads of a tile
+LONGEST_PLANE = 48  # operations and loads, of which the code has four copies
 KernelKind = Literal["map", "reduce", "matmul", "scan", "scatter"]
 
 
@@ -46,6 +62,10 @@ class Loaded(NamedTuple):
     elements: int
     element_bytes: int
     demands: frozenset[Demand]
+    reach: Pair = (0, 0)  # how far beyond a tile's core it must be right
+
+
+_UNREAD = Loaded(0, 0, frozenset())
 
 
 class Obstacle(NamedTuple):
@@ -58,11 +78,8 @@ class Obstacle(NamedTuple):
 
 def kernel_kind(op: ArrayOp) -> KernelKind:
     """The kind of kernel that computes `op`. A product is an ordinary reduction unless tiles pay."""
-    return (
-        "matmul"
-        if op.is_product and op.dtype != BOOL and not op.checks and tiles_pay(op.row_count, *op.shape[-3:])
-        else op.kind
-    )
+    is_tiled = op.is_product and op.dtype != BOOL and not op.checks and tiles_pay(*op.product_shape)
+    return "matmul" if is_tiled else op.kind
 
 
 def scatter_method(op: ArrayOp) -> Literal["store", "atomic", "winner", "lists"]:
@@ -86,6 +103,21 @@ def operation(node: Node) -> ArrayOp:
     return node.op
 
 
+def product_last(nodes: Sequence[Node]) -> Sequence[Node]:
+    """The nodes in an order in which no reduction comes after the last product, unless one needs it."""
+    reductions = [node for node in nodes if operation(node).kind != "map"]
+    product = next((node for node in reversed(reductions) if kernel_kind(operation(node)) == "matmul"), None)
+    if product is None or product is reductions[-1]:
+        return nodes
+    following = {result_of(product)}
+    for node in nodes:
+        if not following.isdisjoint(node.inputs.values()):
+            if operation(node).kind != "map":
+                return nodes
+            following.add(result_of(node))
+    return sorted(nodes, key=lambda node: result_of(node) in following)
+
+
 def operand_demand(op: ArrayOp, position: int, demand: Demand) -> Demand:
     """Where an operand is needed. A reduction's `demand` is its own layout, in the sweep that accumulates it."""
     (moved,) = _operand_demands(op, position, frozenset({demand}))
@@ -102,6 +134,15 @@ def _operand_demands(op: ArrayOp, position: int, demands: frozenset[Demand]) -> 
 @lru_cache(maxsize=1 << 12)
 def _composed(index: Index, later: int, demands: frozenset[Demand]) -> frozenset[Demand]:
     return frozenset(Demand(index.substitute(i=each.index), each.sweep + later) for each in demands)
+
+
+def _radius(op: ArrayOp, wanted: frozenset[Demand]) -> Pair | None:
+    """How far off a value is needed, if it is better kept in tiles than computed again: at three neighbours or more."""
+    if not (grid := grid_of(op.shape)) or op.dtype.size > U32.size:
+        return None
+    found = [shifts_of(demand.index, grid) or () for demand in wanted]
+    is_stencil = all(found) and len({shifts[0] for shifts in found}) > 2
+    return farthest(shift for shifts in found for shift in shifts) if is_stencil else None
 
 
 class _Census(NamedTuple):
@@ -144,13 +185,38 @@ class Footprint:
     instances: int = 0  # copies of an operation in the code of one point
     work_if_resident: int = 0
     work_if_swept: int = 0
-    reductions: int = 0
+    rows: tuple[tuple[Node, int], ...] = ()  # its reductions, and the sweep of each
     sweeps: int = 0
     has_last_sweep: bool = False  # whether something that varies along the row needs the last reduction
     latest: frozenset[Demand] = frozenset()  # where the node that was added last is computed
     scatter: Node | None = None  # it takes the place of an anchor, and its points are those of an elementwise kernel
     checks: bool = False  # whether it can report a fault
     term_types: frozenset[DType] = frozenset()  # of its reductions
+    scans: tuple[DType, ...] = ()  # the type of each running total
+    latest_op: ArrayOp | None = None  # what that node is computed as
+    halo: Halo | None = None
+    moments: Any = None  # see moments.py
+
+    @property
+    def reductions(self) -> int:
+        return len(self.rows)
+
+    def reductions_in(self, sweep: int) -> list[Node]:
+        return [node for node, own in self.rows if own == sweep]
+
+    @property
+    def is_streamed(self) -> bool:
+        """Whether it is a product that also takes the reductions, or the product, behind its left operand."""
+        return self.kind == "matmul" and len(self.rows) > 1
+
+    @property
+    def inner_depth(self) -> int:
+        return sum(operation(node).row_length for node in self.reductions_in(INNER))
+
+    @property
+    def passes(self) -> int:
+        """The sweeps that reduce, once any have been made one."""
+        return self.sweeps - bool(self.moments)
 
     @staticmethod
     def frame_of(nodes: Sequence[Node], threads: int) -> Footprint:
@@ -158,13 +224,22 @@ class Footprint:
         if scatter := next((node for node in reversed(nodes) if node.updated), None):
             return Footprint("scatter", None, operation(scatter).size, threads, scatter=scatter)
         anchor = next((op for op in map(operation, reversed(nodes)) if op.kind != "map"), None)
-        kind = kernel_kind(anchor) if anchor else "map"
+        kind: KernelKind = "map" if anchor is None else "matmul" if kernel_kind(anchor) == "matmul" else "reduce"
         threads = THREADS if kind == "matmul" else threads  # its tile has one shape
         return Footprint(kind, anchor, (anchor or operation(nodes[-1])).size, threads)
 
     @staticmethod
     def of(nodes: Sequence[Node], stored: Container[str], threads: int) -> Footprint | Obstacle:
+        nodes = product_last(nodes)
         return Footprint.frame_of(nodes, threads).preceded_by_all(nodes, stored)
+
+    def keeps_its_frame_with(self, other: Footprint) -> bool:
+        """Whether the kernel would follow the same rows, wherever the other's nodes stood among its own."""
+        ours, theirs = self.anchor, other.anchor
+        if theirs is None or ours is None:
+            return not (theirs or other.scatter)
+        is_plain = self.kind == other.kind == "reduce"
+        return is_plain and (ours.layout, ours.size) == (theirs.layout, theirs.size)
 
     def preceded_by_all(self, nodes: Sequence[Node], stored: Container[str]) -> Footprint | Obstacle:
         footprint = self
@@ -177,17 +252,28 @@ class Footprint:
 
     def preceded_by(self, node: Node, is_stored: bool) -> Footprint | Obstacle:
         op, name, reads = operation(node), result_of(node), dict(self.reads)
-        wanted = reads.pop(name).demands if name in reads else frozenset()
+        _, _, wanted, reach = reads.pop(name, _UNREAD)
         if _census(wanted).gathered:
             return Obstacle("gathered", name, f"{name} is read at positions that depend on data")
-        if self.scatter and (op.kind != "map" or name == self.scatter.updated):
-            placed = self._place_scatter(self.scatter, node, wanted)
-        else:
-            placed = (
-                self._place_map(op, name, wanted, is_stored) if op.kind == "map" else self._place_row(op, name, wanted)
-            )
+        placed = self._place(node, op, wanted, is_stored)
+        if isinstance(placed, Obstacle) and can_unroll(op) and (self.rows or self.scans or self.scatter):
+            inside = self._place(node, unrolled(op), wanted, is_stored)
+            op, placed = (op, placed) if isinstance(inside, Obstacle) else (unrolled(op), inside)
         if isinstance(placed, Obstacle):
             return placed
+        halo, work = self.halo, 0 if kernel_kind(op) == "matmul" else op.work  # a product's block accounts for it
+        if self.kind == "map" and len(wanted) > 2 and op.size == self.size and (radius := _radius(op, wanted)):
+            grid, placed = grid_of(op.shape), frozenset({Demand(axis("k", self.size), 0)})
+            assert grid is not None
+            if halo and halo.grid != grid:
+                return Obstacle("layout", name, f"{name} and {halo.staged[0]} are stencils over different shapes")
+            halo, reach = halo or Halo(grid, self.threads), (reach[0] + radius[0], reach[1] + radius[1])
+            halo = halo._replace(staged=(*halo.staged, name), reach=farthest([halo.reach, reach]))
+            work += EXCHANGE_WORK
+            if not halo.fits:
+                return Obstacle("size", name, f"a halo of {max(halo.reach)} would take too much of each tile")
+        if halo and (self.checks or op.may_fail):
+            return Obstacle("layout", name, "checks would be made on the spoilt halos of its tiles")
         instances = self.instances + len(placed)
         for position, operand in enumerate(op.operands):
             if operand.buffer is not None:
@@ -195,12 +281,15 @@ class Footprint:
                 demands = _operand_demands(op, position, placed)
                 if self.instances and _census(demands).depth > MAX_INDEX_DEPTH:
                     return Obstacle("size", name, f"its index would nest more than {MAX_INDEX_DEPTH} divisions deep")
-                demands = demands | reads[source].demands if source in reads else demands
-                reads[source] = Loaded(operand.count, operand.dtype.size, demands)
+                known = reads.get(source, _UNREAD)
+                demands = demands | known.demands if known.demands else demands
+                far = farthest([reach, known.reach]) if halo else reach
+                reads[source] = Loaded(operand.count, operand.dtype.size, demands, far)
         if instances > MAX_INSTANCES:
             return Obstacle("size", name, f"the kernel would hold more than {MAX_INSTANCES:,} operations")
-        is_row, census = op.kind in ("reduce", "scan"), _census(placed)
+        is_row, is_scan, census = op.kind == "reduce", op.kind == "scan", _census(placed)
         written = (op.size if op.target else op.result_count) * op.dtype.size
+        sweep = next(iter(placed)).sweep if is_row else 0
         return Footprint(
             self.kind,
             self.anchor,
@@ -209,24 +298,45 @@ class Footprint:
             reads,
             (*self.stored, written) if is_stored or op.target else self.stored,
             instances,
-            self.work_if_resident + op.work * self._points(census.distinct),
-            self.work_if_swept + op.work * self._points(census.every),
-            self.reductions + is_row,
-            max(self.sweeps, *(demand.sweep for demand in placed)) if is_row else self.sweeps,
+            self.work_if_resident + work * self._points(census.distinct),
+            self.work_if_swept + work * self._points(census.every),
+            (*self.rows, (node, sweep)) if is_row else self.rows,
+            max(self.sweeps, sweep, is_scan),
             self.has_last_sweep or (is_row and any(demand.sweep == 0 for demand in wanted)),
             placed,
             self.scatter,
             self.checks or op.may_fail,
-            self.term_types | {op.term_type} if is_row else self.term_types,
+            self.term_types | {op.term_type} if is_row or is_scan else self.term_types,
+            (*self.scans, op.term_type) if is_scan else self.scans,
+            op,
+            halo,
         )
 
     def home(self, op: ArrayOp) -> Demand | None:
         """Where the kernel can store an elementwise result, touching each element once."""
         if self.anchor is None:
             return Demand(axis("k", self.size), 0) if op.size == self.size else None
-        if op.size == self.anchor.row_count and self.kind != "scan":
+        if op.size == self.anchor.row_count and self.anchor.kind != "scan":
             return Demand(axis("row", op.size), ROW_END)
         return Demand(self.anchor.layout, 0) if op.size == self.size and self.kind == "reduce" else None
+
+    def _place(
+        self, node: Node, op: ArrayOp, wanted: frozenset[Demand], is_stored: bool
+    ) -> frozenset[Demand] | Obstacle:
+        """Where and when an operation is computed."""
+        name = result_of(node)
+        if self.scatter and (op.kind != "map" or name == self.scatter.updated):
+            return self._place_scatter(self.scatter, node, wanted)
+        if op.kind == "map":
+            return self._place_map(op, name, wanted, is_stored)
+        if self.kind == "matmul" and self.rows and not is_stored and (fed := self._place_feeding(op, wanted)):
+            return frozenset({fed})
+        placed = self._place_row(op, name, wanted)
+        return (
+            self._place_map(op, name, wanted, is_stored)
+            if op.kind == "scan" and not isinstance(placed, Obstacle)
+            else placed
+        )
 
     def _place_map(
         self, op: ArrayOp, name: str, wanted: frozenset[Demand], is_stored: bool
@@ -250,29 +360,57 @@ class Footprint:
             return Obstacle("other_row", name, f"other threads may write the elements of {name} that are needed")
         return frozenset({Demand(axis("k", self.size), 0)})
 
+    def _place_feeding(self, op: ArrayOp, wanted: frozenset[Demand]) -> Demand | None:
+        """Where a product can compute a reduction of its left operand's rows, or another product that makes them."""
+        anchor = self.anchor
+        assert anchor is not None
+        _, height, width, depth = anchor.product_shape
+        is_plain = op.kind == "reduce" and not op.may_fail and op.dtype == op.term_type == anchor.dtype == F32
+        if not (is_plain and can_stream(width, depth)):
+            return None
+        row = axis("row", anchor.row_count) // width
+        if kernel_kind(op) == "matmul":
+            _, rows, columns, _ = op.product_shape
+            is_left = wanted == {Demand(row * depth + axis("k", depth), 1)} and (rows % height, columns) == (0, depth)
+            fits = op.row_count * width == anchor.size and op.row_length <= DEEPEST_INNER and not self.inner_depth
+            return Demand(op.layout, INNER) if is_left and fits else None
+        is_own = wanted <= {Demand(row, 1), Demand(row, ROW_END)} and op.row_length == depth
+        return Demand(op.layout.substitute(row=row), 1) if is_own and op.size * width == anchor.size else None
+
     def _place_row(self, op: ArrayOp, name: str, wanted: frozenset[Demand]) -> frozenset[Demand] | Obstacle:
         anchor = self.anchor
         assert anchor is not None
-        alone = kernel_kind(op) != "reduce" or self.kind != "reduce"
+        alone = kernel_kind(op) == "matmul" or self.kind != "reduce"
         if (alone and (self.reductions or op is not anchor)) or (op.layout, op.size) != (anchor.layout, anchor.size):
             runs = [f"{each.name} along axes {list(each.axes)} of {list(each.shape)}" for each in (op, anchor)]
             return Obstacle("layout", name, f"one kernel cannot take both the {runs[0]} and the {runs[1]}")
-        own_row = set() if op.kind == "scan" else {axis("row", op.row_count)}
+        own_row = {op.layout if op.kind == "scan" else axis("row", op.row_count)}
         if elsewhere := {demand.index for demand in wanted} - own_row:
             facts = f"the threads of one row need {name}[{min(elsewhere)}], which other threads finish"
             return Obstacle("other_row", name, facts)
         return frozenset({Demand(op.layout, 1 + max([0, *(demand.sweep for demand in wanted)]))})
 
-    def _points(self, counts: tuple[int, int], reuse: int = MATMUL_EDGE) -> int:
-        """How many times the kernel computes what is demanded. A matmul's tile uses each operand `reuse` times."""
+    def _points(self, counts: tuple[int, int], reuse: int = 0) -> int:
+        """How many times the kernel computes what is demanded. A product uses each operand `reuse` times."""
         along, per_row = counts
         if self.anchor is None:
             return (along + per_row) * self.size
-        return along * self.size // (reuse if self.kind == "matmul" else 1) + per_row * self.anchor.row_count
+        if self.kind == "matmul" and not reuse:
+            reuse = min(self.block.height, self.block.width) if self.block.slices == 1 else LANES
+        return along * self.size // (reuse or 1) + per_row * self.anchor.row_count
 
     def sweep_of(self, demand: Demand) -> int:
         """The sweep that meets a demand. What does not need the last reduction joins the sweep that makes it."""
-        return 1 if demand.sweep == 0 and self.anchor and not self.has_last_sweep else demand.sweep
+        if demand.sweep == 0 and self.anchor and not self.has_last_sweep:
+            return 1
+        return min(demand.sweep, self.passes) if self.moments and self.kind == "reduce" else demand.sweep
+
+    def runs_along(self, sweep: int) -> bool:
+        """Whether most of the memory that one sweep reads runs along the rows."""
+        demands = (
+            (read.elements, each) for read in self.reads.values() for each in read.demands if each.sweep == sweep
+        )
+        return sum(elements * (1 if _runs_across(each.index) < 0 else -1) for elements, each in demands) >= 0
 
     @cached_property
     def reads_what_it_replaces(self) -> bool:
@@ -296,52 +434,106 @@ class Footprint:
     @property
     def workgroup_bytes(self) -> int:
         """The workgroup memory in which the threads of a row combine their totals."""
-        if (tile := self.tile) is None or tile.along == 1:
-            return 0
-        return sum(dtype.register.size for dtype in self.term_types) * tile.threads * (LANES if tile.by_column else 1)
+        needs = [math.prod(self.halo.tile) * U32.size if self.halo else 0]
+        for tile in (self.tile, self.tile.of_parts) if self.tile and self.is_split else (self.tile,):
+            if tile and tile.along > 1:
+                totals = (
+                    sum(each.register.size for each in self.term_types)
+                    * tile.threads
+                    * (LANES if tile.by_column else 1)
+                )
+                needs.append(
+                    totals + sum(each.register.size for each in set(self.scans)) * LANES * tile.scan_slots * tile.across
+                )
+        return max(needs)
 
     @cached_property
     def by_column(self) -> bool:
-        """Whether most of the memory that is read runs across the rows rather than along them."""
+        """Whether most of the memory that is read runs across the rows rather than along them.
+
+        Where nothing streams, as among all pairs of points, threads of different rows share each load along them.
+        """
+        streamed = (read for read in self.reads.values() if any(len(each.index.axes) > 1 for each in read.demands))
+        largest = max([*self.stored, *(read.elements for read in streamed)], default=0)
+        is_square = self.anchor and self.anchor.row_count >= 1024 and self.anchor.row_length >= 16
+        if is_square and 2 * largest <= self.size and not self.scans:
+            return True
         return sum(read.elements * _census(read.demands).across for read in self.reads.values()) > 0
 
     @cached_property
     def tile(self) -> Tile | None:
-        if self.anchor is None or self.kind != "reduce" or not self.size:
+        if (anchor := self.anchor) is None or self.kind != "reduce" or not self.size:
             return None
-        return choose_tile(self.anchor.row_count, self.anchor.row_length, self.by_column, self.threads)
+        # A thread takes the three coordinates of a point, so that what they share is computed once.
+        kept = [extent for k, extent in enumerate(anchor.shape) if k not in anchor.axes and extent > 1]
+        lanes = 3 if kept[-1:] == [3] else LANES
+        return choose_tile(anchor.row_count, anchor.row_length, self.by_column, self.threads, lanes=lanes)
+
+    @cached_property
+    def block(self) -> Block:
+        assert self.anchor is not None
+        if self.is_streamed:
+            return choose_streamed_block(*self.anchor.product_shape, self.inner_depth)
+        return choose_block(*self.anchor.product_shape, self.anchor.dtype.size)
+
+    @cached_property
+    def plane(self) -> Plane | None:
+        """The matrices in which an elementwise kernel goes, if it reads a large array transposed."""
+        if self.kind != "map" or self.instances + self.loads > LONGEST_PLANE:
+            return None
+        large = (each.index for read in self.reads.values() if 2 * read.elements >= self.size for each in read.demands)
+        digits = {term for index in large for k, term in index.terms if abs(k) == 1 and term.name == DIGIT}
+        digits = {
+            each
+            for each in digits
+            if each.inner == axis("k", self.size) and not self.size % (each.divisor * each.extent)
+        }
+        for digit in sorted(digits, key=lambda each: (-each.divisor, each.extent)):
+            if digit.divisor % LANES and self.stores_packed:  # which would take atomics
+                continue
+            if plane := choose_plane(digit.extent, digit.divisor, self.threads):
+                return plane
+        return None
+
+    @property
+    def stores_packed(self) -> bool:
+        return any(nbytes < U32.size * self.size for nbytes in self.stored)
 
     @property
     def is_split(self) -> bool:
         return self.tile is not None and self.tile.splits > 1
 
-    @cached_property
-    def scan_lengths(self) -> list[int]:
-        """A row's length, then the number of chunk totals at each level above it."""
-        lengths = [self.anchor.row_length] if self.anchor and self.kind == "scan" else []
-        while lengths and lengths[-1] > SCAN_CHUNK:
-            lengths.append(ceil_div(lengths[-1], SCAN_CHUNK))
-        return lengths
+    @property
+    def _product_parts(self) -> int:
+        """The partial results of a product whose depth is split."""
+        return (
+            self.block.splits * self.anchor.row_count
+            if self.anchor and self.kind == "matmul" and self.block.splits > 1
+            else 0
+        )
 
     @property
     def dispatches(self) -> int:
         if not self.size:
             return 0
-        if self._scatter_scratch:
+        if self._scatter_scratch or self._product_parts:
             return 2
-        return 2 * self.sweeps + self.has_last_sweep if self.is_split else max(1, 2 * len(self.scan_lengths) - 1)
+        return (1 + bool(self.rows)) * self.passes + self.has_last_sweep + 2 * len(self.scans) if self.is_split else 1
 
     @property
     def bindings(self) -> int:
         """The most storage buffers that one dispatch may bind, with a split reduction's partial and final results."""
         in_one_sweep = self.reductions - self.sweeps + 1
-        scratch = self.reductions + in_one_sweep if self.is_split else len(self.scan_lengths) > 1
+        in_one_sweep += 2 - len(self.moments.followers) if self.moments else 0  # whose parts share a buffer
+        scratch = self.reductions + in_one_sweep + len(self.scans) if self.is_split else 0
+        scratch += bool(self._product_parts)
         return len(self.reads) + len(self.stored) + scratch + len(self._scatter_scratch) + self.checks
 
     @property
     def bytes(self) -> int:
         """Memory traffic, given a cache that serves neighbours within a sweep and nothing between sweeps."""
-        moved, passes = sum(self.stored) + 2 * sum(self._scatter_scratch), 2 if len(self.scan_lengths) > 1 else 1
+        moved, passes = sum(self.stored) + 2 * sum(self._scatter_scratch), 1 + self.is_split * len(self.scans)
+        moved += 2 * self._product_parts * U32.size
         for read in self.reads.values():
             for demands in self._by_sweep(read.demands) if self._rereads else [read.demands]:
                 elements = min(read.elements, self._points(_census(demands).distinct, reuse=1))
@@ -362,7 +554,17 @@ class Footprint:
     def work(self) -> int:
         """Roughly, instructions. Recomputed values and the loads that feed them count each time."""
         loading = sum(self._points(_census(read.demands).load_work) for read in self.reads.values())
-        products = self.size if self.kind == "matmul" else 0
+        products = (
+            slots(self.block, *self.anchor.product_shape, self.inner_depth)
+            if self.anchor and self.kind == "matmul"
+            else 0
+        )
+        if self.halo:
+            return (loading + self.work_if_resident) * self.halo.points // self.size
+        if self.tile and (self.tile.rows if self.tile.by_column else self.tile.length) % LANES:
+            loading *= 3  # element by element
+        if self.moments and self.tile:
+            loading += MOVING_WORK * self.size * len(self.moments.followers)
         return loading + products + (self.work_if_swept if self._rereads else self.work_if_resident)
 
     @cached_property

@@ -33,10 +33,14 @@ class Launch:
 
 @dataclass(frozen=True)
 class Launches:
-    """A kernel as dispatches. `buffers` are its own, and the scratch that carries its locals between them."""
+    """A kernel as dispatches. `buffers` are its own, and the scratch that carries its locals between them.
+
+    They are `proved` if the compiler wrote every index and loop itself.
+    """
 
     launches: tuple[Launch | HostLoop, ...]
     buffers: tuple[ir.Buffer, ...]
+    proved: bool = False
 
 
 def extent_of(kernel: Kernel) -> ir.Extent:

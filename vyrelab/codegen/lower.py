@@ -9,8 +9,9 @@ from vyrelab.codegen.launches import covering_grid
 from vyrelab.codegen.matmul import lower_matmul
 from vyrelab.codegen.points import Lowering
 from vyrelab.codegen.reduction import lower_reduction
-from vyrelab.codegen.scan import lower_scan
 from vyrelab.codegen.scatter import lower_scatter
+from vyrelab.codegen.stencil import lower_stencil
+from vyrelab.codegen.streaming import lower_streamed
 from vyrelab.codegen.tiles import THREADS
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import RESULT, ArrayOp
@@ -22,7 +23,6 @@ _KINDS: dict[str, Callable[[Lowering], Iterable[tuple[int, ir.Body]]]] = {
     "map": lower_elementwise,
     "reduce": lower_reduction,
     "matmul": lower_matmul,
-    "scan": lower_scan,
     "scatter": lower_scatter,
 }
 
@@ -43,11 +43,13 @@ def lower(
     must start as its old array, and `in_place` it is read in that one's stead.
     """
     lowering = Lowering(nodes, stored, threads, duplicated, scalar, in_place)
-    dispatches = _KINDS[lowering.footprint.kind](lowering) if lowering.footprint.size else []
+    footprint = lowering.footprint
+    write = lower_stencil if footprint.halo else lower_streamed if footprint.is_streamed else _KINDS[footprint.kind]
+    dispatches = write(lowering) if footprint.size else []
     body: list[ir.Stmt] = []
     for invocations, statements in dispatches:
         body += [ir.Barrier("grid"), ir.Section(name, (invocations, 1, 1), statements)]
-    program = Program(name, (lowering.footprint.threads, 1, 1), tuple(lowering.buffers.values()), tuple(body[1:]))
+    program = Program(name, (footprint.threads, 1, 1), tuple(lowering.buffers.values()), tuple(body[1:]))
     return Kernel(program, covering_grid(program.body, program.workgroup_size))
 
 

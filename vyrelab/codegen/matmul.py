@@ -1,85 +1,256 @@
-"""Tiled matrix products. A workgroup makes a 64 x 64 block and a thread 4 x 4 of it, in registers.
+"""Matrix products, a block to a workgroup and a smaller block to a thread's registers. See blocks.py.
 
-Whatever feeds the product is computed as the tiles are loaded, and whatever follows it before the block is stored.
+Whatever feeds the product is computed as the operands are loaded, and whatever follows it before the block is stored.
 """
 
-from vyrelab.codegen.build import Lanes, add, mul
+import itertools
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from functools import partial
+
+from vyrelab.codegen.blocks import Block
+from vyrelab.codegen.build import Lanes, add, below, mul, pairwise
 from vyrelab.codegen.footprint import operation, result_of
-from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, single
-from vyrelab.codegen.reduction import neutral
-from vyrelab.codegen.tiles import MATMUL_DEPTH, MATMUL_EDGE, THREADS
+from vyrelab.codegen.points import Lowering, Points, Registers, Site, Span, adjacent, single
+from vyrelab.codegen.tiles import THREADS
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.index import axis, ceil_div, unravel
+from vyrelab.ir.dataflow import Node
+from vyrelab.ir.index import Index, axis, ceil_div, unravel
 from vyrelab.ir.types import LANES
-from vyrelab.wording import unused_name
 
-EDGE_VECTORS, DEPTH_VECTORS = MATMUL_EDGE // LANES, MATMUL_DEPTH // LANES
+Element = Callable[[int, int], ir.Expr]  # of an operand: by its place along the thread's edge, and in the depth
+Sums = dict[tuple[int, int], ir.Var]  # by the thread's row and its vector of columns
 
 
-def lower_matmul(lowering: Lowering) -> list[tuple[int, ir.Body]]:
-    points = Points(lowering)
-    writer = points.writer
-    node = next(node for node in lowering.nodes if operation(node).kind == "reduce")
-    op, name = operation(node), result_of(node)
-    height, width, depth = op.shape[-3:]
-    blocks = op.row_count // (height * width), ceil_div(height, MATMUL_EDGE), ceil_div(width, MATMUL_EDGE)
-    block_count, step_count = blocks[0] * blocks[1] * blocks[2], ceil_div(depth, MATMUL_DEPTH)
-    batch, block_y, block_x = unravel(axis(writer.let("block", ir.WorkgroupId(0)).name, block_count), blocks)
-    thread = axis(writer.let("thread", ir.LocalId(0)).name, THREADS)
-    y, x = thread // EDGE_VECTORS, thread % EDGE_VECTORS
+def lower_matmul(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
+    product = Product(Points(lowering), lowering.footprint.rows[0][0], lowering.footprint.block)
+    block, op = product.block, product.op
+    if block.splits > 1:
+        product.parts = lowering.scratch(f"{product.name}_parts", op.dtype, op.row_count * block.splits)
+    if block.slices > 1:
+        product.sliced()
+    else:
+        product.staged(Stage(product, 0), Stage(product, 1), ir.u32(0), product.steps)
+        for i in range(block.rows):
+            product.deliver_row(i, {})
+    yield product.workgroups * THREADS, product.writer.body
+    if block.splits > 1:
+        yield _combined(product)
 
-    def row_at(offset: ir.Expr) -> Span:
-        first = writer.index(block_y * MATMUL_EDGE)
-        return single(writer, "row", add(first, offset), blocks[1] * MATMUL_EDGE, height)
 
-    def flat(row: Span, columns: Span) -> Span:
-        positions = tuple((batch * height + row.positions[0]) * width + column for column in columns.positions)
-        return Span(positions, columns.valid)
+def _combined(product: "Product") -> tuple[int, ir.Body]:
+    """The dispatch that adds up the parts of a product that was split."""
+    points, count, splits = Points(product.lowering), product.op.row_count, product.block.splits
+    writer, threads = points.writer, ceil_div(count, LANES * THREADS) * THREADS
+    site = Site(adjacent(writer, "row", ir.InvocationId(0), threads, count))
+    total, together = writer.let("total", product.zero), min(splits, 8)
+    with writer.loop("step", splits // together) as step:
+        first = axis(writer.let("step", step).name, splits // together) * together
+        terms = [points.fetch(product.parts, (first + k) * count + axis("row", count), site) for k in range(together)]
+        writer.write(ir.Assign(total.name, pairwise("add", [total, *(term.vector for term in terms)])))
+    product.finish(points, site, total, None)
+    return threads, writer.body
 
-    columns = adjacent(writer, "column", writer.index(block_x * EDGE_VECTORS + x), blocks[2] * EDGE_VECTORS, width)
-    loaded_row = row_at(writer.index(thread // DEPTH_VECTORS))
-    tiles = []
-    for hint in ("left_tile", "right_tile"):
-        tiles.append(tile := unused_name(hint, {*lowering.buffers, *lowering.demands}))
-        lowering.buffers[tile] = ir.Buffer(tile, op.dtype, MATMUL_EDGE * MATMUL_DEPTH, "workgroup", True)
-    zero = ir.Pack((neutral(op),))
-    sums = [writer.let(f"{name}_so_far", zero, node.source) for _ in range(LANES)]
 
-    with writer.loop("step", step_count) as step:
-        left_k = add(mul(step, DEPTH_VECTORS), writer.index(thread % DEPTH_VECTORS))
-        right_k = add(mul(step, MATMUL_DEPTH), writer.index(y))
-        sites = (  # the left operand ignores the column, and the right one the row
-            Site(flat(loaded_row, Span()), adjacent(writer, "k", left_k, step_count * DEPTH_VECTORS, depth)),
-            Site(flat(Span(), columns), single(writer, "k", right_k, step_count * MATMUL_DEPTH, depth)),
-        )
-        for position, (site, tile) in enumerate(zip(sites, tiles, strict=True)):
-            points.prepare(position + 1, [site])
-            points.compute(position + 1, site)
-            value = points.operand(node, position, lowering.demands[name][0], site, {}).vector
-            if site.ks.valid:
-                value = ir.Select(Lanes.of(list(site.ks.valid)).expr, value, zero)
-            writer.write(ir.Store(tile, ir.LocalId(0), value, True, True, source=node.source))
+class Product:
+    """The code that multiplies. Side 0 is the left operand and the rows, and 1 the right one and the columns.
+
+    One that lies `within` another has that one's rows, and the block of columns that it is told.
+    """
+
+    thread: Index
+    batch: Index
+    corner: list[Index]
+    extents: tuple[int, int]
+
+    def __init__(self, points: Points, node: Node, block: Block, within: "tuple[Product, Index] | None" = None) -> None:
+        self.points, self.lowering, self.writer, self.parts = points, points.lowering, points.writer, ""
+        self.node, self.op, self.name, self.block = node, operation(node), result_of(node), block
+        (self.demand,) = self.lowering.demands[self.name]
+        _, height, width, self.depth = self.op.product_shape
+        height = within[0].extents[0] if within else height
+        self.extents, self.edges, self.own = (height, width), (block.height, block.width), (block.rows, block.columns)
+        self.counts, self.steps = block.counts(height, width), block.steps(self.depth)
+        grid = block.splits, self.op.row_count // (height * width), *self.counts
+        self.workgroups = math.prod(grid)
+        if within:
+            outer, columns = within
+            position, self.thread = [Index(), outer.batch, outer.corner[0], columns], outer.thread
+        else:
+            position = unravel(axis(self.writer.let("block", ir.WorkgroupId(0)).name, self.workgroups), grid)
+            self.thread = axis(self.writer.let("thread", ir.LocalId(0)).name, THREADS)
+        self.part, self.batch, *self.corner = position
+        places = block.slices, block.height // block.rows, block.width // block.columns
+        self.slice, *self.place = unravel(self.thread, places)
+        self.zero = ir.Pack((ir.lit(self.op.dtype, 0),))
+        cells = itertools.product(range(block.rows), range(block.columns // LANES))
+        self.sums: Sums = {cell: self.writer.let(f"{self.name}_so_far", self.zero, self.node.source) for cell in cells}
+
+    def staged(self, left: "Feed", right: "Feed", first: ir.Expr, steps: int) -> None:
+        """Steps from the `first`, through workgroup memory. The next one's operands are fetched while it multiplies."""
+        writer, feeds = self.writer, (left, right)
+        for feed in feeds:
+            feed.fetch(first)()
         writer.write(ir.Barrier("workgroup"))
-        for vector in range(DEPTH_VECTORS):
-            lefts = [
-                writer.let(
-                    "left", ir.Load(tiles[0], writer.index((y * LANES + i) * DEPTH_VECTORS + vector), True, True)
+        with writer.loop("step", steps) as step:
+            following = writer.let("following", add(first, ir.Binop("min", add(step, 1), ir.u32(steps - 1))))
+            stores = [feed.fetch(following) for feed in feeds]
+            self._multiply(left.element, right.element, self.block.depth)
+            writer.write(ir.Barrier("workgroup"))
+            for store in stores:
+                store()
+            writer.write(ir.Barrier("workgroup"))
+
+    def deliver_row(self, i: int, known: Registers) -> None:
+        """Finish one of the thread's rows, of which some values are `known`."""
+        for j in range(self.block.columns // LANES):
+            self._deliver(
+                self.vector_at(0, i // LANES) * LANES + i % LANES, self.vector_at(1, j), self.sums[i, j], known
+            )
+
+    def sliced(self) -> None:
+        """Slices of the threads share out the depth, and add up their blocks through workgroup memory at the end."""
+        writer, block = self.writer, self.block
+        lefts = [self.span(0, self.place[0] * LANES + i) for i in range(LANES)]
+        columns, unrolled = self.span(1, self.place[1], wide=True), 4 if self.steps % 4 == 0 else 1
+        with writer.loop("step", self.steps // unrolled) as trip:
+            steps = [add(mul(trip, unrolled), k) for k in range(unrolled)]
+            sites = [
+                (
+                    [self.site(0, row, self.ks(step, self.slice, wide=True)) for row in lefts],
+                    [self.site(1, columns, self.ks(step, self.slice * LANES + k)) for k in range(LANES)],
                 )
-                for i in range(LANES)
+                for step in steps
             ]
-            for lane in range(LANES):
-                at = writer.index(x + (vector * LANES + lane) * EDGE_VECTORS)
-                right = writer.let("right", ir.Load(tiles[1], at, True, True))
-                for total, left in zip(sums, lefts, strict=True):
-                    product = ir.Binop("mul", ir.Pack((ir.Lane(left, lane),)), right)
-                    writer.write(ir.Assign(total.name, ir.Binop("add", total, product)))
+            for side, each in ((side, both[side]) for both in sites for side in (0, 1)):
+                self.points.prepare(self.demand.sweep + side, each)
+            for both in sites:
+                left, right = ([self.value(side, site) for site in both[side]] for side in (0, 1))
+                self._multiply(lambda i, k: ir.Lane(left[i], k), lambda j, k: ir.Lane(right[k], j), LANES)  # noqa: B023
+        across, count = block.width // LANES, block.height * block.width // LANES
+        shared = self.lowering.shared("blocks", self.op.dtype, block.slices * count * LANES)
+        for (i, _), total in self.sums.items():
+            place = self.slice * count + (self.place[0] * LANES + i) * across + self.place[1]
+            writer.write(ir.Store(shared, writer.index(place), total, True, True))
         writer.write(ir.Barrier("workgroup"))
+        with writer.when(below(ir.LocalId(0), count) if count < THREADS else None):
+            own = self.thread % count
+            parts = [
+                writer.let("part", ir.Load(shared, writer.index(own + k * count), True, True))
+                for k in range(block.slices)
+            ]
+            self._deliver(own // across, own % across, writer.let("total", pairwise("add", list(parts))), {})
 
-    for i, total in enumerate(sums):
-        row, index = row_at(writer.index(y * LANES + i)), axis("row", op.row_count)
-        site = Site(flat(row, columns))
-        site.per_row[name, index] = value_here = points.named(node, Lanes(total, True))
-        if name in lowering.buffers:
-            points.store(name, index, value_here, site, row.is_valid(0))
-        points.finish_row(site, row.is_valid(0))
-    return [(block_count * THREADS, writer.body)]
+    def vector_at(self, side: int, group: int) -> Index:
+        """Where four of a thread's rows or columns lie in the block. Neighbouring threads have neighbouring ones."""
+        return self.place[side] + group * (self.edges[side] // self.own[side])
+
+    def span(self, side: int, offset: Index, wide: bool = False) -> Span:
+        """A row or a column of the block, or if `wide` a vector of them."""
+        edge, hint = self.edges[side] // (LANES if wide else 1), ("row", "column")[side]
+        position = self.writer.index(self.corner[side] * edge + offset)
+        return (adjacent if wide else single)(self.writer, hint, position, self.counts[side] * edge, self.extents[side])
+
+    def ks(self, step: ir.Expr, offset: Index, wide: bool = False) -> Span:
+        depth = self.block.depth // (LANES if wide else 1)
+        position = add(mul(step, depth), self.writer.index(self.part * (self.steps * depth) + offset))
+        return (adjacent if wide else single)(
+            self.writer, "k", position, self.block.splits * self.steps * depth, self.depth
+        )
+
+    def site(self, side: int, edge: Span, ks: Span) -> Site:
+        """Points at which one operand is needed. The left one ignores the column, and the right one the row."""
+        return Site(self._flat(*((Span(), edge) if side else (edge, Span())))._replace(valid=()), ks)
+
+    def value(self, side: int, site: Site) -> ir.Var:
+        """An operand, with zeros past the end of the depth."""
+        self.points.compute(self.demand.sweep + side, site)
+        value = self.points.operand(self.node, side, self.demand, site, {}).vector
+        if site.ks.valid:
+            value = ir.Select(Lanes.of(list(site.ks.valid)).expr, value, self.zero)
+        return self.writer.let(("left", "right")[side], value, self.node.source)
+
+    def finish(self, points: Points, site: Site, total: ir.Expr, only_if: ir.Expr | None) -> None:
+        index = axis("row", self.op.row_count)
+        site.per_row[self.name, index] = value = points.named(self.node, Lanes(total, True))
+        if self.name in self.lowering.buffers:
+            points.store(self.name, index, value, site, only_if)
+        points.finish_row(site, only_if)
+
+    def _flat(self, rows: Span, columns: Span) -> Span:
+        (height, width), pairs = self.extents, itertools.product(rows.positions, columns.positions)
+        return Span(tuple((self.batch * height + row) * width + column for row, column in pairs), columns.valid)
+
+    def _multiply(self, left: Element, right: Element, depth: int) -> None:
+        for k in range(depth):
+            for j in range(self.block.columns // LANES):
+                vector = self.writer.let(
+                    "right", Lanes.of([right(j * LANES + lane, k) for lane in range(LANES)]).vector
+                )
+                for i in range(self.block.rows):
+                    total, product = self.sums[i, j], ir.Binop("mul", ir.Pack((left(i, k),)), vector)
+                    self.writer.write(ir.Assign(total.name, ir.Binop("add", total, product)))
+
+    def _deliver(self, row_offset: Index, vector: Index, total: ir.Expr, known: Registers) -> None:
+        row, count = self.span(0, row_offset), self.op.row_count
+        site = Site(self._flat(row, self.span(1, vector, wide=True)), per_row=dict(known))
+        if self.parts:
+            self.points.store(
+                self.parts, self.part * count + axis("row", count), Lanes(total, True), site, row.is_valid(0)
+            )
+        else:
+            self.finish(self.points, site, total, row.is_valid(0))
+
+
+class Feed(ABC):
+    """One operand's tile in workgroup memory, by depth and then along the edge."""
+
+    def __init__(self, product: Product, side: int) -> None:
+        self.product, self.side, self.writer = product, side, product.writer
+        self.pitch, hint = product.edges[side] + product.block.padding, ("left_tile", "right_tile")[side]
+        self.name = product.lowering.shared(hint, product.op.dtype, self.pitch * product.block.depth, reuse=True)
+
+    @abstractmethod
+    def fetch(self, step: ir.Expr) -> Callable[[], None]:
+        """Begin to get a step's tile, and give the function that stores it."""
+
+    def element(self, own: int, k: int) -> ir.Expr:
+        vector = self.product.vector_at(self.side, own // LANES) + k * self.pitch // LANES
+        return ir.Lane(self.writer.vector_of(self.name, vector), own % LANES)
+
+
+class Stage(Feed):
+    """An operand that is loaded as it runs in storage."""
+
+    def __init__(self, product: Product, side: int) -> None:
+        edge, depth, self.sweep = product.edges[side], product.block.depth, product.demand.sweep + side
+        self.vectors, self.along_k = edge * depth // LANES, product.lowering.footprint.runs_along(self.sweep)
+        super().__init__(product, side)
+        self.loads: list[tuple[Index, Span, Index]] = []  # a thread's vectors: in the tile, on the edge, in the depth
+        for first in range(0, self.vectors, THREADS):
+            own = (product.thread + first) % self.vectors
+            if self.along_k:
+                at, k = unravel(own, (edge, depth // LANES))
+                self.loads.append((k * (LANES * self.pitch) + at, product.span(side, at), k))
+            else:
+                k, at = unravel(own, (depth, edge // LANES))
+                self.loads.append((k * self.pitch + at * LANES, product.span(side, at, wide=True), k))
+
+    def fetch(self, step: ir.Expr) -> Callable[[], None]:
+        product = self.product
+        sites = [product.site(self.side, edge, product.ks(step, k, self.along_k)) for _, edge, k in self.loads]
+        product.points.prepare(self.sweep, sites)
+        return partial(self._store, sites)
+
+    def _store(self, sites: list[Site]) -> None:
+        writer = self.writer
+        for (first, _, _), site in zip(self.loads, sites, strict=True):
+            value = self.product.value(self.side, site)
+            with writer.when(below(ir.LocalId(0), self.vectors) if self.vectors < THREADS else None):
+                if not self.along_k:
+                    writer.write(ir.Store(self.name, writer.index(first // LANES), value, True, True))
+                for k in range(LANES * self.along_k):
+                    writer.write(
+                        ir.Store(self.name, writer.index(first + k * self.pitch), ir.Lane(value, k), False, True)
+                    )

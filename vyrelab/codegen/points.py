@@ -1,17 +1,29 @@
 """Computing a group's values at the points that a thread visits, with the intermediates in registers."""
 
+import itertools
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from vyrelab.codegen.build import Lanes, Writer, add, below, both, mul, over_lanes
-from vyrelab.codegen.footprint import ROW_END, Demand, Footprint, Obstacle, operand_demand, operation, result_of
+from vyrelab.codegen.footprint import (
+    ROW_END,
+    Demand,
+    Footprint,
+    Obstacle,
+    operand_demand,
+    operation,
+    product_last,
+    result_of,
+)
+from vyrelab.codegen.moments import with_moments
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.array_op import Operand, operand_name, out_of_range
+from vyrelab.ir.array_op import ArrayOp, Operand, operand_name, out_of_range
 from vyrelab.ir.dataflow import Node
-from vyrelab.ir.index import Index, axis
-from vyrelab.ir.types import I32, LANES, U32, DType
+from vyrelab.ir.index import Index, axis, never_equal
+from vyrelab.ir.operators import identity
+from vyrelab.ir.types import BOOL, I32, LANES, U32, DType
 from vyrelab.wording import unused_name
 
 Registers = dict[tuple[str, Index], Lanes]
@@ -33,6 +45,8 @@ class Span(NamedTuple):
 
 def single(writer: Writer, hint: str, raw: ir.Expr, reach: int, extent: int) -> Span:
     """The position `raw`, which is below `reach`, on an axis of `extent`."""
+    if isinstance(raw, ir.Lit) and raw.value < extent:
+        return Span((Index((), raw.value),))
     position = writer.let(hint, raw)
     if reach <= extent:
         return Span((axis(position.name, extent),))
@@ -59,7 +73,12 @@ def interleaved(
 
 
 def _joined(lanes: list[Span]) -> Span:
-    return Span(tuple(lane.positions[0] for lane in lanes), tuple(test for lane in lanes for test in lane.valid))
+    tests = tuple(lane.is_valid(0) or ir.Lit(BOOL, True) for lane in lanes)
+    return Span(tuple(lane.positions[0] for lane in lanes), tests if any(lane.valid for lane in lanes) else ())
+
+
+def neutral(op: ArrayOp) -> ir.Lit:
+    return ir.lit(op.term_type, identity(op.reducer, op.term_type))
 
 
 def is_aligned(indices: Sequence[Index], buffer: ir.Buffer) -> bool:
@@ -101,24 +120,35 @@ class Lowering:
         scalar: bool,
         in_place: bool,
     ) -> None:
-        self.nodes, self.scalar, self._duplicated = nodes, scalar, duplicated
+        self.nodes, self.scalar, self._duplicated = list[Node](), scalar, duplicated
         self.demands: dict[str, list[Demand]] = {}
+        nodes = product_last(nodes)
         footprint = Footprint.frame_of(nodes, threads)
+        self.wanted: dict[str, frozenset[Demand]] = {}  # where a value is needed, and `demands` where it is computed
         for node in reversed(nodes):
+            if read := footprint.reads.get(result_of(node)):
+                self.wanted[result_of(node)] = read.demands
             extended = footprint.preceded_by(node, result_of(node) in stored)
             assert not isinstance(extended, Obstacle), extended
             footprint = extended
             self.demands[result_of(node)] = sorted(footprint.latest)
-        self.footprint = footprint
+            self.nodes.append(node if footprint.latest_op is node.op else replace(node, op=footprint.latest_op))
+        extended = with_moments(footprint, nodes, stored)
+        assert not isinstance(extended, Obstacle), extended
+        self.footprint = footprint = extended
+        nodes = self.nodes = self.nodes[::-1]
         self.stored = [node for node in nodes if result_of(node) in stored or node.updated]
         self.buffers: dict[str, ir.Buffer] = {}
         self._uses = Counter(map(result_of, self.stored))
         for node in nodes:
-            for operand, uses in zip(operation(node).operands, operation(node).uses, strict=True):
+            op, counts = operation(node), dict[str, list[tuple[Index, int]]]()
+            for operand, uses in zip(op.operands, op.uses, strict=True):
                 if operand.buffer is not None:
-                    self._uses[name := node.inputs[operand.buffer]] += uses
+                    counts.setdefault(name := node.inputs[operand.buffer], []).append((operand.index, uses))
                     if name in footprint.reads:
                         self.buffers[name] = ir.Buffer(name, operand.dtype, operand.count, "read")
+            for name, places in counts.items():
+                self._uses[name] += (sum if _may_meet([at for at, _ in places]) else max)(n for _, n in places)
         self.inputs = list(self.buffers)
         for node in self.stored:
             op = operation(node)
@@ -137,6 +167,16 @@ class Lowering:
         self.buffers[name] = ir.Buffer(name, dtype, count, "scratch", overwritten)
         return name
 
+    def shared(self, hint: str, dtype: DType, count: int, reuse: bool = False) -> str:
+        """The name of an array in workgroup memory. With `reuse`, it may be an earlier one that has room."""
+        for buffer in self.buffers.values():
+            is_alike = (buffer.dtype, buffer.access) == (dtype, "workgroup") and buffer.count >= count
+            if reuse and is_alike and buffer.name.startswith(hint):
+                return buffer.name
+        name = unused_name(hint, {*self.buffers, *self.demands})
+        self.buffers[name] = ir.Buffer(name, dtype, count, "workgroup", True)
+        return name
+
     def in_sweep(self, sweep: int) -> list[tuple[Node, Demand]]:
         return [
             (node, demand)
@@ -149,14 +189,15 @@ class Lowering:
         """The elementwise results that this sweep stores: it is the last to compute them where they belong."""
         found = []
         for node in self.stored:
-            if operation(node).kind == "map" and (home := self.footprint.home(operation(node))):
+            if operation(node).kind in ("map", "scan") and (home := self.footprint.home(operation(node))):
                 at_home = [demand for demand in self.demands[result_of(node)] if demand.index == home.index]
                 if self.footprint.sweep_of(min(at_home)) == sweep:
                     found.append((result_of(node), home.index))
         return found
 
     def is_shared(self, name: str) -> bool:
-        return self._uses[name] > 1 or len(self.demands[name]) > 1 or name in self._duplicated
+        """Whether an element of it may have several uses, or be computed more than once."""
+        return self._uses[name] > 1 or name in self._duplicated or _may_meet([at for at, _ in self.demands[name]])
 
 
 class Points:
@@ -175,8 +216,10 @@ class Points:
                     if due and not demand.gathered:
                         self.fetch(name, demand.index, site)
 
-    def compute(self, sweep: int, site: Site, per_row_only: bool = False) -> None:
+    def compute(self, sweep: int, site: Site, per_row_only: bool = False, before: Node | None = None) -> None:
         for node, demand in self.lowering.in_sweep(sweep):
+            if before and result_of(node) == result_of(before):
+                return
             name, registers = result_of(node), site.registers(demand.index)
             if per_row_only and registers is not site.per_row:
                 continue
@@ -215,7 +258,7 @@ class Points:
             lanes = [ir.Cast(operand.dtype, self.writer.index(each)) for each in site.lanes(index)]
             return Lanes.of(list(lanes))
         if operand.gathered:
-            return self._load(node.inputs[operand.buffer], self.picked(node, operand, site.lanes(index), earlier))
+            return self.load(node.inputs[operand.buffer], self.picked(node, operand, site.lanes(index), earlier))
         return self.fetch(node.inputs[operand.buffer], index, site)
 
     def named(self, node: Node, value: Lanes) -> Lanes:
@@ -225,11 +268,27 @@ class Points:
             expr = ir.Unop("pin", expr)
         return Lanes(self.writer.let(name, expr, node.source), value.is_vector)
 
+    def accumulator(self, node: Node) -> ir.Var:
+        return self.writer.let(f"{result_of(node)}_so_far", ir.Pack((neutral(operation(node)),)), node.source)
+
+    def accumulate(self, node: Node, accumulator: ir.Var, value: Lanes, site: Site) -> None:
+        op, term = operation(node), value.vector
+        tests = site.ks.valid
+        if len(tests) > 1:
+            term = ir.Select(Lanes.of(list(tests)).expr, term, ir.Pack((neutral(op),)))
+        with self.writer.when(tests[0] if len(tests) == 1 else None):
+            self.writer.write(ir.Assign(accumulator.name, ir.Binop(op.reducer, accumulator, term), source=node.source))
+
+    def finished(self, node: Node, total: Lanes) -> Lanes:
+        """A reduction's result, from the total of its terms."""
+        finish = operation(node).finish
+        return self.named(node, over_lanes(finish, {operand_name(0): total}) if finish else total)
+
     def fetch(self, name: str, index: Index, site: Site) -> Lanes:
         """A value from its register, or else from memory."""
         registers = site.registers(index)
         if (name, index) not in registers:
-            registers[name, index] = self._load(name, site.lanes(index))
+            registers[name, index] = self.load(name, site.lanes(index))
         return registers[name, index]
 
     def store(self, name: str, index: Index, value: Lanes, site: Site, only_if: ir.Expr | None = None) -> None:
@@ -243,13 +302,20 @@ class Points:
             with writer.when(test):
                 writer.write(ir.Store(name, writer.index(at), value.lane(lane), in_range=True))
 
-    def _load(self, name: str, indices: Sequence[Index]) -> Lanes:
+    def load(self, name: str, indices: Sequence[Index]) -> Lanes:
         name = self.lowering.replaced_by.get(name, name)
-        if is_aligned(indices, self.lowering.buffers[name]):
-            value = Lanes(ir.Load(name, self.writer.index(indices[0] // LANES), True, True), True)
+        buffer, writer = self.lowering.buffers[name], self.writer
+        is_steady = (
+            buffer.access == "read" and not self.lowering.scalar and (buffer.is_packed or not buffer.count % LANES)
+        )
+        if is_steady and all(index.terms and not (index % LANES).terms for index in indices):
+            # Neighbouring points, and shifted or transposed views of one array, then share their loads.
+            return Lanes.of([ir.Lane(writer.vector_of(name, at // LANES), (at % LANES).constant) for at in indices])
+        if is_aligned(indices, buffer):
+            value = Lanes(ir.Load(name, writer.index(indices[0] // LANES), True, True), True)
         else:
-            value = Lanes.of([ir.Load(name, self.writer.index(index), in_range=True) for index in indices])
-        return Lanes(self.writer.let(name, value.expr), value.is_vector)
+            value = Lanes.of([ir.Load(name, writer.index(index), in_range=True) for index in indices])
+        return Lanes(writer.let(name, value.expr), value.is_vector)
 
     def picked(self, node: Node, operand: Operand, indices: list[Index], earlier: dict[str, Lanes]) -> list[Index]:
         """Each lane's index, with the positions that `earlier` operands choose checked and filled in."""
@@ -264,6 +330,10 @@ class Points:
                 safe = self.writer.let("picked", ir.Binop("min", position, ir.u32(extent - 1)))
                 indices[lane] = index.substitute(**{name: axis(safe.name, extent)})
         return indices
+
+
+def _may_meet(indices: list[Index]) -> bool:
+    return any(not never_equal(a, b) for a, b in itertools.combinations(indices, 2))
 
 
 def _in_32_bits(index: ir.Expr, dtype: DType) -> ir.Expr:

@@ -1,56 +1,99 @@
-"""Running totals. A thread takes a chunk of a row; the chunks' totals are scanned the same way, and added back."""
+"""Running totals along the rows of a tile, a few steps at a time. `carry` holds the total of all that came before."""
 
-from vyrelab.codegen.build import Lanes
-from vyrelab.codegen.footprint import operation, result_of
-from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent
-from vyrelab.codegen.reduction import neutral
-from vyrelab.codegen.tiles import SCAN_CHUNK
+from vyrelab.codegen.build import Lanes, Writer, add, below, mul
+from vyrelab.codegen.points import Lowering, neutral
+from vyrelab.codegen.tiles import RADIX, Tile
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.index import Index, axis, ceil_div
+from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.types import LANES
 
 
-def lower_scan(lowering: Lowering) -> list[tuple[int, ir.Body]]:
-    node = next(node for node in lowering.nodes if operation(node).kind == "scan")
-    lengths, by_column = lowering.footprint.scan_lengths, lowering.footprint.by_column
-    op, name = operation(node), result_of(node)
-    rows, top, threads = op.row_count, len(lengths) - 1, lowering.footprint.threads
-    totals = lowering.scratch(f"{name}_totals", op.dtype, rows * sum(lengths[1:])) if top else ""
+class Scanner:
+    """The writer of one running total, for the thread `along` its row and `across` the rows of its workgroup."""
 
-    def slot(level: int, row: Index, k: Index) -> Index:
-        return (k * rows + row if by_column else row * lengths[level] + k) + rows * sum(lengths[1:level])
+    def __init__(
+        self, lowering: Lowering, writer: Writer, tile: Tile, op: ArrayOp, along: ir.Expr, across: ir.Expr
+    ) -> None:
+        self.lowering, self.writer, self.tile, self.op, self.along, self.across = (
+            lowering,
+            writer,
+            tile,
+            op,
+            along,
+            across,
+        )
 
-    def dispatch(level: int, keeps_each: bool) -> tuple[int, ir.Body]:
-        points, length = Points(lowering), lengths[level]
-        writer, chunks = points.writer, ceil_div(length, SCAN_CHUNK)
-        thread = writer.only_below("thread", rows * chunks)
-        row, chunk = (thread % rows, thread // rows) if by_column else (thread // chunks, thread % chunks)
-        running = writer.let(f"{name}_so_far", neutral(op), node.source)
-        if keeps_each and level < top:
-            with writer.when(ir.Binop("gt", writer.index(chunk), ir.u32(0))):
-                before = writer.index(slot(level + 1, row, chunk - 1))
-                writer.write(ir.Assign(running.name, ir.Load(totals, before, in_range=True)))
-        # Lanes past the row's end need no mask: nothing uses the last chunk's total.
-        steps = ceil_div(min(length, SCAN_CHUNK), LANES)
-        vectors = (writer.index(chunk * steps + step) for step in range(steps))
-        sites = [Site(Span((row,)), adjacent(writer, "k", vector, chunks * steps, length)) for vector in vectors]
-        here = slot(level, axis("row", rows), axis("k", length)) if level else op.layout
-        if not level:
-            points.prepare(1, sites)
-            for site in sites:
-                points.compute(1, site)
-        values = [
-            points.fetch(totals, here, s) if level else points.body(node, lowering.demands[name][0], s) for s in sites
-        ]
-        for site, value in zip(sites, values, strict=True):
-            vector, lanes = Lanes(writer.let("terms", value.vector), True), list[ir.Expr]()
-            for lane in range(LANES):
-                running = writer.let(name, ir.Binop(op.reducer, running, vector.lane(lane)), node.source)
-                lanes.append(running)
-            if keeps_each:
-                points.store(totals if level else name, here, Lanes.of(lanes), site)
-        if not keeps_each:
-            points.store(totals, slot(level + 1, row, chunk), Lanes(running), Site())
-        return ceil_div(rows * chunks, threads) * threads, writer.body
+    def scan(self, terms: list[Lanes], carry: ir.Var) -> list[Lanes]:
+        """The running totals of the thread's terms. By column, it has neighbouring ones, and lanes are rows."""
+        vectors: list[ir.Expr] = [self.writer.let("terms", term.vector) for term in terms]
+        if self.tile.by_column:
+            own = self._running(vectors)
+            before, total = self._among_threads(own[-1])
+            return self._from(self._moved_on(carry, before, total), own)
+        found = []
+        for first in range(0, len(vectors), LANES):  # the totals of four steps make one vector
+            steps = [self._running([ir.Lane(each, k) for k in range(LANES)]) for each in vectors[first : first + LANES]]
+            totals = [*(step[-1] for step in steps), *[neutral(self.op)] * (LANES - len(steps))]
+            before, total = self._among_threads(self.writer.let("totals", ir.Pack(tuple(totals))))
+            for k, step in enumerate(steps):
+                start = self._moved_on(carry, ir.Lane(before, k), ir.Lane(total, k))
+                found += self._from(ir.Pack((start,)), [ir.Pack(tuple(step))])
+        return found
 
-    return [dispatch(level, False) for level in range(top)] + [dispatch(level, True) for level in range(top, -1, -1)]
+    def _joined(self, left: ir.Expr, right: ir.Expr) -> ir.Var:
+        return self.writer.let("running", ir.Binop(self.op.reducer, left, right))
+
+    def _running(self, terms: list[ir.Expr]) -> list[ir.Expr]:
+        found = terms[:1]
+        for term in terms[1:]:
+            found.append(self._joined(found[-1], term))
+        return found
+
+    def _moved_on(self, carry: ir.Var, before: ir.Expr, total: ir.Expr) -> ir.Expr:
+        """Where the thread starts. The carry moves past all the threads."""
+        start = self._joined(carry, before)
+        self.writer.write(ir.Assign(carry.name, ir.Binop(self.op.reducer, carry, total)))
+        return start
+
+    def _from(self, start: ir.Expr, own: list[ir.Expr]) -> list[Lanes]:
+        return [Lanes(ir.Binop(self.op.reducer, start, each), True) for each in own]
+
+    def _among_threads(self, own: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
+        """The total of the row's threads before this one, and of all of them.
+
+        One thread scans each run of 16, and then one the runs' totals. A run is followed by its total.
+        """
+        tile, writer, nothing = self.tile, self.writer, self.writer.let("nothing", ir.Pack((neutral(self.op),)))
+        if tile.along == 1:
+            return nothing, own
+        shared = self.lowering.shared("prefixes", self.op.term_type, LANES * tile.scan_slots * tile.across, reuse=True)
+        run, runs = min(RADIX, tile.along), max(1, tile.along // RADIX)
+
+        def place(slot: ir.Expr) -> ir.Expr:
+            if tile.by_column:
+                return add(mul(slot, tile.across), self.across)
+            return add(mul(self.across, tile.scan_slots), slot)
+
+        def load(slot: ir.Expr) -> ir.Expr:
+            return writer.let("prefix", ir.Load(shared, place(slot), True, True))
+
+        def scan_in_place(slots: list[ir.Expr], end: ir.Expr) -> None:
+            for slot, value in zip([*slots, end], [nothing, *self._running(list(map(load, slots)))], strict=True):
+                writer.write(ir.Store(shared, place(slot), value, True, True))
+
+        mine = ir.Binop("div", self.along, ir.u32(run)) if runs > 1 else ir.u32(0)
+        slot, last = writer.let("slot", add(self.along, mine)), ir.u32(tile.scan_slots - 1)
+        writer.write(ir.Store(shared, place(slot), own, True, True), ir.Barrier("workgroup"))
+        with writer.when(below(self.along, runs)):
+            first = writer.let("first", mul(self.along, run + 1))
+            scan_in_place([add(first, k) for k in range(run)], add(first, run))
+        writer.write(ir.Barrier("workgroup"))
+        before = load(slot)
+        if runs > 1:
+            with writer.when(below(self.along, 1)):
+                scan_in_place([ir.u32(k * (run + 1) + run) for k in range(runs)], last)
+            writer.write(ir.Barrier("workgroup"))
+            before = self._joined(load(add(mul(mine, run + 1), run)), before)
+        total = load(last)
+        writer.write(ir.Barrier("workgroup"))
+        return before, total

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import lru_cache
+from typing import NamedTuple
 
 from vyrelab.ir.index import ceil_div
 from vyrelab.ir.types import LANES
@@ -12,23 +13,15 @@ RESIDENT_STEPS = 8  # up to 32 values of each array in a thread's registers
 UNROLL = 4  # loads in flight for each trip of a loop
 LONGEST_RUN = 512  # steps that one thread adds up serially: bounds the rounding error and Mesa 22.3's loop budget
 SPLIT_STEPS = 16
-ENOUGH_WORKGROUPS = 512
+ENOUGH_WORKGROUPS = 1024
 MOST_SPLITS = 4096
-MATMUL_EDGE, MATMUL_DEPTH = 64, 16
-LEAST_TILED_EDGE = 16  # below it most of a tile would be padding
-DEEPEST_TILED = 1 << 16  # a thread adds its products up serially
-SCAN_CHUNK = 16  # a thread's loads then all fall in one cache line
+LEAST_PLANE = 1 << 12  # a smaller matrix stays in the cache, however it is read
+RADIX = 16  # two rounds through workgroup memory combine 256 threads, with no need for subgroups
 LARGE = 1 << 22  # elements: enough to keep any GPU full with two vectors a thread
 
 
 def _power_of_two(at_least: int, at_most: int) -> int:
     return min(1 << (max(at_least, 1) - 1).bit_length(), at_most)
-
-
-def tiles_pay(results: int, height: int, width: int, depth: int) -> bool:
-    """Whether a product is better tiled than reduced row by row, which can share few long rows out."""
-    fills_device = depth <= 4096 or results >= 1 << 16
-    return min(height, width) >= LEAST_TILED_EDGE and 1 < depth <= DEEPEST_TILED and fills_device
 
 
 def map_steps(size: int, length: int, element_bytes: int) -> int:
@@ -38,6 +31,25 @@ def map_steps(size: int, length: int, element_bytes: int) -> int:
     arithmetic anyway.
     """
     return 8 // element_bytes if size >= LARGE and length <= 32 else 1
+
+
+class Plane(NamedTuple):
+    """An elementwise kernel's points as matrices of `height` x `width`, of which a thread takes 4 x 4.
+
+    `across` threads lie side by side. They are few, so that a transposed operand too is read in whole cache lines.
+    """
+
+    height: int
+    width: int
+    across: int
+
+
+def choose_plane(height: int, width: int, threads: int) -> Plane | None:
+    if height * width < LEAST_PLANE or width < 16:
+        return None
+    fewest = threads // _power_of_two(ceil_div(height, LANES), threads)
+    choices = [max(fewest, min(count, threads)) for count in (16, 8)]
+    return Plane(height, width, min(choices, key=lambda count: round(8 * (-width % (count * LANES)) / width)))
 
 
 @dataclass(frozen=True)
@@ -55,6 +67,7 @@ class Tile:
     steps: int
     splits: int
     threads: int
+    lanes: int = 1  # the rows of a thread
 
     @property
     def across(self) -> int:
@@ -62,7 +75,25 @@ class Tile:
 
     @property
     def row_blocks(self) -> int:
-        return ceil_div(self.rows, self.across * (LANES if self.by_column else 1))
+        return ceil_div(self.rows, self.across * self.lanes)
+
+    @property
+    def step_length(self) -> int:
+        return self.along * (1 if self.by_column else LANES)
+
+    @property
+    def part_length(self) -> int:
+        return self.steps * self.step_length
+
+    @property
+    def of_parts(self) -> "Tile":
+        """The tile over the partial results of a split one. By column, fewer rows would leave the device idle."""
+        return choose_tile(self.rows, self.splits, self.by_column and self.rows >= 4096, self.threads, may_split=False)
+
+    @property
+    def scan_slots(self) -> int:
+        """The vectors of workgroup memory in which a row's threads find their running totals."""
+        return self.along + 1 if self.along <= RADIX else self.along + self.along // RADIX + 1
 
     @property
     def resident(self) -> bool:
@@ -71,18 +102,21 @@ class Tile:
 
 
 @lru_cache(maxsize=1024)
-def choose_tile(rows: int, length: int, by_column: bool, threads: int, may_split: bool = True) -> Tile:
+def choose_tile(
+    rows: int, length: int, by_column: bool, threads: int, may_split: bool = True, lanes: int = LANES
+) -> Tile:
     by_column |= length < LANES
+    lanes = lanes if by_column else 1
     if by_column:
-        along = min(threads // _power_of_two(ceil_div(rows, LANES), 32), _power_of_two(ceil_div(length, 8), threads))
+        along = min(threads // _power_of_two(ceil_div(rows, lanes), 32), _power_of_two(ceil_div(length, 8), threads))
     else:
         along = _power_of_two(ceil_div(length, 4 * LANES), threads)
     steps = ceil_div(length, along * (1 if by_column else LANES))
-    whole = Tile(rows, length, by_column, along, steps, 1, threads)
+    whole = Tile(rows, length, by_column, along, steps, 1, threads, lanes)
     if whole.resident:
         return whole
     run = steps
     if may_split and (steps > LONGEST_RUN or (whole.row_blocks < ENOUGH_WORKGROUPS and steps > 2 * SPLIT_STEPS)):
         run = min(LONGEST_RUN, max(SPLIT_STEPS, ceil_div(steps * whole.row_blocks, MOST_SPLITS)))
     run = ceil_div(run, UNROLL) * UNROLL
-    return Tile(rows, length, by_column, along, run, ceil_div(steps, run), threads)
+    return Tile(rows, length, by_column, along, run, ceil_div(steps, run), threads, lanes)

@@ -1,11 +1,13 @@
 """A group of array operations, which are lowered together with their intermediates in registers."""
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from vyrelab.codegen.footprint import Footprint, operation, result_of
+from vyrelab.codegen.description import described
+from vyrelab.codegen.footprint import Footprint, Obstacle, operation, result_of
 from vyrelab.codegen.launches import Launches, split
 from vyrelab.codegen.lower import lower
+from vyrelab.codegen.moments import with_moments
 from vyrelab.fusion.codes import Rejection, past_workgroup_memory
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.limits import Limits
@@ -45,7 +47,18 @@ class ArrayGroup:
 
     @property
     def kind(self) -> str:
-        return _KINDS[self.footprint.kind]
+        return _KINDS["scan" if self.footprint.scans and not self.footprint.rows else self.footprint.kind]
+
+    @property
+    def keeps_its_layout(self) -> bool:
+        """Whether its nodes, whose numbers have become parameters, still allow what was planned for them."""
+        found = Footprint.of(self.nodes, self.stored, self.footprint.threads)
+        found = found if isinstance(found, Obstacle) else with_moments(found, self.nodes, self.stored)
+        return not isinstance(found, Obstacle) and bool(found.moments) == bool(self.footprint.moments)
+
+    @property
+    def layout(self) -> str:
+        return described(self.footprint)
 
     @property
     def dispatch_count(self) -> int:
@@ -53,24 +66,30 @@ class ArrayGroup:
 
     @property
     def why_several_dispatches(self) -> str:
+        if self.footprint.scans:
+            return "each part of a running total needs the totals of the parts before it"
         if tile := self.footprint.tile:
             return f"{tile.splits} workgroups share each row of {tile.length:,}, and a dispatch combines their results"
         if self.footprint.scatter:
             return "the points that share a place must be found before any of them is stored"
-        return "each chunk of a running total needs the totals of the chunks before it"
+        return f"{self.footprint.block.splits} workgroups share each block's depth, and a dispatch adds their results"
 
     def unbuildable(self, limits: Limits) -> Rejection | None:
         """Why a device with these limits cannot run the group: only for reductions in several types."""
-        return past_workgroup_memory(self.footprint.workgroup_bytes, limits) if self.footprint.reductions > 1 else None
+        is_alone = self.footprint.reductions + len(self.footprint.scans) <= 1
+        return None if is_alone else past_workgroup_memory(self.footprint.workgroup_bytes, limits)
 
     def passage(self, producer: Node, _consumer: Node, value: str) -> str:
         """How a value gets from one of its nodes to another."""
         if self.footprint.is_split and operation(producer).kind != "map":
             return f"Fused, but it takes {self.dispatch_count} dispatches: {self.why_several_dispatches}."
+        if self.footprint.halo and value in self.footprint.halo.staged:
+            return f"{value} stays in tiles, whose threads swap its edges through workgroup memory."
         return f"{value} passes in a register{', and is also stored' if value in self.stored else ''}."
 
     def kernel(self, name: str) -> Kernel:
         return lower(name, self.nodes, self.stored, self.footprint.threads, self.pinned, in_place=self.in_place)
 
     def launches(self, kernel: Kernel) -> Launches:
-        return split(kernel)
+        """Only the indices of a fresh trace are taken as proved. A node from a file has a written program too."""
+        return replace(split(kernel), proved=not any(node.written for node in self.nodes))

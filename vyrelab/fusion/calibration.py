@@ -54,8 +54,8 @@ def measured_rates(device: Device) -> tuple[float, float, float]:
 
 
 def _arithmetic(x: Any) -> Any:
-    for _ in range(8):
-        x = np.sin(x) * x + 0.5
+    for _ in range(60):
+        x = x * (3.7 - 3.7 * x)
     return x
 
 

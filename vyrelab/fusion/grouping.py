@@ -5,16 +5,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
+from vyrelab.codegen.halos import grid_of
 from vyrelab.forms import Shown
+from vyrelab.fusion.array_group import ArrayGroup
 from vyrelab.fusion.codes import Category
 from vyrelab.fusion.cost import checked
 from vyrelab.fusion.groups import Group
-from vyrelab.fusion.loop_group import LoopGroup
+from vyrelab.fusion.loop_group import LoopGroup, batched
 from vyrelab.fusion.planner import PlanOptions, choose_groups
-from vyrelab.fusion.rules import unbuildable
+from vyrelab.fusion.rules import MOST_OPERATIONS, unbuildable
 from vyrelab.fusion.runner import Runner
-from vyrelab.ir.dataflow import Edge
+from vyrelab.ir.dataflow import Edge, Loop
 from vyrelab.ir.graph import ProgramGraph
+from vyrelab.ir.limits import Limits
 from vyrelab.ir.syntax import Source
 
 
@@ -52,7 +55,8 @@ class Grouping:
         self._group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
         for group in self.groups:
             if loop := group.nodes[0].loop:
-                group._adopt_plan(type(self)(loop.body, options.for_body(loop)))
+                group.plan = type(self)(loop.body, options.for_body(loop))
+                group._inner = LoopGroup(loop, group.plan.groups, _best_batch(loop, group.plan))
         self._runner = Runner(graph, self.groups)
 
     @property
@@ -81,17 +85,27 @@ class Grouping:
             reason = group._inner.passage(producer, consumer, value)
         return Decision(*names, True, None, None, reason, "", consumer.source)
 
-    def _groups_of(self, graph: ProgramGraph) -> list[Group] | None:
+    def _groups_of(self, graph: ProgramGraph, own: Sequence[Group], limits: Limits) -> list[Group] | None:
         """The same groups of a graph with the same edges, unless one of them cannot be built there."""
-        groups = [group._storing(group.outputs, frozenset(), graph) for group in self.groups]
-        for old, new in zip(self.groups, groups, strict=True):
+        groups = [group._storing(group.outputs, frozenset(), graph) for group in own]
+        for old, new in zip(own, groups, strict=True):
             if loop := new.nodes[0].loop:
-                if (inner := old.plan._groups_of(loop.body)) is None:
+                assert isinstance(old._inner, LoopGroup)
+                if (inner := self._loop_of(old._inner, loop)) is None:
                     return None
-                new._inner = LoopGroup(loop, inner)
-            elif len(new._computed) > 1 and new.inputs != old.inputs and unbuildable(new, self._options.limits):
+                new._inner = inner
+            elif (
+                len(new._computed) > 1
+                and new.inputs != old.inputs
+                and (type(new._inner) is not type(old._inner) or unbuildable(new, limits))
+            ):
                 return None
         return groups
+
+    def _loop_of(self, old: LoopGroup, loop: Loop) -> LoopGroup | None:
+        several = old.batched and self._loop_of(old.batched, batched(loop, old.together))
+        groups = self._groups_of(loop.body, old.groups, self._options.for_body(loop).limits)
+        return None if groups is None else LoopGroup(loop, groups, several)
 
     def _flipped(self, edge: Edge) -> Self:
         """The grouping in which this edge is forbidden if it is fused here, and forced if not."""
@@ -109,6 +123,22 @@ class Grouping:
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is planned again, and starts with no retained state and nothing on a device."""
         return type(self), (self.graph, self._options)
+
+
+def _best_batch(loop: Loop, step: Grouping) -> LoopGroup | None:
+    """Several steps to a turn, if a stencil then keeps its tiles from one to the next, and that is predicted to pay."""
+    is_elementwise = all(node.op and node.op.kind == "map" for node in loop.body.nodes)
+    if loop.until or not is_elementwise or not any(grid_of(loop.body.flow.named[old].shape) for old in loop.state):
+        return None
+    best, least = None, step.predicted_ms
+    for together in (2, 3, 4, 8):
+        if together <= loop.steps and together * len(loop.body.nodes) <= 2 * MOST_OPERATIONS:
+            several = batched(loop, together)
+            plan = Grouping(several.body, step._options)
+            has_tiles = any(isinstance(each._inner, ArrayGroup) and each._inner.footprint.halo for each in plan.groups)
+            if has_tiles and plan.predicted_ms / together < least:
+                best, least = LoopGroup(several, plan.groups), plan.predicted_ms / together
+    return best
 
 
 def _in_stages(graph: ProgramGraph, groups: Sequence[Group]) -> tuple[tuple[Group, ...], tuple[tuple[int, ...], ...]]:

@@ -8,6 +8,7 @@ from typing import Any
 
 from vyrelab.codegen.footprint import Footprint, Obstacle, result_of
 from vyrelab.codegen.launches import Launches
+from vyrelab.codegen.moments import with_moments
 from vyrelab.codegen.tiles import THREADS
 from vyrelab.codegen.wgsl import Wgsl, listing_of
 from vyrelab.forms import Shown
@@ -101,6 +102,11 @@ class Group(Shown):
         return self._inner.why_several_dispatches if self.dispatch_count > 1 else None
 
     @property
+    def layout(self) -> str | None:
+        """How its threads share out the work, in words, where vyrelab chose that."""
+        return None if isinstance(self._inner, MergedGroup) else self._inner.layout
+
+    @property
     def program(self) -> Program:
         return self._kernel.program
 
@@ -112,7 +118,7 @@ class Group(Shown):
     def wgsl(self) -> Wgsl:
         """Its shaders, one after another."""
         if isinstance(self._inner, LoopGroup):
-            return Wgsl("\n".join(group.wgsl for group in self._inner.groups))
+            return Wgsl("\n".join(group.wgsl for part in self._inner.parts for group in part.groups))
         return listing_of(self._launches.launches)
 
     def __len__(self) -> int:
@@ -129,6 +135,8 @@ class Group(Shown):
             return LoopGroup(loop, [Group(loop.body, [position]) for position in range(len(loop.body.nodes))])
         if analysis is None and all(node.op for node in self._computed):
             analysis = Footprint.of(self._computed, self._stored, self._threads)
+        if isinstance(analysis, Footprint):
+            analysis = with_moments(analysis, self._computed, self._stored)
         if not isinstance(analysis, Footprint):
             return MergedGroup(self.nodes, self._stored, analysis)
         pinned = {result_of(node) for node in self._nodes_at(self._duplicated)}
@@ -146,10 +154,6 @@ class Group(Shown):
     def _launches(self) -> Launches:
         assert not isinstance(self._inner, LoopGroup)
         return self._inner.launches(self._kernel)
-
-    def _adopt_plan(self, plan: Any) -> None:
-        assert self.nodes[0].loop is not None
-        self.plan, self._inner = plan, LoopGroup(self.nodes[0].loop, plan.groups)
 
     def _bytes(self, owned: Container[str]) -> int:
         """Its traffic, with a scatter's copy of an array that others still need. `owned` inputs need no copy."""
@@ -171,7 +175,7 @@ class Group(Shown):
         if isinstance(large._inner, ArrayGroup) and isinstance(small._inner, ArrayGroup):
             footprint, added = large._inner.footprint, small._inner.footprint
             needs_large = any(self.graph.flow.producers.get(value) in large._members for value in added.reads)
-            if (footprint.anchor or not added.anchor) and not (added.scatter or needs_large):
+            if footprint.keeps_its_frame_with(added) and not needs_large:
                 joined._analysis = footprint.preceded_by_all(small.nodes, joined._stored)
         return joined
 

@@ -263,7 +263,7 @@ def runner_of(plan: Plan) -> Runner:
 
 def runner_like(plan: Plan, graph: ProgramGraph) -> Runner | None:
     """What runs the same groups of a graph whose nodes only read more inputs, if they are still within the limits."""
-    groups = plan._groups_of(graph)
+    groups = plan._groups_of(graph, plan.groups, plan._options.limits)
     return None if groups is None else Runner(graph, groups)
 
 

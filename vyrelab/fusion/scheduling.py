@@ -90,13 +90,21 @@ class _Scope:
         self.builder.add_kernel(instance.kernel, name, bound=bound, given=instance.numbers)
 
     def _add_loop(self, node: Node, group: LoopGroup, name: str) -> None:
-        """A step takes the state from one set of buffers to another. The next takes it back, so that none is copied."""
-        builder, loop = self.builder, group.loop
         numbers = {inner: self.numbers[outer] for inner, outer in node.inputs.items()}
         for state, result in node.outputs.items():
-            value, start = loop.body.flow.named[state], numbers[state]
+            value, start = group.loop.body.flow.named[state], numbers[state]
             numbers[state] = self._declare(result, value.dtype, value.count)
-            builder.steps.append(Copy(name, (start, numbers[state])))
+            self.builder.steps.append(Copy(name, (start, numbers[state])))
+        for part in group.parts:
+            numbers |= self._add_steps(part, dict(numbers), name)
+        self.numbers.update({result: numbers[state] for state, result in node.outputs.items()})
+
+    def _add_steps(self, group: LoopGroup, numbers: dict[str, int], name: str) -> dict[str, int]:
+        """Add a loop's steps, and give the state that they leave in other buffers than it began in.
+
+        A step takes the state from one set of buffers to another. The next takes it back, so that none is copied.
+        """
+        builder, loop = self.builder, group.loop
         protected = {*numbers, *(value.name for value in loop.body.outputs)} - group.updated_in_place
         before, builder.steps = builder.steps, []
         _Scope(builder, numbers, protected, self.whole_arrays).add(group.groups, name)
@@ -107,13 +115,14 @@ class _Scope:
             copies = (Copy(name, ends) for ends in (*moves.items(), (numbers[loop.until], done)))
             repeat = Repeat((*step, *copies), ir.u32(loop.steps), until=Flag(done, 0), gated=True)
             builder.steps += Clear(name, (done,)), repeat
-            return
+            return {}
         back = _renumbered(step, moves | {old: new for new, old in moves.items()})
         if loop.steps > 1:
             builder.steps.append(Repeat((*step, *back), ir.u32(loop.steps // 2)))
-        if loop.steps % 2:
-            builder.steps += step
-            self.numbers.update({result: numbers[loop.state[state]] for state, result in node.outputs.items()})
+        if not loop.steps % 2:
+            return {}
+        builder.steps += step
+        return {old: numbers[new] for old, new in loop.state.items()}
 
 
 def _renumbered(steps: Iterable[Step], changes: Mapping[int, int]) -> tuple[Step, ...]:

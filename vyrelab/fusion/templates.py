@@ -79,7 +79,7 @@ def _instances(members: list[_Member]) -> Iterator[tuple[Group, Instance]]:
         inner = first.group._inner
         assert isinstance(inner, ArrayGroup)
         template = replace(inner, nodes=[parameters.given_to(node) for node in inner.nodes])
-        if len(parameters.names) <= MOST_IMMEDIATES:
+        if len(parameters.names) <= MOST_IMMEDIATES and template.keeps_its_layout:
             kernel = template.launches(template.kernel(first.group.name))
             numbers = dict(zip(variants, zip(*parameters.names, strict=True), strict=True))
             for group, values, own in members:

@@ -1,6 +1,7 @@
 """Array operations: the level at which a row reduction can still be recognised, and so fused well."""
 
 import math
+from collections import Counter
 from dataclasses import fields
 from functools import cached_property, lru_cache
 from typing import Any, Literal
@@ -125,11 +126,21 @@ class ArrayOp(Record, Typed):
         form = self.kind, self.reducer, self.body, self.finish, self.axes, len(self.operands)
         if form != ("reduce", "add", PRODUCT, None, (len(self.shape) - 1,), 2) or len(self.shape) < 3 or not self.size:
             return False
+        left, right = self._product_axes
+        return "column" not in left and "row" not in right and not any(each.gathered for each in self.operands)
+
+    @cached_property
+    def product_shape(self) -> tuple[int, int, int, int]:
+        """A product's batch, height, width and depth. Matrices that share their right operand are one tall one."""
+        batch, (height, width, depth) = math.prod(self.shape[:-3]), self.shape[-3:]
+        return (batch, height, width, depth) if "batch" in self._product_axes[1] else (1, batch * height, width, depth)
+
+    @cached_property
+    def _product_axes(self) -> list[set[str]]:
         extents = math.prod(self.shape[:-3]), *self.shape[-3:]
         axes = map(axis, ("batch", "row", "column", "k"), extents)
         position = total(each * stride for each, stride in zip(axes, row_major_strides(extents), strict=True))
-        left, right = (set(operand.index.substitute(i=position).axes) for operand in self.operands)
-        return left <= {"batch", "row", "k"} and right <= {"batch", "column", "k"}
+        return [set(operand.index.substitute(i=position).axes) for operand in self.operands]
 
     @cached_property
     def work(self) -> int:
@@ -139,9 +150,11 @@ class ArrayOp(Record, Typed):
 
     @cached_property
     def uses(self) -> tuple[int, ...]:
-        """How often the body names each operand."""
-        names = [element.name for element in walk(self.body) if isinstance(element, Var)]
-        return tuple(names.count(operand_name(k)) for k in range(len(self.operands)))
+        """How often the body names each operand. A square counts once."""
+        names = Counter(element.name for element in walk(self.body) if isinstance(element, Var))
+        squared = (e.left for e in walk(self.body) if isinstance(e, Binop) and e.op == "mul" and e.left == e.right)
+        names.subtract(each.name for each in squared if isinstance(each, Var))
+        return tuple(names[operand_name(k)] for k in range(len(self.operands)))
 
 
 @lru_cache(maxsize=1024)

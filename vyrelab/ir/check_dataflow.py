@@ -15,7 +15,7 @@ from vyrelab.ir.check_types import check_literal, check_nesting, check_program, 
 from vyrelab.ir.dataflow import Dataflow, Lifetime, Loop, Node, Value
 from vyrelab.ir.effects import written_buffers
 from vyrelab.ir.evaluate import PURE
-from vyrelab.ir.index import CLAMP, DIGIT, Index, Term
+from vyrelab.ir.index import CLAMPS, DIGIT, Index, Term
 from vyrelab.ir.limits import MAX_ELEMENTS, MAX_GRAPH_NODES
 from vyrelab.ir.operators import BINARY, INTEGER, REDUCERS
 from vyrelab.ir.text import name_text
@@ -238,7 +238,7 @@ def _formula_type(formula: ir.Expr, types: dict[str, DType]) -> DType:
 def _check_operand(flow: Dataflow, node: Node, op: ArrayOp, operand: Operand, earlier: dict[str, DType]) -> None:
     expect_one_of(operand.dtype, DTYPES, "the type of an operand")
     for term in _terms(operand.index):
-        if (term.inner is None) == (term.name in (DIGIT, CLAMP)) or term.extent < 0 or term.divisor < 1:
+        if (term.inner is None) == (term.name in (DIGIT, *CLAMPS)) or term.extent < 0 or term.divisor < 1:
             raise InputError(f"An index has the malformed term {term.name!r}.", "Trace it again.")
         if term.inner is None and term.name != POSITION and earlier.get(term.name) not in INTEGER:
             raise InputError(f"An index uses {term.name!r}, which is no earlier integer operand.", "Trace it again.")

@@ -14,12 +14,16 @@ from typing import Any
 
 import numpy as np
 
-DIGIT, CLAMP = "//", "clamp"
+DIGIT, CLAMP, GUARD = "//", "clamp", "guard"
+CLAMPS = (CLAMP, GUARD)
 
 
 @dataclass(frozen=True, order=True)
 class Term:
-    """An integer in [0, extent): a named axis, the DIGIT `inner // divisor % extent`, or the CLAMP of `inner`."""
+    """An integer in [0, extent): a named axis, the DIGIT `inner // divisor % extent`, or the CLAMP of `inner`.
+
+    A GUARD is a clamp that only keeps a load in range: where it changes `inner`, the element is not used.
+    """
 
     name: str
     extent: int
@@ -34,8 +38,8 @@ class Term:
     def __str__(self) -> str:
         if self.inner is None:
             return self.name
-        if self.name == CLAMP:
-            return f"clamp({self.inner}, 0, {self.extent - 1})"
+        if self.name in CLAMPS:
+            return f"{self.name}({self.inner}, 0, {self.extent - 1})"
         text = str(self.inner) if " " not in str(self.inner) else f"({self.inner})"
         if self.divisor > 1:
             text += f" // {self.divisor}"
@@ -101,13 +105,13 @@ class Index:
     def __mod__(self, divisor: int) -> Index:
         return _divmod(self, divisor)[1]
 
-    def clamped(self, extent: int) -> Index:
+    def clamped(self, extent: int, name: str = CLAMP) -> Index:
         """The nearest value in [0, extent)."""
         if self.low >= 0 and self.high < extent:
             return self
         if self.high <= 0 or self.low >= extent - 1:
             return Index((), 0 if self.high <= 0 else extent - 1)
-        return _single(Term(CLAMP, extent, self))
+        return _single(Term(name, extent, self))
 
     def substitute(self, **bindings: Index) -> Index:
         return _substitute(self, tuple(bindings.items()))
@@ -118,7 +122,7 @@ class Index:
         for k, term in self.terms:
             if term.inner is None:
                 value = lookup(term)
-            elif term.name == CLAMP:
+            elif term.name in CLAMPS:
                 value = np.clip(term.inner.evaluate(lookup), 0, term.extent - 1)
             else:
                 value = term.inner.evaluate(lookup) // term.divisor % term.extent
@@ -229,7 +233,11 @@ def _divmod(index: Index, divisor: int) -> tuple[Index, Index]:
     if lone_digit and term.inner and (not term.wraps or term.extent % divisor == 0):
         quotient = _digit(term.inner, term.divisor * divisor, ceil_div(term.extent, divisor))
         return whole + quotient, _digit(term.inner, term.divisor, divisor)
-    return whole + _digit(rest, divisor, rest.high + 1), _digit(rest, 1, divisor)
+    quotient = whole + _digit(rest, divisor, rest.high + 1)
+    is_rolled = (len(rest.terms), k, term.name, term.divisor, term.extent) == (1, 1, DIGIT, 1, divisor)
+    if is_rolled and term.inner and term.inner.constant:  # a roll of a roll is one roll
+        return quotient, (term.inner + rest.constant) % divisor
+    return quotient, _digit(rest, 1, divisor)
 
 
 @lru_cache(maxsize=1 << 14)
@@ -238,8 +246,8 @@ def _substitute(index: Index, bindings: tuple[tuple[str, Index], ...]) -> Index:
     for k, term in index.terms:
         if term.inner is None:
             part = lookup.get(term.name) or _single(term)
-        elif term.name == CLAMP:
-            part = _substitute(term.inner, bindings).clamped(term.extent)
+        elif term.name in CLAMPS:
+            part = _substitute(term.inner, bindings).clamped(term.extent, term.name)
         else:
             part = _substitute(term.inner, bindings) // term.divisor
             part = part % term.extent if term.wraps else part

@@ -70,7 +70,7 @@ UNARY = {
     "round": Operator(FLOAT, np.rint, "round"),
     "sqrt": Operator(FLOAT, np.sqrt, "sqrt", 4),
     "cbrt": Operator(FLOAT, np.cbrt, work=20),
-    "exp": Operator(FLOAT, np.exp, "exp", 5),
+    "exp": Operator(FLOAT, np.exp, "exp", 8),
     "exp2": Operator(FLOAT, np.exp2, "exp2", 4),
     "expm1": Operator(FLOAT, np.expm1, work=14),
     "log": Operator(FLOAT, np.log, work=16),

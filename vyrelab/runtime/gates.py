@@ -12,17 +12,17 @@ from vyrelab.runtime.schedule import Copy, Dispatch, Flag, Repeat, Schedule, Ste
 
 
 def gated(step: Step, flag: Flag, schedule: Schedule) -> Step:
-    """The step, behind a test of the flag. That takes one more binding. A step that writes the flag stays as it is."""
+    """The step, behind a test of the flag. That takes one more binding. A step that uses the flag has no test."""
     if isinstance(step, Repeat):
         return replace(step, steps=tuple(gated(each, flag, schedule) for each in step.steps))
-    if flag.buffer in step.buffers:
-        return step
     if not isinstance(step, Dispatch):
         words = ceil_div(schedule.slots[step.buffers[-1] - len(schedule.given)].nbytes, U32.size)
         if not words:
             return step
         program = _word_by_word(words, copies=isinstance(step, Copy))
         step = Dispatch(step.name, program, covering_grid(program.body, program.workgroup_size), step.buffers)
+    if flag.buffer in step.buffers:
+        return step
     assert isinstance(step.code, Program)
     gate = ir.Buffer(f"done#{flag.buffer}", U32, flag.word + 1, "read")
     test = ir.If(ir.Binop("ne", ir.Load(gate.name, ir.u32(flag.word), in_range=True), ir.u32(0)), (ir.Return(),))
@@ -32,7 +32,7 @@ def gated(step: Step, flag: Flag, schedule: Schedule) -> Step:
 
 
 def _word_by_word(words: int, copies: bool) -> Program:
-    """A copy or a clear as a program, as a device's own cannot be skipped."""
+    """A copy or a clear as a program, as a device's own cannot be skipped, and ends the pass that it is in."""
     source, target, i = (
         ir.Buffer("from", U32, words, "read"),
         ir.Buffer("to", U32, words, "read_write"),

@@ -222,7 +222,7 @@ class Gpu(Backend):
             layout = self._layouts[shader.access]
             pipeline = handle.create_compute_pipeline(
                 layout=handle.create_pipeline_layout(bind_group_layouts=[layout], immediate_size=4 * immediates),
-                compute={"module": handle.create_shader_module(code=shader.text), "entry_point": "main"},
+                compute={"module": self.queue.shader_module(shader.text, shader.proved), "entry_point": "main"},
             )
         except wgpu.GPUError as error:
             raise self.queue.failure("compile a shader", error) from error

@@ -96,7 +96,8 @@ def link(
         if module.reports_faults:
             buffers, parameters, access = (*buffers, fault_slot), (*parameters, len(errors)), access + "w"
             errors.append([_loops_cut(program), *map(failed, module.requirements)])
-        step = Dispatch(step.name, Shader(module.text, access), module.grid, buffers, parameters, effort // slices)
+        shader = Shader(module.text, access, step.proved)
+        step = Dispatch(step.name, shader, module.grid, buffers, parameters, effort // slices)
         return Repeat((step,), ir.u32(slices), counter=_SLICE) if slices > 1 else step
 
     def alone(step: Leaf) -> Stretch:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import wgpu
 from numpy.typing import NDArray
-from wgpu.backends.wgpu_native._api import libf
+from wgpu.backends.wgpu_native._api import GPUShaderModule, libf
 from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from vyrelab.errors import DeviceError, DeviceLostError, DeviceMemoryError
@@ -75,6 +75,15 @@ class Queue:
         self._staging: dict[int, Any] = {}
         self._fence = self.create_buffer(4)
         self._staged_bytes = 0
+
+    def shader_module(self, text: str, proved: bool) -> Any:
+        """Without wgpu's bounds checks and loop counters, if they are `proved` needless."""
+        if not proved:
+            return self.handle.create_shader_module(code=text)
+        code = ffi.new("char[]", encoded := text.encode())
+        source = ffi.new("WGPUShaderSourceWGSL *", [[ffi.NULL, lib.WGPUSType_ShaderSourceWGSL], [code, len(encoded)]])
+        descriptor = ffi.new("WGPUShaderModuleDescriptor *", [ffi.cast("WGPUChainedStruct *", source)])
+        return GPUShaderModule("", libf.wgpuDeviceCreateShaderModuleTrusted(self._device, descriptor, 0), self.handle)
 
     def create_buffer(self, nbytes: int, usage: int = STORAGE) -> Any:
         try:

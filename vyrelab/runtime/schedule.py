@@ -31,10 +31,14 @@ class Slot(NamedTuple):
 
 
 class Shader(NamedTuple):
-    """Hand-written WGSL. `access` declares its bindings with a letter each: r for read, w for read_write."""
+    """WGSL. `access` declares its bindings with a letter each: r for read, w for read_write.
+
+    If it is `proved` that its indices are in range and that its loops end, it is compiled without wgpu's checks.
+    """
 
     text: str
     access: str
+    proved: bool = False
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,7 @@ class Dispatch:
     parameters: tuple[int | str, ...] = ()
     effort: int = 0
     numbers: tuple[tuple[str, int], ...] = ()
+    proved: bool = False  # as a Shader is
 
     @property
     def launch(self) -> Launch:
@@ -207,7 +212,8 @@ class ScheduleBuilder:
             if isinstance(launch, HostLoop):
                 return Repeat(tuple(map(step, launch.body)), launch.stop, launch.start, launch.counter, until)
             buffers = tuple(numbers[buffer.name] for buffer in launch.program.buffers if buffer.in_storage)
-            return Dispatch(next(name_of), launch.program, launch.grid, buffers, launch.parameters, numbers=given)
+            rest = launch.grid, buffers, launch.parameters
+            return Dispatch(next(name_of), launch.program, *rest, numbers=given, proved=kernel.proved)
 
         self.steps += map(step, kernel.launches)
 

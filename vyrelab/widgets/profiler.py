@@ -86,7 +86,7 @@ class Profiler(Panel):
     ) -> None:
         super().__init__()
         fn, self._settings, self._options = taken_apart(fn, device, options)
-        if inputs is None and fn in workloads.ALL:
+        if inputs is None and fn in (*workloads.ALL, *workloads.MORE):
             inputs = partial(workloads.inputs, fn)
         if not callable(inputs):
             raise InputTypeError(

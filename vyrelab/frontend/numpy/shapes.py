@@ -17,7 +17,7 @@ from vyrelab.frontend.numpy.formula import Formula, copied, is_number, lifted, p
 from vyrelab.frontend.numpy.recorder import refusal
 from vyrelab.frontend.numpy.traced_array import TracedArray
 from vyrelab.ir import syntax as ir
-from vyrelab.ir.index import Index, ceil_div
+from vyrelab.ir.index import CLAMP, GUARD, Index, ceil_div
 from vyrelab.ir.types import BOOL, I32
 
 PIECES_PER_NODE = 4  # so that joining any number of arrays fits the bindings of any device
@@ -205,7 +205,8 @@ def _pad(array: TracedArray, pad_width: Any, mode: str = "constant", constant_va
     formula = Formula(array.recorder, array.shape + widths.sum(1))
     places = [at - int(before) for at, (before, _) in zip(formula.coordinates, widths, strict=True)]
     sizes = [max(1, n) for n in array.shape]
-    inside = [_PADDED_POSITIONS[mode](at, n).clamped(n) for at, n in zip(places, sizes, strict=True)]
+    clamp = GUARD if mode == "constant" else CLAMP
+    inside = [_PADDED_POSITIONS[mode](at, n).clamped(n, clamp) for at, n in zip(places, sizes, strict=True)]
     if mode != "constant":
         return _picked(array, formula, inside)
     body = formula.read(array if array.size else 0, array.type, inside)
@@ -239,7 +240,7 @@ def _concatenate(arrays: Any, axis: int | None = 0) -> TracedArray:
         body, position = None, formula.coordinates[along]
         for part, start in zip(parts, starts, strict=True):
             at = formula.coordinates
-            at[along] = (position - start).clamped(part.shape[along])
+            at[along] = (position - start).clamped(part.shape[along], GUARD)
             value, tests = formula.read(part, dtype, at), formula.within(position - start, length)
             body = ir.Select(ir.joined("and", tests), value, body or value) if tests else value
         assert body is not None

@@ -25,7 +25,7 @@ from vyrelab.frontend.numpy.recorder import refusal
 from vyrelab.frontend.numpy.traced_array import Storage, TracedArray
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ASSIGN
-from vyrelab.ir.index import Index, axis, row_major_strides
+from vyrelab.ir.index import GUARD, Index, axis, row_major_strides
 
 SMALL_SHARE = 4  # a write is small if it is of less than one in so many elements
 MOST_SMALL_WRITES = 8
@@ -202,12 +202,13 @@ def _located(view: TracedArray, formula: Formula) -> tuple[list[Index], list[ir.
     spans = [step * (extent - 1) for step, extent in zip(view.steps, view.shape, strict=True)]
     rest, reach = axis("i", formula.size) - (view.offset + sum(min(0, span) for span in spans)), sum(map(abs, spans))
     tests = formula.within(rest, reach + 1)
-    rest, coordinates = rest.clamped(reach + 1), [Index()] * view.ndim
+    rest, coordinates = rest.clamped(reach + 1, GUARD), [Index()] * view.ndim
     for k in sorted(range(view.ndim), key=lambda k: -abs(view.steps[k])):
         step, extent = abs(view.steps[k]), view.shape[k]
         if extent == 1:
             continue
         position, rest = rest // step, rest % step
         tests += formula.within(position, extent)
-        coordinates[k] = position.clamped(extent) if spans[k] > 0 else position.clamped(extent) * -1 + (extent - 1)
+        position = position.clamped(extent, GUARD)
+        coordinates[k] = position if spans[k] > 0 else position * -1 + (extent - 1)
     return coordinates, tests + formula.within(rest, 1)

@@ -89,6 +89,7 @@ def group(subject: Group, position: int | None = None) -> Markup:
         notes(
             ("reads", mono(listed(subject.inputs, len(subject.inputs)) or "nothing")),
             ("stores", mono(listed(subject.outputs, len(subject.outputs)) or "nothing")),
+            ("layout", subject.layout),
             ("estimated", estimate if _sizes_known(subject.graph) else None),
         ),
         callout(AMBER, f"It takes {dispatches(subject.dispatch_count)}, because {why}.") if why else None,
