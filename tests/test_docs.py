@@ -22,7 +22,9 @@ def anchors_of(page):
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
-@pytest.mark.parametrize("page", [ARCHITECTURE, ROOT / "docs" / "jit.md"], ids=attrgetter("name"))
+@pytest.mark.parametrize(
+    "page", [ARCHITECTURE, ROOT / "docs" / "jit.md", ROOT / "docs" / "layouts.md"], ids=attrgetter("name")
+)
 def test_the_examples_show_real_output(page):
     text = text_of(page).replace("```", "")  # a closing fence becomes the blank line that ends an example
     examples = doctest.DocTestParser().get_doctest(text, {}, page.name, str(page), 0)

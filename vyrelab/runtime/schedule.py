@@ -184,11 +184,6 @@ class ScheduleBuilder:
         self.steps: list[Step] = []
         self._slots: list[Slot] = []
 
-    def declare(self, name: str, dtype: DType, length: int) -> int:
-        """Add a slot, for which `name` stands from now on."""
-        self.numbers[name] = self.new_slot(Slot(name, dtype, length))
-        return self.numbers[name]
-
     def add_kernel(
         self,
         kernel: Launches,
