@@ -192,7 +192,7 @@ def causal(q, k, v, bias):
 
 def dropped(q, k, v, bias):
     weights = np.exp(((scores := np.tanh(q @ k.mT)) - scores.max(-1, keepdims=True)) / 0.1)
-    return np.where(bias > 0, weights * (2 / (weights.sum(-1, keepdims=True) + 1e-3)), 0) @ v
+    return (bias > 0) * weights * (2 / (weights.sum(-1, keepdims=True) + 1e-3)) @ v
 
 
 def linear(q, k, v, _):
@@ -220,6 +220,49 @@ def test_attention_is_one_kernel(device, fn, block, queries, keys, inner, width,
     monkeypatch.setattr(footprint, "choose_streamed_block", lambda *_: blocks.STREAMED_BLOCKS[block])
     given = arrays((2, queries, inner), (2, keys, inner), (2, keys, width), (queries, keys))
     check(fn, given, device, cost=bytes_and_dispatches)
+
+
+def test_a_row_that_is_masked_throughout_adds_nothing(adapter):
+    def padded_attention(q, mask):
+        return np.where(mask, vl.workloads.softmax(np.where(mask, q @ q.T, -np.inf)), 0) @ q
+
+    def total(z, mask):
+        z = np.where(mask, z, -np.inf)
+        return np.where(mask, np.exp(z - z.max(1, keepdims=True)), 0).sum(1)
+
+    check(padded_attention, [*arrays((70, 16)), np.tri(70, k=-5, dtype=bool)], adapter, None, cost=bytes_and_dispatches)
+    check(total, [*arrays((3, 20000)), np.tri(3, 20000, -1, bool)], adapter)
+
+
+@pytest.mark.parametrize("masked", [np.finfo(np.float32).min, -1e30, -np.inf])
+def test_terms_far_below_the_maximum(adapter, masked):
+    def sums(z):
+        e = np.exp(z - z.max(1, keepdims=True))
+        return (e * z).sum(1), (e * z * z).sum(1)
+
+    (z,) = arrays((4, 50000))
+    z[:, 1000:] = masked
+    check(sums, [z], adapter)
+    assert np.isinf(vl.jit(lambda z: ((z - z.max(1, keepdims=True)) ** 2).sum(1), device=adapter)(z)).all()
+
+
+def test_a_centred_value_that_is_used_again_and_again_makes_a_short_shader():
+    def damped(x):
+        centred = x - x.mean(1, keepdims=True)
+        for _ in range(14):
+            centred = centred - 0.1 * x * centred
+        return (centred * centred).sum(1)
+
+    assert len(vl.wgsl(vl.plan_fusion(vl.trace(damped, *arrays((4, 50000)))))) < 100_000
+
+
+def test_attention_in_a_loop(adapter):
+    q, k, v, bias = arrays((2, 40, 16), (2, 50, 16), (2, 50, 16), (40, 50))
+    fast = vl.jit(
+        lambda q: vl.loop(lambda q: attention(q, k, v, bias), q, 3), device=adapter, cost=bytes_and_dispatches
+    )
+    assert_same(fast(q), stepped(lambda q: [attention(q, k, v, bias)], 3)(q.astype(float))[0], 1e-4)
+    assert fast.plan(q).dispatch_count == 3
 
 
 def test_attention_keeps_numpys_infinities(adapter):

@@ -31,7 +31,7 @@ def described(footprint: Footprint) -> str:
 
 def _stencil(halo: Halo) -> str:
     tile, core = (" x ".join(map(str, pair[halo.grid.height == 1 :])) for pair in (halo.tile, halo.core))
-    staged = first_few(halo.staged[::-1], 3)
+    staged = first_few(list(dict.fromkeys(name.partition("#")[0] for name in halo.staged[::-1])), 3)
     swapping = f"its threads swap the edges of {staged} through workgroup memory"
     return f"A workgroup keeps a tile of {tile} in registers, and {swapping}. It stores only the inner {core}."
 
@@ -63,8 +63,8 @@ def _rows(tile: Tile, passes: int) -> str:
 def _in_rows(footprint: Footprint) -> list[str]:
     assert footprint.tile is not None
     sentences = []
-    if footprint.tile.by_column:
-        sentences.append(f"A thread takes {footprint.tile.lanes} rows at once, so that they share its loads.")
+    if footprint.tile.by_column and (rows := min(footprint.tile.lanes, footprint.tile.rows)) > 1:
+        sentences.append(f"A thread takes {rows} rows at once, so that they share its loads.")
     if (moments := footprint.moments) and moments.places:
         sentences.append("Each thread keeps its extreme together with the place of it.")
     elif moments:

@@ -274,7 +274,7 @@ class Footprint:
                 return Obstacle("size", name, f"a halo of {max(halo.reach)} would take too much of each tile")
         if halo and (self.checks or op.may_fail):
             return Obstacle("layout", name, "checks would be made on the spoilt halos of its tiles")
-        instances = self.instances + len(placed)
+        instances = self.instances + len(placed) * (1 if op is node.op else operation(node).row_length)
         for position, operand in enumerate(op.operands):
             if operand.buffer is not None:
                 source = node.inputs[operand.buffer]

@@ -23,6 +23,7 @@ from vyrelab.ir.types import F32
 from vyrelab.ir.walk import children, map_children, walk
 
 HIGHEST_POWER = 4
+LONGEST_SERIES = 400  # the operations in its coefficients, which double whenever a value is used twice
 Key = tuple[str, Index]  # a value, and where
 
 
@@ -114,13 +115,13 @@ def _of_product(product: Node, rows: list[Node], nodes: Sequence[Node], stored: 
     return Moments(leaders[0] if leaders else None, followers, expander.values, left, tuple(expander.late))
 
 
-def moved(sums: Sequence[ir.Expr], distance: ir.Expr, factor: ir.Expr | None) -> list[ir.Expr]:
-    """The sums of the coefficients about a value that is `distance` further on. `factor` is its exponential."""
-    scaled = [ir.Binop("mul", each, factor) if factor else each for each in sums]
+def moved(sums: Sequence[ir.Expr], distance: ir.Expr) -> list[ir.Expr]:
+    """The sums of the coefficients about a value that is `distance` further on."""
+    found = list(sums)
     for done, k in itertools.product(range(len(sums)), reversed(range(len(sums) - 1))):  # Horner's scheme, repeated
         if k >= done:
-            scaled[k] = ir.Binop("add", scaled[k], ir.Binop("mul", scaled[k + 1], distance))
-    return scaled
+            found[k] = ir.Binop("add", found[k], ir.Binop("mul", found[k + 1], distance))
+    return found
 
 
 class _Expander:
@@ -155,6 +156,8 @@ class _Expander:
         followers = {node: series for node, series in found.items() if not series.is_fixed}
         for node, series in followers.items():
             if (operation(node).reducer, operation(node).term_type) != ("add", self.dtype) or series.factors:
+                raise _Unsuited
+            if self.is_max and not series.rate:  # terms may be infinitely far below, and only an exponential ends them
                 raise _Unsuited
         return followers
 
@@ -214,6 +217,8 @@ class _Expander:
         if all(part.is_fixed for part in parts):
             return Series((value,))
         series = self._combined(expr, parts)
+        if sum(1 for _ in walk(series.coefficients[1:])) > LONGEST_SERIES:
+            raise _Unsuited
         return series._replace(coefficients=(value, *series.coefficients[1:]))
 
     def _combined(self, expr: ir.Expr, parts: list[Series]) -> Series:
@@ -237,13 +242,10 @@ class _Expander:
             rate = _sum([each.rate for each in parts if each.rate]) if a.rate or b.rate else None
             centred = (a.centred and b.is_fixed) or (b.centred and a.is_fixed)
             return Series(tuple(map(_sum, powers)), rate, centred, a.factors + b.factors)
-        is_choice = isinstance(expr, ir.Select) and a.is_fixed
-        scales = {(each.rate, each.factors) for each in parts[-2:] if each != Series((zero,))}
-        if (op in ("add", "sub") or is_choice) and len(scales) == 1:
-            pairs = itertools.zip_longest(parts[-2].coefficients, b.coefficients, fillvalue=zero)  # type: ignore[assignment]
-            joined = (ir.Select(a.coefficients[0], *pair) if is_choice else ir.Binop(op, *pair) for pair in pairs)  # type: ignore[arg-type]
-            rate, factors = scales.pop()
-            return Series(tuple(joined), rate, factors=factors)
+        # A choice has no rule: where it chose no term of a row, an infinite factor must not reach the sum.
+        if op in ("add", "sub") and (a.rate, a.factors) == (b.rate, b.factors):
+            both = itertools.zip_longest(a.coefficients, b.coefficients, fillvalue=zero)
+            return Series(tuple(ir.Binop(op, *pair) for pair in both), a.rate, factors=a.factors)
         raise _Unsuited
 
     def _varies(self, expr: ir.Expr) -> bool:

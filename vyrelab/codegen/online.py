@@ -57,11 +57,11 @@ class Online:
     def moved(self, node: Node, sums: Sequence[ir.Expr], old: ir.Expr, new: ir.Expr) -> list[ir.Expr]:
         """Sums about `old`, as sums about `new`. No factor is infinite, so that sums of nothing stay 0."""
         distance = self.writer.let("distance", ir.Binop("min", ir.Binop("sub", new, old), self._all(self.largest)))
-        factor = None
         if rate := self.moments.rate_of(node):
             power = ir.Unop("exp", ir.Binop("mul", self._at(rate, self.site).vector, distance))
             factor = self.writer.let("factor", ir.Binop("min", power, self._all(self.largest)))
-        return [self.writer.let("moved", each) for each in moved(sums, distance, factor)]
+            sums = [self._scaled(each, factor) for each in sums]
+        return [self.writer.let("moved", each) for each in moved(sums, distance)]
 
     def final(self, node: Node, sums: Sequence[ir.Expr], old: ir.Expr, leader: Lanes) -> Lanes:
         """The sum about the leader's true value. If that is infinite it is NaN, as infinity less infinity is."""
@@ -70,6 +70,11 @@ class Online:
 
     def finite(self, maximum: ir.Expr) -> ir.Expr:
         return self.writer.let("about", ir.Binop("max", maximum, self._all(-self.largest)))
+
+    def _scaled(self, total: ir.Expr, factor: ir.Expr) -> ir.Expr:
+        """Terms that have come to nothing may have overflowed first, while one of them was the maximum."""
+        has_vanished = ir.Binop("and", ir.Binop("eq", factor, self._all(0)), ir.Unop("is_inf", total))
+        return self.writer.let("scaled", ir.Select(has_vanished, self._all(0), ir.Binop("mul", total, factor)))
 
     def _all(self, number: float) -> ir.Expr:
         return ir.Pack((ir.lit(self.dtype, number),))
