@@ -161,6 +161,12 @@ def test_scans_fuse_with_their_neighbours(device, fn, shape, axis):
     check(lambda x: fn(x, axis), arrays(shape), device, 1 if axis == len(shape) - 1 and shape[axis] < 8192 else None)
 
 
+def test_siblings_are_lowered_as_they_were_planned(device):
+    check(lambda x, y: (x.sum(), x.cumsum(), y[0] * x[-1]), arrays(4, 4), device, None)
+    check(lambda x, y: (x.sum(1) * y.sum(1) + 1) * 2, arrays((9, 50), (9, 3)), device, None)
+    check(lambda a, b: (a * b.T).sum(1), arrays((70, 300), (300, 70)), device)
+
+
 def gravity(points, mass):
     apart = points[None] - points[:, None]
     return (apart * (mass * ((apart**2).sum(-1) + 0.1) ** -1.5)[..., None]).sum(1)

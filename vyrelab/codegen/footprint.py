@@ -233,14 +233,6 @@ class Footprint:
         nodes = product_last(nodes)
         return Footprint.frame_of(nodes, threads).preceded_by_all(nodes, stored)
 
-    def keeps_its_frame_with(self, other: Footprint) -> bool:
-        """Whether the kernel would follow the same rows, wherever the other's nodes stood among its own."""
-        ours, theirs = self.anchor, other.anchor
-        if theirs is None or ours is None:
-            return not (theirs or other.scatter)
-        is_plain = self.kind == other.kind == "reduce"
-        return is_plain and (ours.layout, ours.size) == (theirs.layout, theirs.size)
-
     def preceded_by_all(self, nodes: Sequence[Node], stored: Container[str]) -> Footprint | Obstacle:
         footprint = self
         for node in reversed(nodes):
@@ -458,7 +450,9 @@ class Footprint:
         is_square = self.anchor and self.anchor.row_count >= 1024 and self.anchor.row_length >= 16
         if is_square and 2 * largest <= self.size and not self.scans:
             return True
-        return sum(read.elements * _census(read.demands).across for read in self.reads.values()) > 0
+        leanings = [read.elements * _census(read.demands).across for read in self.reads.values()]
+        # By column, both kinds of operand load whole vectors, but what is stored along the rows does not.
+        return sum(leanings) > 0 or (max(leanings, default=0) >= self.size > max(self.stored, default=0))
 
     @cached_property
     def tile(self) -> Tile | None:

@@ -15,7 +15,7 @@ from vyrelab.ir.evaluate import fold
 from vyrelab.ir.numbers import words_of
 from vyrelab.ir.operators import OPERATORS
 from vyrelab.ir.program import Program
-from vyrelab.ir.types import BOOL, F32, I32, I64, LANES, U32, U64, DType
+from vyrelab.ir.types import BOOL, F32, F64, I32, I64, LANES, U32, U64, DType
 from vyrelab.ir.typing_rules import result_type
 from vyrelab.ir.walk import children, holds, kind_of
 
@@ -203,6 +203,8 @@ class Expressions(ABC):
             return operands, ""
         own = "add" if op in ("add", "sub") else "mul"
         earlier = {each.folds for each in operands} & {"add", own}
+        if op == "mul" and operands[0].dtype.scalar == F64:  # NVIDIA regroups these, constant or not
+            return [self.hidden(each) if each.folds or each.constant else each for each in operands], own
         if not any(each.constant for each in operands):
             return operands, own if own in earlier else ""
         if "mul" in earlier and not all(2**-40 < abs(_shared_literal(each) or 1) < 2**40 for each in operands):

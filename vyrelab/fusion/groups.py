@@ -6,7 +6,7 @@ from collections.abc import Container, Iterable
 from functools import cached_property
 from typing import Any
 
-from vyrelab.codegen.footprint import Footprint, Obstacle, result_of
+from vyrelab.codegen.footprint import Footprint, Obstacle, operation, result_of
 from vyrelab.codegen.launches import Launches
 from vyrelab.codegen.moments import with_moments
 from vyrelab.codegen.tiles import THREADS
@@ -147,6 +147,10 @@ class Group(Shown):
         return self._nodes_at(self._duplicated | self._members)
 
     @cached_property
+    def _last_reduction(self) -> int:
+        return next(k for k in reversed(self.positions) if operation(self.graph.nodes[k]).kind != "map")
+
+    @cached_property
     def _kernel(self) -> Kernel:
         return self.nodes[0].kernel if isinstance(self._inner, LoopGroup) else self._inner.kernel(self.name)
 
@@ -175,7 +179,9 @@ class Group(Shown):
         if isinstance(large._inner, ArrayGroup) and isinstance(small._inner, ArrayGroup):
             footprint, added = large._inner.footprint, small._inner.footprint
             needs_large = any(self.graph.flow.producers.get(value) in large._members for value in added.reads)
-            if footprint.keeps_its_frame_with(added) and not needs_large:
+            # The lowering analyses them afresh, and must find the same anchor.
+            is_earlier = footprint.kind == added.kind == "reduce" and small._last_reduction < large._last_reduction
+            if (added.kind == "map" or is_earlier) and not needs_large:
                 joined._analysis = footprint.preceded_by_all(small.nodes, joined._stored)
         return joined
 
