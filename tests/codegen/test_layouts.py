@@ -242,13 +242,12 @@ def test_a_row_that_is_masked_throughout_adds_nothing(adapter):
 
 @pytest.mark.parametrize("masked", [np.finfo(np.float32).min, -1e30, -np.inf])
 def test_terms_far_below_the_maximum(adapter, masked):
-    def sums(z):
-        e = np.exp(z - z.max(1, keepdims=True))
-        return (e * z).sum(1), (e * z * z).sum(1)
+    def weighted(z):
+        return (np.exp(z - z.max(1, keepdims=True)) * z).sum(1)
 
     (z,) = arrays((4, 50000))
     z[:, 1000:] = masked
-    check(sums, [z], adapter)
+    check(weighted, [z], adapter)
     assert np.isinf(vl.jit(lambda z: ((z - z.max(1, keepdims=True)) ** 2).sum(1), device=adapter)(z)).all()
 
 

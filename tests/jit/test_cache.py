@@ -6,13 +6,16 @@ import enum
 import functools
 import time
 import types
-from typing import NamedTuple
+import typing
+from collections.abc import Callable
+from typing import Any, Generic, Literal, NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 import pytest
 import scipy.sparse
 from numpy.random import random
+from numpy.typing import NDArray
 
 import vyrelab as vl
 from tests.running import misses
@@ -342,3 +345,31 @@ def test_arrays_that_have_changed_or_gone_are_not_kept(adapter):
 def test_equal_keys_of_two_types_are_two_traces():
     fast = vl.jit(lambda table: [value * key for key, value in table.items()])
     assert [fast({key: np.int8([1])})[0].dtype.kind for key in (1, True, np.float32(1))] == ["i", "i", "f"]
+
+
+class Box(Generic[TypeVar("T")]):
+    pass
+
+
+@pytest.mark.parametrize(
+    "hint",
+    [
+        Any,
+        NDArray,
+        NDArray[np.float32],
+        np.ndarray | None,
+        Callable[[int], float],
+        tuple[Any, ...],
+        Literal["a"],
+        Box[int],
+    ],
+    ids=str,
+)
+def test_annotations_are_plain_unless_they_name_a_class_of_the_users(hint):
+    def outer(x):
+        def inner(y: hint) -> typing.Any:
+            return y + 1
+
+        return inner(x)
+
+    assert bool(vl.jit(outer, device="reference").record(np.ones(3, np.float32)).why_rerun) == (hint == Box[int])

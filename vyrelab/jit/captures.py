@@ -10,7 +10,7 @@ import functools
 import types
 from collections.abc import Hashable
 from contextlib import suppress
-from typing import Any
+from typing import Any, get_args, get_origin
 
 import numpy as np
 
@@ -35,7 +35,7 @@ _PURE_MODULES = {
         "vyrelab.jit.loops",
         "vyrelab.workloads",
     ),
-    *("vyrelab.frontend.kernel.vocabulary",),
+    *("vyrelab.frontend.kernel.vocabulary", "typing", "numpy.typing", "collections.abc"),
 }
 _PURE_BUILTINS = {
     *("abs", "all", "any", "bool", "complex", "dict", "divmod", "enumerate", "filter", "float", "frozenset"),
@@ -165,6 +165,10 @@ def _parts(value: Any) -> tuple[Hashable, Any]:
         return kind, [part for item in value.items() for part in item]
     if is_plain_container(kind):
         return kind, value
+    if origin := get_origin(value):  # the annotations of an inner function are evaluated on every call
+        return kind, (origin, get_args(value))
+    if kind.__module__ == "typing" or value is types.NoneType or value is types.UnionType:
+        return Same(value), ()
     if kind is slice:
         return kind, (value.start, value.stop, value.step)
     if kind is functools.partial:
