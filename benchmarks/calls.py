@@ -9,6 +9,7 @@ import sys
 import time
 import types as python_types
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -74,8 +75,9 @@ def rerun() -> None:
         fast = vl.jit(lambda u, settings=settings, stencil=stencil: stencil(u.copy(), settings.steps))
         np.testing.assert_allclose(fast(FIELD), stencil(FIELD.copy(), settings.steps), rtol=1e-3, atol=1e-5)
         assert fast.record(FIELD).why_rerun
-        median = statistics.median(seconds(lambda fast=fast: fast(FIELD)) for _ in range(15))
-        print(f"rerun of {stencil.__name__}, 1,000 operations: {median:.3f} ms an operation")
+        cached = vl.jit(lambda u, steps=settings.steps, stencil=stencil: stencil(u.copy(), steps))
+        whole, running = (statistics.median(seconds(partial(f, FIELD)) for _ in range(15)) for f in (fast, cached))
+        print(f"rerun of {stencil.__name__}: {whole:.3f} ms an operation, of which a cached call takes {running:.3f}")
 
 
 def loop() -> None:

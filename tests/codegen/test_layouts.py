@@ -93,6 +93,10 @@ def softmax(z, axis):
     return e / e.sum(axis, keepdims=True)
 
 
+def tempered(z, axis):
+    return np.exp(z / 4 - (z / 4).max(axis, keepdims=True)).sum(axis)
+
+
 def moments(z, axis):
     centred = z - z.mean(axis, keepdims=True)
     return np.sqrt((centred**2).mean(axis)), (centred**4).mean(axis)
@@ -102,7 +106,7 @@ LONG_ROWS = [((3, 9001), 1), ((2, 70001), 1), ((300, 12), 0), ((9000, 7), 0), ((
 
 
 @pytest.mark.parametrize(("shape", "axis"), LONG_ROWS)
-@pytest.mark.parametrize(("fn", "reads"), [(entropy, 1), (softmax, 3), (moments, 1), (np.var, 1)])
+@pytest.mark.parametrize(("fn", "reads"), [(entropy, 1), (softmax, 3), (tempered, 1), (moments, 1), (np.var, 1)])
 def test_dependent_reductions_share_a_pass(device, fn, reads, shape, axis):
     (z,) = arrays(shape)
     z = z * 3 + 1000 if fn is not entropy else z

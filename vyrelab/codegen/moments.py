@@ -9,7 +9,7 @@ A product is such a sum too, and a factor that a whole row shares can be taken o
 from __future__ import annotations
 
 import itertools
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple
@@ -134,6 +134,7 @@ class _Expander:
         self.sums, self.leader = set(map(result_of, sums)), result_of(leaders[0]) if leaders else None
         self.values: dict[str, Key] = {}
         self.known: dict[Key, Series] = {}
+        self.formulas: dict[Hashable, str] = {}
         self.late: list[Key] = []
         self.dtype, self.is_max, self.row = F32, False, row
         self.term: ir.Expr | None = None
@@ -186,9 +187,15 @@ class _Expander:
                 found = self.body(producer, key[1] if is_map else operation(producer).layout)
                 if not found.is_fixed and (name in self.stored or not is_map):
                     raise _Unsuited
+                if found.is_fixed and is_map:  # what the user wrote twice is one value
+                    symbol = self.formulas.setdefault(self._formula(producer, key[1]), symbol)
                 series = found._replace(coefficients=(ir.Var(symbol), *found.coefficients[1:]))
             self.known[key] = series
         return self.known[key]
+
+    def _formula(self, node: Node, index: Index) -> Hashable:
+        op = operation(node)
+        return op.body, *((each.dtype, self.operand(node, k, index)) for k, each in enumerate(op.operands))
 
     def _is_late(self, node: Node, index: Index) -> bool:
         """Whether a whole row shares the value, and it depends on one of the row's sums."""
