@@ -1,9 +1,10 @@
-"""`compare`: any workloads under any rule sets, as one tidy table."""
+"""`compare`: any workloads under any rule sets, cost models and planners, as one tidy table."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
+from inspect import signature
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,7 +12,7 @@ import numpy as np
 from vyrelab import workloads as shipped
 from vyrelab.errors import InputTypeError
 from vyrelab.frontend.numpy.trace import function_name, is_array
-from vyrelab.fusion.cost import CostModel
+from vyrelab.fusion.cost import CostModel, Roofline, checked
 from vyrelab.fusion.measurement import total_samples
 from vyrelab.fusion.plan import plan_fusion, runner_of
 from vyrelab.fusion.rules import Rules
@@ -27,11 +28,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Size = int | tuple[int, ...] | None
+Setting = Rules | Mapping[str, Any]  # the rules, or any arguments of plan_fusion
 
 
 def compare(
     workloads: Any = shipped.ALL,
-    rules: Iterable[Rules] | Mapping[str, Rules] = ("none", "vyre", "extended"),
+    rules: Iterable[Setting] | Mapping[str, Setting] = ("none", "vyre", "extended"),
     *,
     size: Size | list[Size] = 1 << 20,
     device: devices.DeviceLike = None,
@@ -43,7 +45,11 @@ def compare(
 
     A workload is one of `vl.workloads`, run at `size` (or each of a list of sizes; None is the benchmark's), or a
     tuple of a function or a ProgramGraph and its arguments. Both `workloads` and `rules` may be dicts, to name them.
+    A rule set may be a dict of arguments of `plan_fusion`, such as `dict(rules="vyre", planner="exact")`.
     With no adapter, or with `measure=False`, nothing runs and the measured columns are empty.
+
+    `from_best` is the share by which a row is slower than the best of its workload and size: as measured, or else
+    as `cost` predicts, whichever model made the plan.
 
     >>> import vyrelab as vl
     >>> table = vl.compare([vl.workloads.softmax], ["vyre", "extended"], measure=False)
@@ -55,12 +61,13 @@ def compare(
     from vyrelab.render.comparison_table import ComparisonTable  # which imports pandas
 
     chosen = None if measure is False else devices.device(device) if measure else adapter_or_none(device)
-    rule_sets = named_rules(rules)
+    settings = {name: _arguments(setting) for name, setting in named_rules(rules).items()}
     sizes = list(size) if isinstance(size, list | np.ndarray) else [size]
     rows = []
     for name, graph, arrays in _cases(workloads, sizes, with_data=bool(chosen)):
-        for rules_name, rule_set in rule_sets.items():
-            plan = plan_fusion(graph, rule_set, cost, chosen)
+        scores = []
+        for rules_name, setting in settings.items():
+            plan = plan_fusion(graph, **{"cost": cost, "limits": chosen, **setting})
             row = {"workload": name, "size": max((value.count or 0 for value in graph.inputs), default=0)}
             row |= {"rules": rules_name, "dispatches": plan.dispatch_count, "bytes": plan.bytes}
             row |= {"predicted_ms": plan.predicted_ms, "measured_ms": np.nan, "spread_ms": np.nan, "samples_ms": ()}
@@ -71,7 +78,10 @@ def compare(
                 row["measured_ms"], row["spread_ms"] = median_and_spread(times)
                 row |= {"samples_ms": times, "verified": plan.verify(*arrays, device=where).ok}
                 row |= {"device": str(where), "clock": clock_name(where), "versions": f"{versions()}, {where.driver}"}
-            rows.append(row)
+            rows.append(row | {"planner": plan.planner, "optimal": plan.optimal})
+            scores.append(row["measured_ms"] if chosen else sum(map(checked(cost or Roofline()), plan.groups)))
+        for row, score in zip(rows[-len(scores) :], scores, strict=True) if scores else ():
+            row["from_best"] = score / min(scores) - 1 if min(scores) else 0.0 if score == 0 else np.inf
     return ComparisonTable.of(rows)
 
 
@@ -80,11 +90,20 @@ def versions() -> str:
     return ", ".join(f"{name} {import_module(name).__version__}" for name in ("vyrelab", "wgpu", "numpy"))
 
 
-def named_rules(rules: Iterable[Rules] | Mapping[str, Rules]) -> dict[str, Rules]:
+def named_rules(rules: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
     """Rule sets by name: their own in a dict, or else made up from what they hold."""
     if isinstance(rules, Mapping):
         return dict(rules)
     return _named([rules] if isinstance(rules, str) or callable(rules) else rules, _rules_name)
+
+
+def _arguments(setting: Setting) -> Mapping[str, Any]:
+    if not isinstance(setting, Mapping):
+        return {"rules": setting}
+    known = list(signature(plan_fusion).parameters)[1:]
+    if unknown := [name for name in setting if name not in known]:
+        raise InputTypeError(f"plan_fusion has no argument {unknown[0]!r}.", f"Use any of {', '.join(known)}.")
+    return setting
 
 
 def _named(items: Iterable[Any], name_of: Callable[[Any], str]) -> dict[str, Any]:
@@ -99,6 +118,10 @@ def _rules_name(rules: Any) -> str:
         return rules
     if callable(rules):
         return function_name(rules)
+    if isinstance(rules, Mapping):
+        return ", ".join(map(_rules_name, rules.values())) or "extended"
+    if not isinstance(rules, Iterable):
+        return repr(rules)
     return "+".join(map(_rules_name, rules)) or "no rules"
 
 

@@ -63,6 +63,7 @@ REFUSALS = {
     "VL123_FORBIDDEN": lambda: vl.plan_fusion(SOFTMAX, forbid=[("exp_2", "sum_3")]),
     "VL124_FUSION_OFF": lambda: vl.plan_fusion(SOFTMAX, "none"),
     "VL125_PARTITIONED": lambda: vl.plan_fusion(SOFTMAX, partition=[["subtract_1", "exp_2"]]),
+    "VL126_CONFLICT_ELSEWHERE": lambda: vl.plan_fusion(traced(lambda x: x - np.sqrt(x.sum(1) + 1), (64, 64))),
 }
 
 
@@ -79,14 +80,14 @@ def test_each_code_is_reported_explained_and_forced_only_if_it_is_policy(code):
         assert len(flipped.groups) > 1
     else:
         assert together == explanation.can_flip == (decision.category == "policy")
-        assert len(flipped.groups) < len(plan.groups) or not together
+        assert len(flipped.groups) < len(plan.groups) or not together or decision.conflict
 
 
 def test_the_docs_hold_the_table_of_codes():
     of_no_edge = {"MKL001_UNKNOWN_GRAPH_MEMBER", "MKL002_NOT_PRODUCER_CONSUMER", VALUE_NEEDED, HOST_CALL, LONG_TRACE}
     assert set(REFUSALS) == set(CODES) - of_no_edge
     page = (Path(__file__).parents[2] / "docs" / "codes.md").read_text(encoding="utf-8")
-    table = "\n".join(f"| `{name}` | {' | '.join(code)} |" for name, code in CODES.items())
+    table = "\n".join(f"| `{name}` | {' | '.join(code[:3])} |" for name, code in CODES.items())
     assert table in page, f"docs/codes.md should hold:\n{table}"
 
 
@@ -161,7 +162,7 @@ def test_a_cost_model_of_ones_own_decides():
         ({"force": [("exp", "sum_3")]}, "no node 'exp'"),
         ({"force": [("max_0", "sum_3")]}, "no value flows"),
         ({"partition": [["max_0", "exp_2"]]}, "MKL007"),
-        ({"partition": [[0, 1], [1, 2]]}, "two parts"),
+        ({"partition": [[2, 3], [3, 4]]}, "two parts"),
         ({"workgroup_size": 100}, "cannot be 100"),
     ],
 )

@@ -26,6 +26,12 @@ class Clusters:
             return None
         return next((part for part in self._ahead(a, b) if b in self._after[part]), None)
 
+    def hull(self, a: int, b: int) -> list[int]:
+        """The two, and every part on a path from one to the other, in an order in which they can merge."""
+        a, b = sorted((a, b), key=self._rank.__getitem__)
+        following = set(self._ahead(a, b))
+        return [a, *sorted(_reachable(b, self._before, following.__contains__), key=self._rank.__getitem__), b]
+
     def merge(self, a: int, b: int) -> int:
         """Join two parts with nothing between them, and give the name of the whole."""
         rank = self._rank

@@ -1,9 +1,11 @@
 """Every reason that a fusion can be refused, or a call broken in two. A released code never changes its meaning."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple, Self
 
 from vyrelab.errors import InputTypeError
+from vyrelab.ir.dataflow import Node
 from vyrelab.ir.limits import Limits
 
 Category = Literal["correctness", "device limit", "policy"]
@@ -13,6 +15,7 @@ class Code(NamedTuple):
     category: Category
     meaning: str
     fix: str
+    numpy_fix: str = ""  # for one who wrote NumPy, where the other speaks of kernels
 
 
 UNKNOWN_MEMBER = "MKL001_UNKNOWN_GRAPH_MEMBER"
@@ -33,6 +36,7 @@ LONG_KERNEL = "VL122_LONG_KERNEL"
 FORBIDDEN = "VL123_FORBIDDEN"
 FUSION_OFF = "VL124_FUSION_OFF"
 PARTITIONED = "VL125_PARTITIONED"
+CONFLICT_ELSEWHERE = "VL126_CONFLICT_ELSEWHERE"
 VALUE_NEEDED = "VL130_VALUE_NEEDED"
 HOST_CALL = "VL131_HOST_CALL"
 LONG_TRACE = "VL132_LONG_TRACE"
@@ -67,6 +71,7 @@ CODES = {
         "policy",
         "One of the programs holds a barrier.",
         "Remove the barrier. The extended rules fuse across workgroup barriers, and so across reductions.",
+        'Use rules="extended", which fuses across the barrier inside a reduction, a scan or a product.',
     ),
     DEPENDENCY_CYCLE: Code(
         "correctness",
@@ -77,6 +82,7 @@ CODES = {
         "correctness",
         "The consumer reads what another workgroup may write. In one dispatch, they would race.",
         "Have each invocation read only what its own workgroup wrote, or accept the second dispatch.",
+        "Accept the second kernel. To fuse, use each result of a reduction only in its own row, as keepdims=True does.",
     ),
     LOOP_BOUNDARY: Code(
         "correctness",
@@ -92,6 +98,7 @@ CODES = {
         "device limit",
         "The fused kernel would need more workgroup memory than the device has.",
         "Use smaller workgroup arrays, or plan with limits=vl.device().limits.",
+        "Plan with limits=vl.device().limits, or with a smaller workgroup_size=.",
     ),
     KERNEL_TOO_LARGE: Code(
         "device limit",
@@ -116,6 +123,11 @@ CODES = {
     FORBIDDEN: Code("policy", "Fusing would join a pair that was forbidden.", "Take the pair out of forbid=."),
     FUSION_OFF: Code("policy", 'The plan was made with rules="none".', 'Use rules="extended".'),
     PARTITIONED: Code("policy", "The given partition keeps the two apart.", "Put both in one part."),
+    CONFLICT_ELSEWHERE: Code(
+        "policy",
+        "Two other nodes cannot share a kernel, and this edge is only where the cut between them fell.",
+        "Pass force= to move the cut. plan.explain says where else it could fall, and at what price.",
+    ),
     VALUE_NEEDED: Code(
         "correctness",
         "Python needs a value, so the graph so far runs, and Python waits for it.",
@@ -159,6 +171,23 @@ class Rejection:
     @property
     def category(self) -> Category:
         return CODES[self.code].category if self.code in CODES else "policy"
+
+    def addressed_to(self, nodes: Iterable[Node]) -> Self:
+        """With the fix for whoever wrote these nodes."""
+        known = CODES.get(self.code)
+        wrote_numpy = known and self.fix == known.fix and all(node.op for node in nodes)
+        return replace(self, fix=known.numpy_fix) if known and known.numpy_fix and wrote_numpy else self
+
+
+@dataclass(frozen=True)
+class Conflict(Rejection):
+    """A refusal whose cause lies between two `nodes` that are not both its edge's."""
+
+    nodes: tuple[int, int] = (0, 0)
+
+    @property
+    def category(self) -> Category:
+        return "policy"
 
 
 def past_workgroup_memory(nbytes: int, limits: Limits) -> Rejection | None:

@@ -8,11 +8,12 @@ from typing import Any, Self
 from vyrelab.codegen.halos import grid_of
 from vyrelab.forms import Shown
 from vyrelab.fusion.array_group import ArrayGroup
-from vyrelab.fusion.codes import Category
+from vyrelab.fusion.codes import Category, Conflict
 from vyrelab.fusion.cost import checked
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.loop_group import LoopGroup, batched
-from vyrelab.fusion.planner import PlanOptions, choose_groups
+from vyrelab.fusion.options import PlanOptions
+from vyrelab.fusion.planner import choose_groups
 from vyrelab.fusion.rules import MOST_OPERATIONS, unbuildable
 from vyrelab.fusion.runner import Runner
 from vyrelab.ir.dataflow import Edge, Loop
@@ -35,11 +36,15 @@ class Verdict(Shown):
 
 @dataclass(frozen=True, repr=False)
 class Decision(Verdict):
-    """What became of one dataflow edge, and why. `source` is the consumer's line."""
+    """What became of one dataflow edge, and why. `source` is the consumer's line.
+
+    Where the edge is only the place of a cut, `conflict` names the two nodes that made one necessary.
+    """
 
     reason: str
     fix: str
     source: Source | None
+    conflict: tuple[str, str] | None = None
 
     def __repr__(self) -> str:
         return f"<{self.producer} -> {self.consumer}: {self.code or 'fused'}>"
@@ -51,7 +56,7 @@ class Grouping:
     def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
         self.graph, self._options = graph, options
         groups, self._refusals = choose_groups(graph, options)
-        self.groups, self.stages = _in_stages(graph, groups)
+        self.groups, self.stages = in_stages(graph, groups)
         self._group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
         for group in self.groups:
             if loop := group.nodes[0].loop:
@@ -77,7 +82,11 @@ class Grouping:
         value, group = self.graph.values[edge.value].name, self.groups[self._group_ids[edge.consumer]]
         names = producer.name, consumer.name, value
         if refusal := self._refusals.get(edge):
-            return Decision(*names, False, refusal.code, refusal.category, refusal.reason, refusal.fix, consumer.source)
+            why = refusal.code, refusal.category, refusal.reason, refusal.fix
+            if not isinstance(refusal, Conflict):
+                return Decision(*names, False, *why, consumer.source)
+            first, second = (self.graph.nodes[position].name for position in refusal.nodes)
+            return Decision(*names, False, *why, consumer.source, (first, second))
         if producer in group.recomputed:
             reason = f"{value} is computed again in this kernel, which is cheaper than storing it."
         else:
@@ -108,17 +117,18 @@ class Grouping:
         return None if groups is None else LoopGroup(loop, groups, several)
 
     def _flipped(self, edge: Edge) -> Self:
-        """The grouping in which this edge is forbidden if it is fused here, and forced if not."""
-        pair, options = edge[:2], self._options
+        """The grouping in which this edge is forbidden if it is fused here, and forced if not.
+
+        Where taking back an earlier flip is enough, it does only that.
+        """
+        pair, options, is_fused = edge[:2], self._options, edge not in self._refusals
         forbid, force = (tuple(each for each in pairs if each != pair) for pairs in (options.forbid, options.force))
-        if edge in self._refusals:
-            return type(self)(self.graph, replace(options, forbid=forbid, force=(*force, pair)))
-        # A part that the user gave is cut just before the consumer.
-        cuts = [part.index(pair[1]) if set(pair) <= set(part) else 0 for part in options.partition]
-        halves = (
-            half for part, k in zip(options.partition, cuts, strict=True) for half in (part[:k], part[k:]) if half
-        )
-        return type(self)(self.graph, replace(options, forbid=(*forbid, pair), force=force, partition=tuple(halves)))
+        if pair in (*options.forbid, *options.force):
+            restored = type(self)(self.graph, replace(options, forbid=forbid, force=force))
+            if (edge in restored._refusals) == is_fused:
+                return restored
+        forbid, force = ((*forbid, pair), force) if is_fused else (forbid, (*force, pair))
+        return type(self)(self.graph, replace(options, forbid=forbid, force=force))
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy is planned again, and starts with no retained state and nothing on a device."""
@@ -141,7 +151,7 @@ def _best_batch(loop: Loop, step: Grouping) -> LoopGroup | None:
     return best
 
 
-def _in_stages(graph: ProgramGraph, groups: Sequence[Group]) -> tuple[tuple[Group, ...], tuple[tuple[int, ...], ...]]:
+def in_stages(graph: ProgramGraph, groups: Sequence[Group]) -> tuple[tuple[Group, ...], tuple[tuple[int, ...], ...]]:
     """The groups in an order that can run, and their positions by stage: a stage needs only earlier stages."""
     first_of = {node: group.positions[0] for group in groups for node in group.positions}
     by_first = {group.positions[0]: group for group in groups}

@@ -100,7 +100,8 @@ def pair_rejection(graph: ProgramGraph, producer: Node, consumer: Node, value: s
         return Rejection(codes.WORKGROUP_MISMATCH, reason)
     for node in (producer, consumer):
         if _lowers_to_barrier(node.op) if node.op else holds(node.program.body, ir.Barrier):
-            return Rejection(codes.SYNCHRONIZATION_BOUNDARY, f"{node.name} holds a barrier.")
+            holds_it = "combines its threads' results at" if node.op else "holds"
+            return Rejection(codes.SYNCHRONIZATION_BOUNDARY, f"{node.name} {holds_it} a barrier.").addressed_to([node])
     return None
 
 

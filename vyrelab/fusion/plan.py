@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from functools import cached_property
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,7 +22,9 @@ from vyrelab.fusion.grouping import Decision, Grouping
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import Member, position_of, require_graph
 from vyrelab.fusion.measurement import at_least_one
-from vyrelab.fusion.planner import Pair, PlanOptions
+from vyrelab.fusion.options import Pair, Part, Partition, PlanOptions
+from vyrelab.fusion.planner import require_runnable
+from vyrelab.fusion.recomputation import can_recompute
 from vyrelab.fusion.rules import Rules, rule_set_of
 from vyrelab.fusion.runner import Results, Runner
 from vyrelab.fusion.snapshot import Snapshot, take_snapshot
@@ -40,6 +44,8 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Pairs = Iterable[tuple[Member, Member]]
+Parts = Iterable[Iterable[Member] | Group]
+Planner = str | Callable[[ProgramGraph], Parts]
 
 
 def plan_fusion(
@@ -50,16 +56,20 @@ def plan_fusion(
     forbid: Pairs = (),
     force: Pairs = (),
     *,
-    partition: Iterable[Iterable[Member]] | None = None,
+    partition: Parts | None = None,
     workgroup_size: int = THREADS,
+    planner: Planner = "greedy",
+    time_limit: float = 20,
 ) -> Plan:
     """Decide every edge of a graph. This needs no device.
 
     `rules` is "extended", "vyre", "none", or a list of such names and of functions (see `Candidate`). `cost` takes
     a group to milliseconds (see `Roofline`). `limits` are a device's, by default those that WebGPU guarantees.
     `forbid` keeps (producer, consumer) pairs apart, and `force` joins them unless correctness or a limit objects.
-    `partition` gives the groups outright, as lists of nodes; the other nodes stay alone. `workgroup_size` is for
-    groups of array operations; a tiled matmul and a hand-written program keep their own.
+    `partition` gives the groups outright, as lists of nodes or as another plan's `groups`; the other nodes stay alone,
+    and a node that an earlier list has is recomputed. `workgroup_size` is for groups of array operations; a tiled
+    matmul and a hand-written program keep their own. `planner` is "greedy", "exact", which searches for about
+    `time_limit` seconds at most, or a function from the graph to a partition.
 
     >>> import numpy as np, vyrelab as vl
     >>> graph = vl.trace(vl.workloads.softmax, np.ones((8, 100), np.float32))
@@ -80,23 +90,51 @@ def plan_fusion(
     options = PlanOptions(
         rules if isinstance(rules, str) else "custom",
         rule_set.rules,
-        rule_set.method if partition is None else "partition",
+        rule_set.method,
         cost or Roofline(),
         limits or Limits(),
         int(workgroup_size),
         _pairs(graph, forbid, "forbid"),
         _pairs(graph, force, "force"),
-        () if partition is None else _parts(graph, partition),
     )
     if strangers := set(options.force).difference(edge[:2] for edge in graph.edges):
         a, b = (graph.nodes[position].name for position in min(strangers))
         raise InputError(f"Cannot force {a} -> {b}: no value flows that way.", "Force a pair from plan.to_frame().")
-    plan = Plan(graph, options)
-    for edge, rejection in plan._refusals.items():
+    plan = Plan(graph, _planned(graph, options, planner, partition, time_limit))
+    for edge in plan._refusals:
         if edge[:2] in options.force:
+            rejection = plan._refusals[edge]
             a, b = graph.nodes[edge.producer].name, graph.nodes[edge.consumer].name
             warn(f"{a} -> {b} stays apart, though forced. {rejection.code} ({rejection.category}): {rejection.reason}")
     return plan
+
+
+def _planned(
+    graph: ProgramGraph, options: PlanOptions, planner: Planner, partition: Parts | None, time_limit: float
+) -> PlanOptions:
+    """The options, with the partition that was given or that a planner other than the greedy one makes."""
+    if not callable(planner) and planner not in ("greedy", "exact"):
+        fix = 'Use "greedy", "exact", or a function that takes the graph and returns lists of nodes.'
+        raise InputError(f"There is no planner {planner!r}.", fix)
+    if not isinstance(time_limit, Real) or not time_limit > 0:
+        raise InputError(f"time_limit cannot be {time_limit!r}.", "Give a positive number of seconds.")
+    if planner != "greedy" and partition is not None:
+        raise InputError("A partition leaves nothing for a planner to choose.", "Pass partition= or planner=.")
+    if planner == "exact":
+        from vyrelab.fusion.exact import best_partition  # which imports scipy.optimize
+
+        parts, bound = best_partition(graph, replace(options, force=()), time_limit)
+        return replace(options, method="partition", partition=parts, planner="exact", bound=bound)
+    if callable(planner):
+        name = getattr(planner, "__name__", type(planner).__name__)
+        parts = _parts(graph, planner(graph), f"The result of the planner {name}")
+    elif partition is not None:
+        name, parts = "partition", _parts(graph, partition, "partition=")
+    else:
+        return options
+    options = replace(options, method="partition", partition=parts, planner=name)
+    require_runnable(graph, options)
+    return options
 
 
 class Plan(Grouping, Shown):
@@ -117,7 +155,25 @@ class Plan(Grouping, Shown):
 
     @property
     def rules(self) -> str:
-        return "partition" if self._options.method == "partition" else self._options.rules_name
+        return "partition" if self.planner == "partition" else self._options.rules_name
+
+    @property
+    def planner(self) -> str:
+        return self._options.planner
+
+    @property
+    def lower_bound_ms(self) -> float | None:
+        """A predicted time that no plan within the rules can beat, if the exact planner proved one."""
+        options = self._options
+        if options.bound is None or options.force or not set(options.forbid).issuperset(options.bound.forbid):
+            return None
+        return min(options.bound.ms, self.predicted_ms)
+
+    @property
+    def optimal(self) -> bool:
+        """Whether it is proved the best for its cost model, to one part in a million."""
+        bound = self.lower_bound_ms
+        return bound is not None and self.predicted_ms - bound <= 1e-6 * abs(bound)
 
     @property
     def limits(self) -> Limits:
@@ -287,17 +343,23 @@ def _pairs(graph: ProgramGraph, pairs: Pairs, option: str) -> tuple[Pair, ...]:
     return tuple(found)
 
 
-def _parts(graph: ProgramGraph, partition: Iterable[Iterable[Member]]) -> tuple[tuple[int, ...], ...]:
+def _parts(graph: ProgramGraph, partition: Parts, what: str) -> Partition:
     parts, seen = [], set[int]()
     for part in partition if isinstance(partition, Iterable) else [partition]:
-        if isinstance(part, str) or not isinstance(part, Iterable):
-            raise InputTypeError(
-                f"partition= holds {part!r}, which is no list.", 'Write partition=[["exp_0", "add_1"]].'
-            )
-        positions = {node_position(graph, node) for node in part}
-        if repeated := positions & seen:
-            raise InputError(f"{graph.nodes[min(repeated)].name} is in two parts.", "Put each node in at most one.")
-        seen |= positions
+        if isinstance(part, str) or not isinstance(part, Iterable | Group):
+            raise InputTypeError(f"{what} holds {part!r}, which is no list.", 'Write [["exp_0", "add_1"], ["sum_2"]].')
+        named = [node.name for node in part._computed] if isinstance(part, Group) else part
+        positions = {node_position(graph, node) for node in named}
+        copies = positions & seen
+        if isinstance(part, Group):
+            copies |= {node_position(graph, node.name) for node in part.recomputed}
+        for position in sorted(copies):
+            node = graph.nodes[position]
+            is_needed = any(positions.intersection(graph.flow.consumers[name]) for name in node.outputs.values())
+            if not (is_needed and can_recompute(graph, position)):
+                fix = "Put it in one. A later part may only recompute an elementwise node whose result it reads."
+                raise InputError(f"{node.name} is in two parts.", fix)
+        seen |= positions - copies
         if positions:
-            parts.append(tuple(sorted(positions)))
+            parts.append(Part(tuple(sorted(positions - copies)), tuple(sorted(copies))))
     return tuple(parts)

@@ -1,77 +1,60 @@
-"""Choosing the groups."""
+"""Choosing the groups greedily, or adopting those of a partition."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Sequence
+from functools import reduce
+from typing import Literal
 
-from vyrelab.errors import InputError, InputTypeError
+from vyrelab.errors import InputError
 from vyrelab.fusion import codes
 from vyrelab.fusion.clusters import Clusters
 from vyrelab.fusion.codes import Rejection
-from vyrelab.fusion.cost import CostModel, checked
 from vyrelab.fusion.groups import Group
-from vyrelab.fusion.legality import loop_rejection, pair_rejection
-from vyrelab.fusion.recomputation import recompute
-from vyrelab.fusion.rules import RULE_SETS, Candidate, Method, Rule, obstacle_of, unbuildable, vyre_pair
-from vyrelab.ir.dataflow import Edge, Loop
+from vyrelab.fusion.legality import pair_rejection
+from vyrelab.fusion.options import Pair, Partition, PlanOptions
+from vyrelab.fusion.recomputation import can_recompute, recompute, with_copies
+from vyrelab.fusion.referee import Referee, rejections
+from vyrelab.fusion.refusals import Refusals
+from vyrelab.fusion.rules import Candidate, Rule, profitable, unbuildable, vyre_pair
+from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.ir.limits import Limits
+from vyrelab.wording import first_few
 
-Pair = tuple[int, int]
 OPEN_SIBLINGS = 4  # how many earlier readers of a value a new one is tried against
-
-
-@dataclass(frozen=True)
-class PlanOptions:
-    """Everything that a plan was made with. `rules_name` is "custom" for a list."""
-
-    rules_name: str
-    rules: tuple[Rule, ...]
-    method: Method
-    cost: CostModel
-    limits: Limits
-    workgroup_size: int
-    forbid: tuple[Pair, ...] = ()
-    force: tuple[Pair, ...] = ()
-    partition: tuple[tuple[int, ...], ...] = ()
-
-    def for_body(self, loop: Loop) -> "PlanOptions":
-        """The same for the body of a loop, less what names nodes. Its `until` takes one of each kernel's bindings."""
-        limits = replace(self.limits, storage_buffers=max(1, self.limits.storage_buffers - bool(loop.until)))
-        method = "greedy" if self.method == "partition" else self.method
-        return replace(self, method=method, limits=limits, forbid=(), force=(), partition=())
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        if "method" not in state:  # a released pickle, in which the rules and the partition imply it
-            implied = next((each.method for each in RULE_SETS.values() if each.rules == state["rules"]), "greedy")
-            state |= {"method": implied, "partition": ()} if state["partition"] is None else {"method": "partition"}
-        vars(self).update(state)
-
-
 Options = PlanOptions  # its name in released pickles
 
+# Forcing last changes least, but can come too late. Recomputing may need the two ends in kernels of their own.
+Forcing = Literal["last", "first", "alone"]
 
-def choose_groups(graph: ProgramGraph, options: PlanOptions) -> tuple[list[Group], dict[Edge, Rejection]]:
+
+def choose_groups(graph: ProgramGraph, options: PlanOptions) -> tuple[list[Group], Refusals]:
     """The groups, and why each edge between two of them was refused."""
-    for forced_first in (False, True):  # forcing last changes least, but can come too late
-        planner = _Planner(graph, options)
-        planner.run(forced_first)
-        groups = {part: planner.group(part) for part in planner.clusters.members}
-        apart = [edge for edge in graph.edges if planner.owner[edge.producer] != planner.owner[edge.consumer]]
-        refusals = {edge: planner.refusals[edge] for edge in apart}
-        if options.method == "greedy":
-            for edge in recompute(graph, groups, planner.owner, planner.cost, planner.allows_recomputing):
-                del refusals[edge]
-        if not any(edge[:2] in options.force for edge in refusals):
+    groups, refusals = _Planner(graph, options).run("last")
+    for forcing in ("first", "alone"):
+        unmet = [edge for edge in refusals if edge[:2] in options.force]
+        if all(map(refusals.own_objection, unmet)):
             break
-    return list(groups.values()), refusals
+        other = _Planner(graph, options).run(forcing)
+        if sum(edge[:2] in options.force for edge in other[1]) < len(unmet):
+            groups, refusals = other
+    return groups, refusals
+
+
+def require_runnable(graph: ProgramGraph, options: PlanOptions) -> None:
+    """Raise unless each part of the partition can be one kernel."""
+    planner = _Planner(graph, options)
+    for part, rejection in planner.adopt(options.partition, checked=False) or planner.flaws(planner.as_given()):
+        names = first_few([graph.nodes[node].name for node in part], 8)
+        cause = f"The part with {names} cannot be one kernel. {rejection.code}: {rejection.reason}"
+        raise InputError(cause, rejection.fix)
 
 
 class _Planner:
     def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
-        self.graph, self.options, self.cost = graph, options, checked(options.cost)
+        self.graph, self.options, self.referee = graph, options, Referee(graph, options)
         self.refusals: dict[Edge, Rejection] = {}
         self.forced: tuple[Pair, ...] = ()  # the pairs for which policy is being overruled
+        self.alone: dict[int, Rejection] = {}  # the nodes that join no other, and why
+        self.ties: list[Edge] | None = None  # the merges that are waiting, while any may
         self.start_over()
 
     def start_over(self) -> None:
@@ -83,7 +66,7 @@ class _Planner:
 
     def group(self, part: int) -> Group:
         if part not in self.groups:
-            self.groups[part] = Group(self.graph, self.clusters.members[part], self.options.workgroup_size)
+            self.groups[part] = self.referee.group(self.clusters.members[part])
         return self.groups[part]
 
     def merge(self, a: int, b: int) -> int:
@@ -91,24 +74,61 @@ class _Planner:
             self.groups.pop(part, None)
         return self.clusters.merge(a, b)
 
-    def run(self, forced_first: bool) -> None:
-        options, edges = self.options, self.graph.edges
+    def run(self, forcing: Forcing) -> tuple[list[Group], Refusals]:
+        options = self.options
         # Consumers first, so that a value meets all of its readers at once, and the nearest of them first.
-        backwards = sorted(edges, key=lambda edge: (-edge.producer, edge.consumer))
+        backwards = sorted(self.graph.edges, key=lambda edge: (-edge.producer, edge.consumer))
         forced = [edge for edge in backwards if edge[:2] in options.force]
         if options.method == "partition":
-            self.adopt(options.partition)
-        elif options.method == "in order" and not forced_first:
+            self.follow_partition(forced, forcing)
+        elif options.method == "in order" and forcing == "last":
             self.accept_in_order()
         else:
-            self.force(forced if forced_first else [])
+            self.force_first(forced, forcing)
             # Free edges first, so that a kernel that grows too long is cut between formulas, not inside one.
             self.settle(list(filter(self.is_free, backwards)))
-            self.settle(backwards)
-            while options.method != "edges only" and self.join_siblings():
-                self.settle(backwards)
+            # A merge that gains nothing waits, as it may stand in the way of one that does.
+            self.ties = [] if profitable in options.rules else None
+            self.grow(backwards)
+            ties, self.ties = self.ties, None
+            if ties:
+                self.grow(backwards)
         if self.force(forced) and options.method != "partition":
             self.settle(backwards)
+        groups = self.recomputing(forced)
+        computed = {part: group._members | group._duplicated for part, group in groups.items()}
+        apart = (edge for edge in self.graph.edges if edge.producer not in computed[self.owner[edge.consumer]])
+        return list(groups.values()), Refusals(self.referee, self.clusters, {e: self.refusals[e] for e in apart})
+
+    def grow(self, edges: Sequence[Edge]) -> None:
+        self.settle(edges)
+        while self.options.method != "edges only" and self.join_siblings():
+            self.settle(edges)
+
+    def recomputing(self, forced: Sequence[Edge]) -> dict[int, Group]:
+        """The groups, with what they compute again: as the partition says, where it pays, or for a forced edge."""
+        groups = {part: self.group(part) for part in self.clusters.members}
+        if self.options.method == "partition":
+            groups = groups if self.flaws(given := self.as_given()) else given
+        elif self.options.method == "greedy" and not self.alone:
+            recompute(self.graph, groups, self.owner, self.referee.cost, self.allows_recomputing)
+        copies = {part: group._duplicated for part, group in groups.items() if group._duplicated}
+        groups = with_copies(self.graph, groups, copies) if copies else groups
+        for edge in forced:
+            part = self.owner[edge.consumer]
+            if part != self.owner[edge.producer] and can_recompute(self.graph, edge.producer):
+                more = copies | {part: groups[part]._duplicated | {edge.producer}}
+                if not self.flaws(tried := with_copies(self.graph, groups, more)):
+                    groups, copies = tried, more
+        return groups
+
+    def flaws(self, groups: dict[int, Group]) -> list[tuple[Sequence[int], Rejection]]:
+        referee = self.referee
+        found = (
+            (group.positions, referee.forbidden(group._members | group._duplicated) or referee.flaw(group))
+            for group in groups.values()
+        )
+        return [(positions, rejection) for positions, rejection in found if rejection]
 
     def is_free(self, edge: Edge) -> bool:
         """Whether the edge joins two elementwise operations, and fusing it computes nothing twice."""
@@ -117,6 +137,20 @@ class _Planner:
             return False
         places = sum(consumer.inputs.get(operand.buffer or "") == name for operand in consumer.op.operands)
         return places == 1 and len(self.graph.flow.consumers[name]) == 1
+
+    def force_first(self, edges: Sequence[Edge], forcing: Forcing) -> None:
+        """Give each edge the smallest kernel that holds both its ends."""
+        for edge in edges if forcing != "last" else ():
+            if (a := self.owner[edge.producer]) == (b := self.owner[edge.consumer]):
+                continue
+            parts = self.clusters.hull(a, b)
+            nodes = {node for part in parts for node in self.clusters.members[part]}
+            if not (self.referee.forbidden(nodes) or self.referee.objection(nodes)):
+                reduce(self.merge, parts)
+            elif forcing == "alone":
+                producer, consumer = (self.graph.nodes[position].name for position in edge[:2])
+                reason = f"{consumer} is forced to recompute {producer}, for which each needs a kernel of its own."
+                self.alone |= dict.fromkeys(edge[:2], Rejection(codes.FORBIDDEN, reason, "Take it out of force=."))
 
     def force(self, edges: Sequence[Edge]) -> bool:
         """Merge over these edges against policy, and say whether any did."""
@@ -153,10 +187,13 @@ class _Planner:
         a, b = self.owner[edge.producer], self.owner[edge.consumer]
         if a == b or self.judged.get(edge) == (sides := (self.group(a), self.group(b))):
             return False
-        rejection = self.forbidden(a, b) or self.cycle(a, b)
-        if rejection is None:
+        if (rejection := self.apart(a, b)) is None:
             candidate = self.candidate(edge, *sides)
-            rejection = self.judge(candidate, rules, forced=self.joins(self.forced, a, b) is not None)
+            is_forced = any({self.owner[pair[0]], self.owner[pair[1]]} == {a, b} for pair in self.forced)
+            rejection = self.referee.judge(candidate, rules, is_forced)
+            if rejection is None and self.ties is not None and self.is_tie(candidate):
+                self.ties.append(edge)
+                return False
             if rejection is None:
                 self.groups[self.merge(a, b)] = candidate.merged
                 return True
@@ -165,52 +202,25 @@ class _Planner:
             self.judged[edge] = sides
         return False
 
+    def is_tie(self, candidate: Candidate) -> bool:
+        first, second, merged = map(self.referee.cost, (candidate.first, candidate.second, candidate.merged))
+        return merged >= (first + second) * 0.999 and candidate.merged.dispatch_count > 1
+
+    def apart(self, a: int, b: int) -> Rejection | None:
+        return self.referee.apart(self.clusters, a, b) or self.alone.get(a) or self.alone.get(b)
+
     def candidate(self, edge: Edge, first: Group, second: Group) -> Candidate:
-        graph, value = self.graph, self.graph.values[edge.value]
-        siblings = graph.flow.producers.get(value.name) != edge.producer
         if self.proposal is None or self.proposal[:2] != (first, second):
             self.proposal = first, second, first._joined_by(second)
-        producer, consumer = graph.nodes[edge.producer], graph.nodes[edge.consumer]
-        return Candidate(graph, producer, consumer, value, siblings, *self.proposal, self.options.limits, self.cost)
-
-    def judge(self, candidate: Candidate, rules: Iterable[Rule], forced: bool) -> Rejection | None:
-        """The first objection. A limit goes ahead of a policy, so that what is called policy can really be forced."""
-        for rule in rules:
-            rejection = _asked(rule, candidate)
-            if rejection is None or (forced and rejection.category == "policy"):
-                continue
-            moot = rejection.code in (codes.FUSION_OFF, codes.LONG_KERNEL, *codes.VYRE) or obstacle_of(candidate.merged)
-            if rejection.category != "policy" or moot:
-                return rejection
-            return unbuildable(candidate.merged, candidate.limits) or rejection
-        return unbuildable(candidate.merged, candidate.limits)
+        return self.referee.candidate(edge, *self.proposal)
 
     def allows_recomputing(self, edge: Edge, before: Group, after: Group) -> bool:
         if edge.producer in before._members:  # it only stores other values now
             return unbuildable(after, self.options.limits) is None
-        computed = after._members | after._duplicated
-        if any(computed.issuperset(pair) for pair in self.options.forbid):
-            return False
-        graph, copies = self.graph, Group(self.graph, after._duplicated - after._members)
-        ends = graph.nodes[edge.producer], graph.nodes[edge.consumer], graph.values[edge.value]
-        candidate = Candidate(graph, *ends, False, copies, before, after, self.options.limits, self.cost)
-        return self.judge(candidate, self.options.rules, forced=False) is None
-
-    def joins(self, pairs: Iterable[Pair], a: int, b: int) -> Pair | None:
-        return next((pair for pair in pairs if {self.owner[pair[0]], self.owner[pair[1]]} == {a, b}), None)
-
-    def forbidden(self, a: int, b: int) -> Rejection | None:
-        """Why two parts stay apart whatever the rules say. A loop is always a part of its own."""
-        if (pair := self.joins(self.options.forbid, a, b)) is None:
-            return loop_rejection(self.graph.nodes[a], self.graph.nodes[b])
-        first, second = (self.graph.nodes[position].name for position in pair)
-        return Rejection(codes.FORBIDDEN, f"{first} and {second} may not share a kernel.")
-
-    def cycle(self, a: int, b: int) -> Rejection | None:
-        if (third := self.clusters.between(a, b)) is None:
-            return None
-        name = self.graph.nodes[max(self.clusters.members[third])].name
-        return Rejection(codes.DEPENDENCY_CYCLE, f"The kernel of {name} must run between the two.")
+        referee = self.referee
+        candidate = referee.candidate(edge, referee.group(after._duplicated - after._members), before, after)
+        forbidden = referee.forbidden(after._members | after._duplicated)
+        return not (forbidden or referee.judge(candidate, self.options.rules, forced=False))
 
     def accept_in_order(self) -> None:
         """Accept the legal edges in order, as vyre does. It knows no limits, so a group past one is grown again."""
@@ -221,10 +231,10 @@ class _Planner:
             nodes = graph.nodes[edge.producer], graph.nodes[edge.consumer]
             rejection = pair_rejection(graph, *nodes, graph.values[edge.value].name)
             if a != b:
-                rejection = rejection or self.forbidden(a, b) or self.cycle(a, b)
+                rejection = rejection or self.apart(a, b)
                 if further and not rejection:
                     candidate = self.candidate(edge, self.group(a), self.group(b))
-                    rejection = next(filter(None, (_asked(rule, candidate) for rule in further)), None)
+                    rejection = next(rejections(candidate, further), None)
             if rejection:
                 self.refusals[edge] = rejection
                 continue
@@ -241,29 +251,44 @@ class _Planner:
                     self.clusters.merge(self.owner[edge.producer], self.owner[edge.consumer])
             self.settle(accepted[::-1], further)
 
-    def adopt(self, partition: Sequence[Sequence[int]]) -> None:
-        """Take the user's parts. Their nodes come in order, so a valid partition never meets a cycle on the way."""
+    def follow_partition(self, forced: Sequence[Edge], forcing: Forcing) -> None:
+        """Adopt the partition, cut where a flip has made a part impossible."""
         self.refusals = dict.fromkeys(self.graph.edges, Rejection(codes.PARTITIONED))
-        for first, *others in partition:
-            rejection = None
+        for checked in (False, True):
+            self.start_over()
+            self.force_first(forced, forcing)
+            self.adopt(self.options.partition, checked)
+            if not self.flaws(self.as_given()):
+                break
+        for edge in self.graph.edges:
+            self.refusals[edge] = self.referee.forbidden(edge[:2]) or self.refusals[edge]
+
+    def adopt(self, partition: Partition, checked: bool) -> list[tuple[Sequence[int], Rejection]]:
+        """Merge each part's own nodes, and give the cuts that had to be made.
+
+        The nodes come in order, so a valid partition never meets a cycle on the way.
+        """
+        cuts: list[tuple[Sequence[int], Rejection]] = []
+        for part, _ in partition:
+            first, *others = part
             for node in others:
-                a, b = self.owner[first], self.owner[node]
-                if rejection := self.forbidden(a, b) or self.cycle(a, b):
-                    break
-                self.clusters.merge(a, b)
-            if others and not rejection:
-                rejection = unbuildable(self.group(self.owner[first]), self.options.limits)
-            if rejection:
-                names = ", ".join(self.graph.nodes[node].name for node in (first, *others[:7]))
-                cause = f"The part with {names} cannot be one kernel. {rejection.code}: {rejection.reason}"
-                raise InputError(cause, rejection.fix)
+                if (a := self.owner[first]) == (b := self.owner[node]):
+                    continue
+                rejection = self.apart(a, b)
+                if checked and not rejection:
+                    rejection = self.referee.flaw(self.group(a)._joined_by(self.group(b)))
+                if rejection:
+                    first = node
+                    cuts.append((part, rejection))
+                else:
+                    self.merge(a, b)
+        return cuts
 
-
-def _asked(rule: Rule, candidate: Candidate) -> Rejection | None:
-    rejection = rule(candidate)
-    if rejection is not None and not isinstance(rejection, Rejection):
-        raise InputTypeError(
-            f"The rule {getattr(rule, '__name__', rule)} returned {rejection!r}.",
-            "Return None to allow the merge, or vl.Rejection(code, reason) to refuse it.",
-        )
-    return rejection
+    def as_given(self) -> dict[int, Group]:
+        """The groups, each recomputing what its part of the partition does, unless that is forbidden."""
+        copies: dict[int, set[int]] = {}
+        for part in self.options.partition:
+            barred = {a for a, b in self.options.forbid if b in part.members or b in part.copies}
+            for home in {self.owner[node] for node in part.members} if part.copies else ():
+                copies.setdefault(home, set()).update(set(part.copies) - barred)
+        return with_copies(self.graph, {part: self.group(part) for part in self.clusters.members}, copies)

@@ -107,17 +107,13 @@ def one_domain(candidate: Candidate) -> Rejection | None:
 
 def short_kernel(candidate: Candidate) -> Rejection | None:
     """Refuse a kernel so long that compiling it would cost more than fusing saves."""
+    count = len(candidate.merged._computed)
     if isinstance(merged := candidate.merged._inner, ArrayGroup):
-        length, unit, most = (
-            merged.footprint.instances + merged.footprint.loads,
-            "operations and loads",
-            MOST_OPERATIONS,
-        )
+        length, most = merged.footprint.instances + merged.footprint.loads, MOST_OPERATIONS
+        holds = f"Its {count} nodes would come to {length} steps, counting loads and each place where a value is needed"
     else:
-        length, unit, most = len(candidate.merged), "programs", LONG_MERGE
-    if length > most:
-        return Rejection(codes.LONG_KERNEL, f"The kernel would hold {length} {unit}, and the rule stops at {most}.")
-    return None
+        length, most, holds = count, LONG_MERGE, f"The kernel would hold {count} programs"
+    return Rejection(codes.LONG_KERNEL, f"{holds}, and the rule stops at {most}.") if length > most else None
 
 
 short_parts = short_kernel  # released pickles of plans name both

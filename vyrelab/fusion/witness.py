@@ -15,6 +15,7 @@ from vyrelab.fusion.arguments import Arguments
 from vyrelab.fusion.grouping import Grouping
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.merged_group import MergedGroup
+from vyrelab.fusion.rules import vyre_pair
 from vyrelab.fusion.runner import starting_content
 from vyrelab.fusion.scheduling import schedule_of
 from vyrelab.fusion.verification import MOST_INTERPRETED, compared
@@ -40,7 +41,7 @@ _ORDERS: dict[str, Callable[[int], list[NDArray[Any]]]] = {
 
 @dataclass(frozen=True, repr=False)
 class Witness(Shown):
-    """What happened when a pair ran in one dispatch, as `program`.
+    """What happened when a pair ran in one dispatch, as `program`. For an edge that is only a cut, it is the conflict.
 
     If `found`, then under `order`, `value[index]` came out wrong.
     `race` is a conflict that the interpreter saw, which it can do even where these inputs hide the harm.
@@ -75,7 +76,10 @@ class Witness(Shown):
 def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witness:
     graph, refusal = grouping.graph, grouping._refusals.get(edge)
     code = refusal.code if refusal else None
-    pair = Group(graph, edge[:2])
+    conflict = refusal.nodes if isinstance(refusal, codes.Conflict) else None
+    # What lies between two nodes in conflict, or between the ends of an edge that only it keeps apart, runs too.
+    whole = conflict or (code == codes.DEPENDENCY_CYCLE and vyre_pair not in grouping._options.rules)
+    pair = Group(graph, grouping._refusals.between(conflict or edge[:2]) if whole else edge[:2])
     merged = MergedGroup(pair.nodes, pair.outputs)
     if (code == codes.NEEDS_GRID_SYNC or isinstance(pair._inner, MergedGroup)) and merged.merge.phase_count > 1:
         pair._inner = replace(merged, ordered=False)
@@ -84,15 +88,15 @@ def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witnes
             f"A witness runs on the interpreter, which takes at most {MOST_INTERPRETED:,} invocations.",
             "Plan the same function for smaller arrays: a race does not need large ones.",
         )
-    right = _values_before(graph, edge.consumer + 1, [*pair.inputs, *pair.outputs], arguments)
+    right = _values_before(graph, pair.positions[-1] + 1, [*pair.inputs, *pair.outputs], arguments)
     start = {name: right[name] for name in pair.inputs}
     waiting = set(graph.nodes[edge.producer].outputs.values())
     for node in graph.nodes[edge.producer + 1 : edge.consumer]:  # what lies between the two has not run yet
-        if code == codes.DEPENDENCY_CYCLE and waiting.intersection(node.inputs.values()):
+        if code == codes.DEPENDENCY_CYCLE and not whole and waiting.intersection(node.inputs.values()):
             waiting.update(node.outputs.values())
     start |= {name: np.zeros_like(right[name]) for name in waiting.intersection(start)}
 
-    about = graph.nodes[edge.producer].name, graph.nodes[edge.consumer].name, code, pair.program
+    about = pair.nodes[0].name, pair.nodes[-1].name, code, pair.program
     schedule, races = schedule_of(pair.inputs, [pair], pair.outputs, whole_arrays=False), list[Race]()
     race = None
     for description, order in _ORDERS.items():

@@ -42,18 +42,20 @@ def comparison(frame: pd.DataFrame) -> Markup:
             *(row["rules"], row["dispatches"], size(row["bytes"])),
             bar(row["ms"], row["slowest"], figure(row["ms"]), BLUE if measured else GREY, 120),
             f"{figure(row['gain'])}\N{MULTIPLICATION SIGN}",
+            f"+{row['from_best']:.1%}" if row["from_best"] else "best",
+            badge("proved optimal", BLUE) if row["optimal"] else None,
             verdict(bool(row["verified"]), "verified" if row["verified"] else "wrong") if measured else None,
         )
         for row in named.head(_MOST_COMPARED).to_dict("records")
     )
     places = frame[["device", "clock"]].dropna().drop_duplicates().itertuples(index=False)
     method = "; ".join(f"{time_name(place)} on {place}, by {clock}" for place, clock in places)
-    kind = "" if measured else "predicted "
+    columns = f"workload|>size|rules|>dispatches|>traffic|{'' if measured else 'predicted '}ms|>speed-up|>from best||"
     return card(
         "Comparison",
         counted(frame.workload.nunique(), "workload"),
         [badge("measured", BLUE) if measured else badge("predicted, not measured", AMBER)],
-        table(f"workload|>size|rules|>dispatches|>traffic|{kind}ms|>speed-up|", rows, len(frame), _MOST_COMPARED),
+        table(columns, rows, len(frame), _MOST_COMPARED),
         line(muted(method or "Times are the cost model's", ". Speed-ups are over each workload's first row.")),
         hints("pd.DataFrame(table)", "vl.plots.speedups(table)"),
     )

@@ -33,11 +33,15 @@ def fusion_graph(
     shown, opened = _within(groups, most, focus)
     if edge and focus not in opened:  # the edge may lie inside a closed box
         group = focus
-    ids, clusters = dict[int, str](), []
+    ids, clusters, conflicts = dict[int, str](), [], _conflicts(plan.decisions, edge)
     for k in shown:
         positions, count = groups[k].positions, groups[k].dispatch_count
         ids |= {position: f"n{position}" if k in opened else f"g{k}" for position in positions}
         boxes = [_node(graph, position) for position in positions] if k in opened else [_closed(groups[k], f"g{k}")]
+        for place, held in enumerate([(position,) for position in positions] if k in opened else [positions]):
+            if names := [graph.nodes[position].name for position in held if graph.nodes[position].name in conflicts]:
+                mark = f"in conflict with {listed(conflicts[names[0]], len(conflicts[names[0]]), 2)}"
+                boxes[place] = replace(boxes[place], notes=[*boxes[place].notes, visible(mark, 48)], outline=AMBER)
         title = f"kernel {k}" if count == 1 else f"kernel {k}, {dispatches(count)}"
         if groups[k].plan:  # the loop's box tells its steps
             title = f"kernel {k}, a loop"
@@ -178,6 +182,16 @@ def _within(groups: Sequence[Group], most: int, focus: int | None) -> tuple[rang
             room -= len(groups[k]) - 1
             opened.add(k)
     return shown, opened
+
+
+def _conflicts(decisions: Iterable[Decision], edge: Edge | None) -> dict[str, dict[str, None]]:
+    """For each node in a conflict, those that it cannot share a kernel with: for one edge, or for all."""
+    found: dict[str, dict[str, None]] = defaultdict(dict)
+    for each in decisions:
+        if each.conflict and edge in (None, (each.producer, each.consumer)):
+            first, second = each.conflict
+            found[first][second] = found[second][first] = None
+    return dict(found)
 
 
 def _node(graph: ProgramGraph, position: int) -> Box:

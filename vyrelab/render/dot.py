@@ -23,6 +23,7 @@ class Box:
     detail: str = ""
     notes: Sequence[str] = ()
     dark: bool = False
+    outline: str = GREY
 
     @property
     def size(self) -> tuple[float, float]:
@@ -86,6 +87,7 @@ def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
                 parent.node(box.id, "", width=width, height=height, fixedsize="true")
             else:
                 look = {"fillcolor": SLATE, "fontcolor": "white"} if box.dark else {}
+                look |= {} if box.outline == GREY else {"color": box.outline}
                 parent.node(box.id, _label(f"{box.title} {box.detail}".strip(), *box.notes), **look)
 
     def stroke(each: Cluster | Arrow, style: str) -> dict[str, str]:

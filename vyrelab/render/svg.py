@@ -73,7 +73,7 @@ def _pill(text: str, colour: str, x: float, y: float) -> Markup:
 
 def _box(box: Box, x: float, y: float) -> Markup:
     fill, ink, faint = (SLATE, "white", PAPER) if box.dark else (PAPER, INK, SLATE)
-    shape = _rectangle(x, y, *box.size, rx=11 if box.dark else 4, fill=fill, stroke=GREY)
+    shape = _rectangle(x, y, *box.size, rx=11 if box.dark else 4, fill=fill, stroke=box.outline)
     top = y - LINE * len(box.notes) / 2
     title = box.title + _element("tspan", f" {box.detail}", font_size=SMALL, fill=faint)
     notes = (_text(x, top + LINE * (k + 1), SMALL, faint, note) for k, note in enumerate(box.notes))

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from markupsafe import Markup
 
-from vyrelab.fusion.explanation import Explanation
+from vyrelab.fusion.explanation import Cut, Explanation
 from vyrelab.fusion.grouping import Decision
 from vyrelab.fusion.legality import PairDecision
 from vyrelab.fusion.verification import Verification
@@ -12,14 +12,14 @@ from vyrelab.fusion.witness import Witness
 from vyrelab.render import blocks
 from vyrelab.render.blocks import badge, callout, card, folded, hints, join, line, mono, more, notes, table, verdict
 from vyrelab.render.listings import listing, quoted
-from vyrelab.render.palette import RED
+from vyrelab.render.palette import AMBER, RED
 from vyrelab.runtime.races import Race
 from vyrelab.wording import counted, figure, size
 
 _MOST_RACES, _MOST_CODES, _MOST_OF_A_KIND = 5, 8, 5
 
 
-def arrow(edge: PairDecision | Decision | Explanation | Witness) -> Markup:
+def arrow(edge: PairDecision | Decision | Explanation | Witness | Cut) -> Markup:
     return mono(edge.producer, " → ", edge.consumer)
 
 
@@ -57,15 +57,23 @@ def explanation(edge: Explanation) -> Markup:
     time = f"{figure(abs(edge.price_ms))} ms {'less' if edge.price_ms < 0 else 'more'} time"
     basis = "the whole plan, with this edge flipped" if edge.can_flip else "the value's trip through memory"
     price = f"Apart, the two take {traffic} and {time} than together (predicted, from {basis})."
+    cuts = [(arrow(cut), f"{cut.price_ms:+.3g}") for cut in edge.other_cuts]
     return card(
         "Explanation",
         arrow(edge),
         _outcome(edge),
         line(edge.meaning),
         quoted(edge.producer_source, edge.consumer_source),
+        _conflict(edge) if edge.conflict else None,
         notes(*(("fact", fact) for fact in edge.facts), ("price", price), ("fix", edge.fix)),
+        table("the cut could fall on|>predicted change, ms", cuts, len(cuts)) if cuts else None,
         hints(f"plan.flip({edge.producer!r}, {edge.consumer!r})", "plan.price(...)") if edge.can_flip else None,
     )
+
+
+def _conflict(edge: Explanation) -> Markup:
+    names = join(*map(mono, edge.conflict or ()), between=" and ")
+    return callout(AMBER, line("In conflict: ", names), quoted(*edge.conflict_sources))
 
 
 def witness(found: Witness) -> Markup:

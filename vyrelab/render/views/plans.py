@@ -36,11 +36,20 @@ def plan(
     return card(
         "Plan",
         subject.graph.name,
-        [badge(f"rules: {subject.rules}", BLUE)],
+        [badge(f"rules: {subject.rules}", BLUE), *_provenance(subject)],
         _plan_body(subject, group, edge, profile),
         _steps([(f"{name}.groups[{k}]", each) for k, each in enumerate(subject.groups)]),
         hints(*(f"{name}.{call}" for call in calls)),
     )
+
+
+def _provenance(subject: Plan) -> Iterator[Markup]:
+    if subject.planner not in ("greedy", "partition"):
+        yield badge(f"planner: {visible(subject.planner, 32)}", BLUE)
+    if subject.optimal:
+        yield badge("proved optimal", BLUE)
+    elif bound := subject.lower_bound_ms:
+        yield badge(f"{figure(subject.predicted_ms)} ms predicted, and no plan under {figure(bound)}")
 
 
 def _plan_body(

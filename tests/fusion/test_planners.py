@@ -1,0 +1,114 @@
+"""The exact planner against trying every partition, and planners and partitions of the user's own."""
+
+import pickle
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import vyrelab as vl
+from tests.fusion.random_graphs import arrays_for, kernels, random_graph
+
+COSTS = {"roofline": vl.Roofline(), "squares": lambda group: len(group.nodes) ** 2 + 7 * group.dispatch_count}
+
+
+def partitions(items):
+    if not items:
+        yield []
+        return
+    for rest in partitions(items[1:]):
+        yield [[items[0]], *rest]
+        yield from ([*rest[:k], [items[0], *part], *rest[k + 1 :]] for k, part in enumerate(rest))
+
+
+def hangs_together(group):
+    touched = ((node.name, (name,)) for node in group.nodes for name in (*node.inputs.values(), *node.outputs.values()))
+    return nx.is_connected(nx.Graph(touched))
+
+
+def least_of_every_partition(graph, cost):
+    times = []
+    for partition in partitions([node.name for node in graph.nodes]):
+        try:
+            plan = vl.plan_fusion(graph, cost=cost, partition=partition)
+        except vl.VyrelabError:
+            continue
+        if all(group.layout and hangs_together(group) for group in plan.groups):
+            times.append(plan.predicted_ms)
+    return min(times)
+
+
+@pytest.mark.parametrize("cost", COSTS)
+def test_no_partition_beats_the_exact_plan(cost, long):
+    for seed in range(100 if long else 6):
+        graph = random_graph(seed, 6, 2048)
+        plan = vl.plan_fusion(graph, cost=COSTS[cost], planner="exact", time_limit=600)
+        least = least_of_every_partition(graph, COSTS[cost])
+        assert plan.optimal and plan.predicted_ms <= least * (1 + 1e-6), seed
+        assert any(group.recomputed for group in plan.groups) or plan.predicted_ms == pytest.approx(least), seed
+
+
+@pytest.mark.parametrize("rules", ["extended", "vyre", "none"])
+def test_an_exact_plan_is_right_and_no_worse_than_the_greedy_one(rules, long):
+    for seed in range(100 if long else 6):
+        graph = random_graph(seed, 12, 96)
+        cost = vl.Roofline(dispatch_ms=1e-5)  # so that small arrays are planned as large ones are
+        greedy, exact = (vl.plan_fusion(graph, rules, cost, planner=each) for each in ("greedy", "exact"))
+        assert exact.predicted_ms <= greedy.predicted_ms * (1 + 1e-9), seed
+        assert exact.verify(*arrays_for(graph), device="reference"), seed
+        for plan in (greedy, exact):
+            assert kernels(vl.plan_fusion(graph, rules, cost, partition=plan.groups)) == kernels(plan), seed
+        for refused in (each for each in exact.decisions if not each.fused):
+            explained = exact.explain(refused.producer, refused.consumer)
+            assert not (explained.can_flip and refused.category == "correctness"), (seed, explained)
+
+
+def centred(x):
+    return x - x.mean(0) - x.mean(1, keepdims=True) + x.mean()
+
+
+def test_the_greedy_plan_for_double_centring_is_the_best():
+    graph = vl.trace(centred, np.zeros((2048, 2048), np.float32))
+    best = vl.plan_fusion(graph, planner="exact")
+    assert best.optimal and vl.plan_fusion(graph).predicted_ms == pytest.approx(best.predicted_ms)
+
+
+def test_out_of_time_the_exact_planner_claims_nothing():
+    graph = random_graph(0, 150, 2048)
+    plan = vl.plan_fusion(graph, planner="exact", time_limit=0.5)
+    assert plan.predicted_ms <= vl.plan_fusion(graph).predicted_ms * (1 + 1e-9)
+    assert not plan.optimal and plan.lower_bound_ms is None
+
+
+def test_an_exact_plan_obeys_forbid_and_rules_of_ones_own():
+    def pairs(candidate):
+        return vl.Rejection("MY001_LONG", "More than two.") if len(candidate.merged.nodes) > 2 else None
+
+    graph = vl.trace(vl.workloads.softmax, np.zeros((64, 64), np.float32))
+    assert max(map(len, vl.plan_fusion(graph, ["extended", pairs], planner="exact").groups)) == 2
+    plan = vl.plan_fusion(graph, forbid=[("exp_2", "sum_3")], planner="exact")
+    assert plan.optimal and plan.explain("exp_2", "sum_3").code == "VL123_FORBIDDEN"
+    assert pickle.loads(pickle.dumps(plan)).optimal
+    assert not vl.plan_fusion(graph, planner="exact").flip("exp_2", "sum_3").optimal
+
+
+def test_a_planner_of_ones_own_is_checked_as_a_partition_is():
+    def in_pairs(graph):
+        return [graph.nodes[k : k + 2] for k in range(0, len(graph.nodes), 2)]
+
+    graph = vl.trace(vl.workloads.softmax, np.zeros((64, 64), np.float32))
+    plan = vl.plan_fusion(graph, planner=in_pairs)
+    assert (plan.planner, [len(group) for group in plan.groups], plan.lower_bound_ms) == ("in_pairs", [2, 2, 1], None)
+    with pytest.raises(vl.VyrelabError, match="MKL007"):
+        vl.plan_fusion(graph, planner=lambda _: [["max_0", "divide_4"]])
+    with pytest.raises(vl.VyrelabError, match="holds None"):
+        vl.plan_fusion(graph, planner=lambda _: None)
+    with pytest.raises(vl.VyrelabError, match="no planner 'best'"):
+        vl.plan_fusion(graph, planner="best")
+
+
+def test_a_later_part_recomputes_a_node():
+    graph = vl.trace(lambda x: ((e := np.exp(x)).sum(0), e.sum(1)), np.zeros((64, 64), np.float32))
+    plan = vl.plan_fusion(graph, partition=[["exp_0", "sum_1"], ["exp_0", "sum_2"]])
+    assert [[node.name for node in group.recomputed] for group in plan.groups] == [[], ["exp_0"]]
+    assert all(len(group.outputs) == 1 for group in plan.groups) and plan.verify(*arrays_for(graph))

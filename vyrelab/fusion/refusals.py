@@ -1,0 +1,140 @@
+"""Whose fault a refusal is: the edge's own, or that of two other nodes between which a cut had to fall."""
+
+from collections.abc import Iterator, Mapping
+from functools import cached_property
+
+from vyrelab.codegen.footprint import Footprint, Obstacle, operation, product_last, result_of
+from vyrelab.fusion import codes
+from vyrelab.fusion.access import Sharing
+from vyrelab.fusion.clusters import Clusters
+from vyrelab.fusion.codes import Conflict, Rejection, as_reason
+from vyrelab.fusion.groups import Group
+from vyrelab.fusion.merge import pinned_size
+from vyrelab.fusion.merged_group import MergedGroup
+from vyrelab.fusion.options import Pair
+from vyrelab.fusion.recomputation import can_recompute
+from vyrelab.fusion.referee import Referee
+from vyrelab.fusion.rules import obstacle_of, vyre_pair
+from vyrelab.ir.dataflow import Edge
+
+
+class Refusals(Mapping[Edge, Rejection]):
+    """Why each edge between two kernels is refused.
+
+    The planner only `met` an objection to the merge of two whole groups. Its cause is looked for when it is asked for.
+    """
+
+    def __init__(self, referee: Referee, clusters: Clusters, met: dict[Edge, Rejection]) -> None:
+        self._referee, self._clusters, self._met = referee, clusters, met
+        self._graph, self._found = referee.graph, dict[Edge, Rejection]()
+
+    def __iter__(self) -> Iterator[Edge]:
+        return iter(self._met)
+
+    def __len__(self) -> int:
+        return len(self._met)
+
+    def __contains__(self, edge: object) -> bool:
+        return edge in self._met
+
+    def __getitem__(self, edge: Edge) -> Rejection:
+        if edge not in self._found:
+            nodes = self._graph.nodes[edge.producer], self._graph.nodes[edge.consumer]
+            self._found[edge] = self._cause(edge, self._met[edge]).addressed_to(nodes)
+        return self._found[edge]
+
+    def between(self, pair: Pair) -> list[int]:
+        """The smallest kernel that holds two nodes: they, and all that must run between them."""
+        return self._unmerged.hull(*pair)
+
+    def own_objection(self, edge: Edge) -> Rejection | None:
+        """Why no `force` can fuse an edge, in the smallest kernel with both its ends or by recomputing the producer."""
+        referee, nodes = self._referee, self.between(edge[:2])
+        if len(nodes) == 2:
+            return referee.objection(nodes)
+        alone = referee.group([edge.consumer])
+        if can_recompute(self._graph, edge.producer) and not referee.flaw(
+            alone._storing(alone.outputs, frozenset({edge.producer}))
+        ):
+            return None
+        if (found := referee.objection(nodes)) is None or found.category != "correctness":
+            return found
+        direct = referee.objection(edge[:2])
+        if direct and direct.category == "correctness":
+            return direct
+        reason = f"{self._graph.nodes[nodes[-2]].name} must run between the two, and cannot join them. {found.reason}"
+        return Rejection(codes.DEPENDENCY_CYCLE, reason)
+
+    @cached_property
+    def _unmerged(self) -> Clusters:
+        return Clusters(self._graph)
+
+    def _cause(self, edge: Edge, met: Rejection) -> Rejection:
+        options = self._referee.options
+        if met.code == codes.PARTITIONED and options.planner == "exact":
+            met = self._merging(edge, forced=False) or Rejection(met.code, "The best partition found keeps them apart.")
+        is_vyres = vyre_pair in options.rules and met.code in codes.VYRE  # whose codes are fixed, whatever lies behind
+        if met.code in (codes.FUSION_OFF, codes.FORBIDDEN) or (is_vyres and met.code != codes.DEPENDENCY_CYCLE):
+            return met
+        firm = self._merging(edge, forced=True) if met.category == "policy" else met
+        if firm and (own := self.own_objection(edge)):
+            return met if is_vyres else own
+        met = firm if firm and met.code == codes.LONG_KERNEL else met  # force would only move the cut
+        if met.category != "correctness" and met.code != codes.DIFFERENT_DOMAINS:
+            return met
+        pair, facts = self._conflict(edge, met)
+        if pair == edge[:2] and met.code == codes.NEEDS_GRID_SYNC and not self._merging(edge, forced=True):
+            return Rejection(codes.DIFFERENT_DOMAINS, facts)
+        if is_vyres or (met.category == "policy" and not self._referee.objection(self.between(pair))):
+            return met if pair == edge[:2] else Conflict(met.code, met.reason, met.fix, pair)
+        first, second = (self._graph.nodes[position].name for position in pair)
+        return Conflict(codes.CONFLICT_ELSEWHERE, f"{first} and {second} are in conflict. {facts}", nodes=pair)
+
+    def _sides(self, edge: Edge) -> list[Group]:
+        return [self._referee.group(self._clusters.members[self._clusters.owner[node]]) for node in edge[:2]]
+
+    def _merging(self, edge: Edge, forced: bool) -> Rejection | None:
+        """The objection to making the two kernels of an edge one."""
+        referee, (first, second) = self._referee, self._sides(edge)
+        merged = referee.group(first._members | second._members)
+        return referee.apart(self._clusters, *(self._clusters.owner[node] for node in edge[:2])) or referee.judge(
+            referee.candidate(edge, first, second, merged), referee.options.rules, forced
+        )
+
+    def _conflict(self, edge: Edge, met: Rejection) -> tuple[Pair, str]:
+        """The two nodes that keep the kernels of an edge from being one, and the facts."""
+        owner = self._clusters.owner
+        ends = owner[edge.producer], owner[edge.consumer]
+        if met.code == codes.DEPENDENCY_CYCLE and len(parts := self._clusters.hull(*ends)) > 2:
+            crossing = (pair for pair in self._graph.orderings if (owner[pair[0]], owner[pair[1]]) == (*parts[:2],))
+            pair = next(crossing)
+            behind = next((each for each in self._met if each[:2] == pair), None)
+            if behind and isinstance(cause := self[behind], Conflict):
+                return cause.nodes, f"{met.reason} {cause.reason.partition('in conflict. ')[2] or cause.reason}"
+            return pair, f"{met.reason} {self[behind].reason if behind else ''}".strip()
+        merged = self._referee.group(self._clusters.members[ends[0]] + self._clusters.members[ends[1]])
+        if obstacle := obstacle_of(merged):
+            return self._obstructed(merged, obstacle), as_reason(obstacle.facts)
+        assert isinstance(merged._inner, MergedGroup)
+        ids = self._graph.flow.node_ids
+        if met.code == codes.WORKGROUP_MISMATCH:
+            first, second, *_ = {size: ids[node.name] for node in merged.nodes if (size := pinned_size(node))}.values()
+            return (first, second), met.reason
+        racing = (each for each in merged._inner.merge.hazards if each.sharing == Sharing.GRID)
+        pairs = ((ids[each.producer], ids[each.consumer]) for each in racing if {*each[:2]} <= ids.keys())
+        return next(pairs, edge[:2]), met.reason
+
+    def _obstructed(self, merged: Group, obstacle: Obstacle) -> Pair:
+        """The node that a kernel cannot compute, and the first that needs it out of place, or else the anchor."""
+        graph, threads = self._graph, self._referee.options.workgroup_size
+        blocked = graph.flow.producers[obstacle.value]
+        if obstacle.kind in ("gathered", "other_row"):
+            for later in merged.positions[merged.positions.index(blocked) + 1 :]:
+                nodes = [graph.nodes[position] for position in self.between((blocked, later))]
+                found = Footprint.of(nodes, {result_of(graph.nodes[later])}, threads)
+                if isinstance(found, Obstacle) and found[:2] == obstacle[:2]:
+                    return blocked, later
+        others = [node for node in product_last(merged.nodes) if node is not graph.nodes[blocked]]
+        anchor = max(reversed(others), key=lambda node: (bool(node.updated), operation(node).kind != "map"))
+        first, second = sorted((blocked, graph.flow.node_ids[anchor.name]))
+        return first, second
