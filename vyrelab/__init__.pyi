@@ -5,6 +5,7 @@ from .comparison import compare as compare
 from .errors import VyrelabError as VyrelabError, VyrelabWarning as VyrelabWarning
 from .frontend.builder import GraphBuilder as GraphBuilder
 from .frontend.kernel.decorator import kernel as kernel
+from .frontend.onnx import from_onnx as from_onnx
 from .fusion.codes import Rejection as Rejection
 from .fusion.cost import Roofline as Roofline
 from .fusion.divergence import (

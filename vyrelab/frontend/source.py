@@ -4,6 +4,9 @@ import linecache
 import os
 import re
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import lru_cache
 from types import CodeType, FrameType
 from typing import Literal
@@ -11,6 +14,7 @@ from typing import Literal
 from vyrelab.ir.syntax import Source
 
 _CELL = re.compile(r"<ipython-input-|.*[\\/](ipykernel|xpython)_\d+[\\/]")
+_STATED: ContextVar[Source | None] = ContextVar("source", default=None)
 
 
 def source_at(filename: str, line: int) -> Source:
@@ -31,8 +35,20 @@ def role_of(module: str, own_package: str | None) -> Literal["numpy", "python", 
     return "library" if is_installed and own_package not in (package, None) else "user"
 
 
+@contextmanager
+def attributed_to(source: Source) -> Iterator[None]:
+    """Count what is traced meanwhile as written at `source`, for a program that is not Python."""
+    token = _STATED.set(source)
+    try:
+        yield
+    finally:
+        _STATED.reset(token)
+
+
 def caller_source(own_package: str | None = None) -> Source | None:
     """The nearest calling line of the user's."""
+    if stated := _STATED.get():
+        return stated
     frame: FrameType | None = sys._getframe(1)
     while frame:
         if role_of(frame.f_globals.get("__name__") or "", own_package) == "user":

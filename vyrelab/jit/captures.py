@@ -16,6 +16,7 @@ import numpy as np
 
 from vyrelab.frontend.kernel.decorator import KernelFunction
 from vyrelab.frontend.numpy.recorder import fingerprint
+from vyrelab.frontend.numpy.trace import Sealed
 from vyrelab.runtime.arrays import DeviceArray, DeviceView, memory_identity
 
 MOST_DEPTH = 40
@@ -175,6 +176,10 @@ def _parts(value: Any) -> tuple[Hashable, Any]:
         return kind, (value.func, value.args, value.keywords)
     if isinstance(value, Wrapper):
         return kind, [value._fn]
+    if isinstance(value, Sealed):
+        if value.impurity:
+            raise NotPlain(value.impurity)
+        return Same(value), ()
     if kind is KernelFunction:
         return Same(value), [value.__wrapped__]
     if isinstance(value, types.ModuleType | type):

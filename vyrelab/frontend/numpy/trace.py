@@ -32,6 +32,12 @@ class Argument(NamedTuple):
     storage: Storage | None
 
 
+class Sealed:
+    """A function that never changes and reads only its arguments, unless it names an `impurity` that it reaches."""
+
+    impurity: str | None = None
+
+
 def is_array(value: Any) -> bool:
     """Whether an argument is traced as an array. NumPy's scalars, like Python's, are fixed in the trace."""
     return hasattr(type(value), "__array__") and hasattr(value, "shape") and not isinstance(value, np.generic)

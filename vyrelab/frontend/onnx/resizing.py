@@ -1,0 +1,69 @@
+"""Resizing to the nearest element or linearly, as a gather along each axis at places that the shapes decide."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from vyrelab.frontend.onnx.arithmetic import Array, Axes, like
+from vyrelab.frontend.onnx.layout import gathered
+from vyrelab.frontend.onnx.table import operator
+
+# (places in the result, the scale, the old length, the new) -> places in the input
+_ORIGINS: dict[str, Callable[..., Array]] = {
+    "asymmetric": lambda at, scale, old, new: at / scale,
+    "half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5,
+    "pytorch_half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5 if new > 1 else at * 0.0,
+    "align_corners": lambda at, scale, old, new: at * (old - 1) / (old * scale - 1) if new > 1 else at * 0.0,
+}
+_ROUNDINGS: dict[str, Callable[[Array], Array]] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+}
+
+
+@operator("Resize", arrays=1, since=11)
+def _resize(
+    x: Array,
+    roi: Any = None,
+    scales: list[float] | None = None,
+    sizes: Axes = None,
+    *,
+    axes: Axes = None,
+    mode: str = "nearest",
+    nearest_mode: str = "round_prefer_floor",
+    coordinate_transformation_mode: str = "half_pixel",
+    keep_aspect_ratio_policy: str = "stretch",
+    antialias: int = 0,
+    **of_other_modes: Any,
+) -> Array:
+    origin = _ORIGINS.get(coordinate_transformation_mode)
+    is_covered = mode == "nearest" or (mode == "linear" and x.dtype.kind == "f")
+    if not (origin and is_covered) or antialias or keep_aspect_ratio_policy != "stretch":
+        return NotImplemented
+    for axis, wanted in zip(axes or range(x.ndim), sizes or scales or (), strict=True):
+        old = x.shape[axis]
+        new, scale = (int(wanted), wanted / old) if sizes else (int(np.float32(old) * np.float32(wanted)), wanted)
+        if scale != 1:
+            places = np.clip(origin(np.arange(new), scale, old, new), 0, old - 1)
+            x = _blended(x, places, axis) if mode == "linear" else _taken(x, _ROUNDINGS[nearest_mode](places), axis)
+    return x
+
+
+@operator("Upsample", arrays=1, since=7)
+@operator("Resize", arrays=1, since=10)
+def _upsample(x: Array, scales: list[float], *, mode: str = "nearest") -> Array:
+    if min(scales) < 1:  # the oldest Resize does not say how it rounds these
+        return NotImplemented
+    return _resize(x, None, scales, mode=mode, nearest_mode="floor", coordinate_transformation_mode="asymmetric")
+
+
+def _taken(x: Array, places: Array, axis: int) -> Array:
+    return gathered(x, places.astype(np.int32), axis=axis)
+
+
+def _blended(x: Array, places: Array, axis: int) -> Array:
+    share = like(x, places % 1).reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+    return _taken(x, np.floor(places), axis) * (1 - share) + _taken(x, np.ceil(places), axis) * share
