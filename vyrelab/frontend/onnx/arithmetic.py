@@ -24,7 +24,11 @@ _UFUNCS: dict[str, Any] = {
     **{f"A{name}": getattr(np, f"arc{name}") for name in ("cos", "cosh", "sin", "sinh", "tan", "tanh")},
     **{name: getattr(np, f"logical_{name.lower()}") for name in ("And", "Not", "Or", "Xor")},
     **{f"Bitwise{name}": getattr(np, f"bitwise_{name.lower()}") for name in ("And", "Not", "Or", "Xor")},
-    "Sub": np.subtract, "Mul": np.multiply, "Neg": np.negative, "Round": np.rint, "Where": np.where,
+    "Sub": np.subtract,
+    "Mul": np.multiply,
+    "Neg": np.negative,
+    "Round": np.rint,
+    "Where": np.where,
 }
 
 
@@ -183,7 +187,7 @@ def _running_sum(x: Array, axis: Any, *, exclusive: int = 0, reverse: int = 0) -
 def _gemm(
     a: Array, b: Array, c: Array = None, *, alpha: float = 1, beta: float = 1, transA: int = 0, transB: int = 0
 ) -> Array:
-    result = (a.T if transA else a) @ (b.T if transB else b)
+    result = (a.mT if transA and a.ndim > 1 else a) @ (b.T if transB else b)
     if alpha != 1:
         result = result * alpha
     if c is not None and beta:

@@ -13,7 +13,7 @@ import onnx
 from vyrelab.errors import InputError, VyrelabError
 from vyrelab.frontend.numpy.dispatch import StandIn, stand_ins
 from vyrelab.frontend.numpy.formula import lifted
-from vyrelab.frontend.onnx import arithmetic, layout, resizing, windows  # noqa: F401 (they fill the table)
+from vyrelab.frontend.onnx import arithmetic, indexing, layout, resizing, windows  # noqa: F401 (they fill the table)
 from vyrelab.frontend.onnx.bodies import Body, function_body, operator_body
 from vyrelab.frontend.onnx.graphs import Graph, Step, detached, frozen, is_random, parsed
 from vyrelab.frontend.onnx.host import by_reference, has_kernels, known
@@ -111,7 +111,7 @@ class Evaluation:
         return [each if isinstance(each, StandIn) else np.asarray(each) for each in named]
 
     def _named(self, value: Any, beside: StandIn) -> Any:
-        """Give a weight its name in the graph. A matrix is traced from here on, so that all its views share a buffer."""
+        """Give a weight its name in the graph. A matrix is traced from here on, so that its views share a buffer."""
         if id(value) not in self._model.weights or not value.ndim:
             return value
         array = lifted(value, beside.recorder)

@@ -91,7 +91,7 @@ class _Input:
 
 
 def _identifier(name: str) -> str:
-    plain = re.sub(r"\W", "_", str(name), flags=re.ASCII)
+    plain = re.sub(r"\W", "_", name, flags=re.ASCII)
     return plain if plain.isidentifier() and not keyword.iskeyword(plain) else f"x_{plain}"
 
 

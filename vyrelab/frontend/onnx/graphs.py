@@ -98,7 +98,7 @@ def _needed(steps: Sequence[Step], outputs: Iterable[str]) -> tuple[list[Step], 
 def _label(node: onnx.NodeProto) -> str:
     """Its name, its operator, and the layer that an exporter has noted."""
     layers = [f" in {each.value}" for each in node.metadata_props if each.key == "namespace"]
-    return visible(f"{node.name or ', '.join(map(str, node.output))} ({node.op_type}){''.join(layers)}")
+    return visible(f"{node.name or ', '.join(node.output)} ({node.op_type}){''.join(layers)}")
 
 
 def _reads(node: onnx.NodeProto) -> tuple[str, ...]:

@@ -1,13 +1,10 @@
-"""Operators that ask about shapes, or only move elements."""
+"""Operators that ask about shapes, or move elements by a fixed rule."""
 
 import math
-from operator import getitem
 from typing import Any
 
 import numpy as np
-from numpy.lib.array_utils import normalize_axis_index
 
-from vyrelab.frontend.numpy.dispatch import dispatch, stand_ins
 from vyrelab.frontend.onnx.arithmetic import Array, Axes
 from vyrelab.frontend.onnx.table import operator
 from vyrelab.ir.index import ceil_div
@@ -33,10 +30,10 @@ def _filled(shape: list[int], *, value: Array = None) -> Array:
     return np.broadcast_to(np.float32(0) if value is None else value.reshape(()), shape)
 
 
-@operator("Range")
-def _range(start: Array, limit: Array, delta: Array, *, stash_type: int = 1) -> Array:
+@operator("Range", arrays=1)
+def _range(start: Array, limit: Any, delta: Any, *, stash_type: int = 1) -> Array:
     """onnx's body is a loop."""
-    return np.arange(start.item(), limit.item(), delta.item()).astype(start.dtype)
+    return np.arange(start.item(), np.ravel(limit)[0], np.ravel(delta)[0]).astype(start.dtype)
 
 
 @operator("Reshape", arrays=1)
@@ -97,16 +94,18 @@ def _slice(x: Array, starts: list[int], ends: list[int], axes: Axes = None, step
 
 
 @operator("Pad", arrays=1)
-def padded(x: Array, pads: list[int], value: Any = None, axes: Axes = None, *, mode: str = "constant") -> Array:
+def padded(x: Array, pads: list[int], value: Any = None, axes: Axes = None, *, mode: Any = "constant") -> Array:
     """`pads` are the widths before each axis, and then those after. A negative one cuts."""
     widths = np.zeros((x.ndim, 2), int)
     widths[list(range(x.ndim)) if axes is None else axes] = np.reshape(pads, (2, -1)).T
-    cuts = np.maximum(-widths, 0).tolist()
-    x = x[tuple(slice(before, extent - after) for (before, after), extent in zip(cuts, x.shape, strict=True))]
-    if not (widths > 0).any():
-        return x
-    options: Any = {"constant_values": np.ravel(value or 0)[0]} if mode == "constant" else {"mode": mode}
-    return np.pad(x, np.maximum(widths, 0), **options)
+    added, cut = np.maximum(widths, 0), np.maximum(-widths, 0)
+    if mode != "constant":
+        return np.pad(_trimmed(x, cut), added, mode)
+    return _trimmed(np.pad(x, added, constant_values=np.ravel(value or 0)[0]) if added.any() else x, cut)
+
+
+def _trimmed(x: Array, widths: Array) -> Array:
+    return x[tuple(slice(before, -after or None) for before, after in widths.tolist())]
 
 
 @operator("Trilu", arrays=1)
@@ -122,26 +121,3 @@ def _depth_to_space(x: Array, *, blocksize: int, mode: str = "DCR") -> Array:
     else:
         blocks = x.reshape(batch, -1, blocksize, blocksize, height, width).transpose(0, 1, 4, 2, 5, 3)
     return blocks.reshape(batch, -1, height * blocksize, width * blocksize)
-
-
-def _picked(x: Array, key: tuple[Any, ...]) -> Array:
-    """`x[key]`. A plain array would ask a traced index for its elements."""
-    return dispatch(getitem, (x, key), {}) if stand_ins(key) else x[key]
-
-
-@operator("Gather")
-def gathered(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    return _picked(x, (*[slice(None)] * normalize_axis_index(axis, x.ndim), indices))
-
-
-@operator("GatherElements")
-def _gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    key = list(np.indices(indices.shape, sparse=True))
-    key[axis] = indices
-    return _picked(x, tuple(key))
-
-
-@operator("GatherND")
-def _gather_points(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
-    batches = np.indices(indices.shape[:-1], sparse=True)[:batch_dims]
-    return _picked(x, (*batches, *(indices[..., k] for k in range(indices.shape[-1]))))

@@ -65,12 +65,24 @@ def _read(path: PathLike) -> onnx.ModelProto:
         model = onnx.load_model_from_string(data)
     except Exception as error:  # whose type depends on the implementation of protobuf
         raise damaged(f"{str(path)!r} is cut short, or is of another format ({error}).") from None
+    if not _is_text_sound(model):
+        raise damaged(f"{str(path)!r} has a name that is not UTF-8.")
     try:
         load_external_data_for_model(model, str(as_path(path).parent))
     except (OSError, ValueError, RuntimeError, onnx.checker.ValidationError) as error:
         cause = f"Cannot read the external data of {str(path)!r}: {visible(error)}"
         raise FileAccessError(cause, "Keep the whole data files, not links to them, in the model's folder.") from None
     return model
+
+
+def _is_text_sound(message: Any) -> bool:
+    """protobuf gives bytes for text that it cannot decode."""
+    for field, value in message.ListFields():
+        if field.type in (field.TYPE_STRING, field.TYPE_MESSAGE):
+            items = [value] if isinstance(value, str | bytes) or hasattr(value, "ListFields") else value
+            if not all(_is_text_sound(each) if field.message_type else isinstance(each, str) for each in items):
+                return False
+    return True
 
 
 def _check_operators(model: onnx.ModelProto) -> None:
@@ -84,7 +96,7 @@ def _check_operators(model: onnx.ModelProto) -> None:
     except graphlib.CycleError:
         raise damaged("one of its functions calls itself.") from None
     used = {function_key(node) for node in all_nodes(model)}.difference(calls)
-    if unknown := sorted(f"{domain}.{op}".lstrip(".") for domain, op, _ in used if not onnx.defs.has(str(op), domain)):
+    if unknown := sorted(f"{domain}.{op}".lstrip(".") for domain, op, _ in used if not onnx.defs.has(op, domain)):
         cause = f"The model has operators that are not ONNX's own: {listed(unknown, len(unknown))}."
         raise UnsupportedError(cause, "Export it with standard operators only, before any runtime has optimised it.")
 

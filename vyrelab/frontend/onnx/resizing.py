@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from vyrelab.frontend.onnx.arithmetic import Array, Axes, like
-from vyrelab.frontend.onnx.layout import gathered
+from vyrelab.frontend.onnx.indexing import gathered
 from vyrelab.frontend.onnx.table import operator
 
 # (places in the result, the scale, the old length, the new) -> places in the input
@@ -14,7 +14,7 @@ _ORIGINS: dict[str, Callable[..., Array]] = {
     "asymmetric": lambda at, scale, old, new: at / scale,
     "half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5,
     "pytorch_half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5 if new > 1 else at * 0.0,
-    "align_corners": lambda at, scale, old, new: at * (old - 1) / (old * scale - 1) if new > 1 else at * 0.0,
+    "align_corners": lambda at, scale, old, new: at * (old - 1) / max(1, new - 1),
 }
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,

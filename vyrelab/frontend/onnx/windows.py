@@ -128,5 +128,5 @@ def _global_max(x: Array) -> Array:
 
 @operator("LRN")
 def _local_response(x: Array, *, size: int, alpha: float = 1e-4, beta: float = 0.75, bias: float = 1) -> Array:
-    squares = padded(x * x, [(size - 1) // 2, size // 2], axes=[1])
-    return x / (bias + alpha / size * sliding_window_view(squares, size, 1).sum(-1)) ** beta
+    squares = padded(np.square(widened(x)), [(size - 1) // 2, size // 2], axes=[1])
+    return like(x, x / (bias + alpha / size * sliding_window_view(squares, size, 1).sum(-1)) ** beta)
