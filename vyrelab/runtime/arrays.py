@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +21,7 @@ from vyrelab.runtime.schedule import Schedule
 
 MOST_DOUBTS = 64  # that an array carries unchecked
 Signature = tuple[np.dtype[Any], tuple[int, ...]]  # an array's type and shape
+_SHARED: weakref.WeakValueDictionary[tuple[Backend, int], DeviceArray] = weakref.WeakValueDictionary()
 
 
 class DeviceArray(ArrayLike, Shown):
@@ -27,6 +29,8 @@ class DeviceArray(ArrayLike, Shown):
 
     It takes NumPy's operators, indexing and functions, and runs each by itself; `jit` fuses them.
     """
+
+    _origin: NDArray[Any] | None = None  # a read-only array that it is found by, held so that its id is not reused
 
     def __init__(self, backend: Backend, memory: Any, signature: Signature, doubts: tuple[Doubt, ...] = ()) -> None:
         self.device, (self.dtype, self.shape) = backend.device, signature
@@ -163,11 +167,19 @@ def to_device(array: npt.ArrayLike | DeviceArray, device: DeviceLike = None, *, 
 
 
 def placed(array: NDArray[Any] | DeviceArray, backend: Backend, copy: bool = False) -> DeviceArray:
-    """An array of a running type, on `backend`. Without `copy` it may share the memory of a NumPy array."""
+    """An array of a running type, on `backend`. Without `copy` it may share the memory of a NumPy array.
+
+    A read-only array then shares any upload of it that is still held, so a model's plans have one set of weights.
+    """
     if isinstance(array, DeviceArray) and array._backend is backend:
         return array
     host = np.asarray(array)
-    return DeviceArray(backend, backend.upload(host, copy), (host.dtype, host.shape))
+    if copy or host.flags.writeable:
+        return DeviceArray(backend, backend.upload(host, copy), (host.dtype, host.shape))
+    if (shared := _SHARED.get((backend, id(host)))) is None:
+        shared = DeviceArray(backend, backend.upload(host), (host.dtype, host.shape))
+        shared._origin, _SHARED[backend, id(host)] = host, shared
+    return shared
 
 
 def run_on(
