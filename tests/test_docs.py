@@ -23,7 +23,9 @@ def anchors_of(page):
 
 
 @pytest.mark.parametrize(
-    "page", [ARCHITECTURE, ROOT / "docs" / "jit.md", ROOT / "docs" / "layouts.md"], ids=attrgetter("name")
+    "page",
+    [ARCHITECTURE, *(ROOT / "docs" / f"{name}.md" for name in ("jit", "layouts", "onnx"))],
+    ids=attrgetter("name"),
 )
 def test_the_examples_show_real_output(page):
     text = text_of(page).replace("```", "")  # a closing fence becomes the blank line that ends an example

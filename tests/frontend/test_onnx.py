@@ -2,6 +2,7 @@
 
 import inspect
 import random
+import re
 import subprocess
 import sys
 import warnings
@@ -16,6 +17,8 @@ from onnx import helper, numpy_helper
 
 import vyrelab as vl
 from vyrelab.errors import FileAccessError, InputError, InputTypeError, MissingFileError, UnsupportedError
+from vyrelab.frontend.onnx.table import OPERATORS
+from vyrelab.runtime.opening import backend_of
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data" / "light").glob("*.onnx"))
 
@@ -199,14 +202,13 @@ def test_equal_operations_are_computed_once_and_unused_ones_never():
     assert [node.name for node in run.plans[0].graph.nodes] == ["exp_0", "multiply_1"]
 
 
-def test_weights_and_what_is_folded_from_them_are_the_same_arrays_at_every_shape():
-    model = vl.from_onnx(
-        model_of("f (float[N, 9] x) => (float[N, 9] y) { v = Exp(w) y = MatMul(x, v) }", w=normal(9, 9))
-    )
-    first, second = ([v.data for v in vl.trace(model, normal(n, 9)).values if v.data is not None] for n in (2, 3))
-    assert len(first) == 1
-    assert first[0] is second[0]
-    assert not first[0].flags.writeable
+def test_weights_and_what_is_folded_from_them_are_uploaded_once_for_all_shapes(adapter):
+    text = "f (float[N, 64] x) => (float[N, 64] y) { v = Tanh(w) h = MatMul(x, v) y = Gemm<transB=1>(h, w) }"
+    model, backend = model_of(text, w=normal(64, 64) / 8), backend_of(adapter)
+    fast, before = vl.jit(vl.from_onnx(model), device=adapter), backend.uploaded_bytes
+    for rows in 1, 2, 3, 1:
+        np.testing.assert_allclose(fast(normal(rows, 64)), judged(model, normal(rows, 64))[0], atol=1e-5)
+    assert (backend.uploaded_bytes - before) // normal(64, 64).nbytes == 2
 
 
 def test_outputs_are_the_callers_own():
@@ -393,6 +395,13 @@ def test_names_from_the_model_stay_text(device):
     assert not any("<img src=x>" in page for page in pages)
     assert "&lt;img src=x&gt;" in plan.to_svg()
     assert all(line.lstrip().startswith("//") for line in str(vl.wgsl(plan)).splitlines() if "<img" in line)
+
+
+def test_the_manual_lists_the_table_of_operators():
+    vl.from_onnx(attention_block())  # which fills the table
+    manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
+    rows = manual.partition("| Topic | Operators |")[2].partition("\n\n")[0]
+    assert set(re.findall(r"`(\w+)`", rows)) == set(OPERATORS)
 
 
 def test_onnx_is_imported_only_to_load_a_model_and_its_absence_names_the_extra():

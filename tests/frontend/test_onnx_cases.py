@@ -1,6 +1,7 @@
 """onnx's own node cases, each with the answer that onnx expects."""
 
 import random
+import re
 import warnings
 
 import numpy as np
@@ -13,6 +14,8 @@ from vyrelab.ir.types import BY_NUMPY_TYPE
 
 SAMPLE = 200
 RANDOM = ("test_bernoulli", "test_training_dropout", "test_random")
+# docs/onnx.md says why each of these fails.
+KNOWN = "small_log_prob|small_loss|range.*expanded|scan_sum|4d_causal_fp16|pool_3d_dilations_large.*is_1.*True"
 
 
 def array_of(value):
@@ -62,5 +65,7 @@ def test_nearly_all_cases_pass_and_most_need_no_host_call(cases, device, long):
         except (AssertionError, vl.VyrelabError) as error:
             failures[case.name] = str(error)
     print(f"{len(chosen) - len(failures)} of {len(chosen)} pass, {on_device} with no host call. Not: {[*failures]}")
+    if device.kind == "reference":  # an adapter's last digits are its own
+        assert {name: why for name, why in failures.items() if not re.search(KNOWN, name)} == {}
     assert len(failures) <= 0.05 * len(chosen), failures
     assert on_device >= 0.5 * len(chosen)

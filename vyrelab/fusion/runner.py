@@ -16,7 +16,7 @@ from vyrelab.fusion.scheduling import schedule_of
 from vyrelab.ir.dataflow import Value
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
-from vyrelab.runtime.arrays import DeviceArray, held_device, placed, run_on, settle
+from vyrelab.runtime.arrays import DeviceArray, held_device, placed_once, run_on, settle
 from vyrelab.runtime.backend import Backend, Stopwatch
 from vyrelab.runtime.devices import Device, DeviceLike, device_for, fall_back, fits, lacked_type
 from vyrelab.runtime.opening import backend_of
@@ -164,7 +164,7 @@ class Runner:
         defaults: dict[str, Any] = dict.fromkeys(self._given)
         for name, value in self._constants.items():
             if (backend, name) not in self._uploaded:
-                self._uploaded[backend, name] = placed(starting_content(value), backend)
+                self._uploaded[backend, name] = placed_once(starting_content(value), backend)
             defaults[name] = self._uploaded[backend, name]
         self._defaults[backend] = defaults
         return defaults

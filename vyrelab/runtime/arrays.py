@@ -167,17 +167,17 @@ def to_device(array: npt.ArrayLike | DeviceArray, device: DeviceLike = None, *, 
 
 
 def placed(array: NDArray[Any] | DeviceArray, backend: Backend, copy: bool = False) -> DeviceArray:
-    """An array of a running type, on `backend`. Without `copy` it may share the memory of a NumPy array.
-
-    A read-only array then shares any upload of it that is still held, so a model's plans have one set of weights.
-    """
+    """An array of a running type, on `backend`. Without `copy` it may share the memory of a NumPy array."""
     if isinstance(array, DeviceArray) and array._backend is backend:
         return array
     host = np.asarray(array)
-    if copy or host.flags.writeable:
-        return DeviceArray(backend, backend.upload(host, copy), (host.dtype, host.shape))
+    return DeviceArray(backend, backend.upload(host, copy), (host.dtype, host.shape))
+
+
+def placed_once(host: NDArray[Any], backend: Backend) -> DeviceArray:
+    """An array that never changes, sharing any upload of it that is still held, so plans share their weights."""
     if (shared := _SHARED.get((backend, id(host)))) is None:
-        shared = DeviceArray(backend, backend.upload(host), (host.dtype, host.shape))
+        shared = placed(host, backend)
         shared._origin, _SHARED[backend, id(host)] = host, shared
     return shared
 

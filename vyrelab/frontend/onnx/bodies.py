@@ -50,8 +50,9 @@ def operator_body(step: Step, inputs: Sequence[Any]) -> Body | None:
 
 def _schema_with_body(step: Step) -> Any:
     """The operator's schema. An old one with no body borrows the newest, if that takes the same arguments."""
-    own = onnx.defs.get_schema(step.node.op_type, step.version, step.node.domain)
-    for schema in own, onnx.defs.get_schema(step.node.op_type, step.node.domain):
+    own: Any = onnx.defs.get_schema(step.node.op_type, step.version, step.node.domain)
+    newest: Any = onnx.defs.get_schema(step.node.op_type, step.node.domain)
+    for schema in own, newest:
         if (schema.has_function or schema.has_context_dependent_function) and _arguments(schema) == _arguments(own):
             return schema
     return None

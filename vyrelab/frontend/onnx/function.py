@@ -69,7 +69,7 @@ class _Input:
         if self.dtype is None:
             return value
         is_traced = isinstance(value, StandIn) and not getattr(value, "is_known", False)
-        array = resolved(value) if is_traced else as_array(value, f"the input {parameter}")
+        array: Any = resolved(value) if is_traced else as_array(value, f"the input {parameter}")
         cause = f"The model's input {parameter} is {self}, but it was given {array.dtype}{list(array.shape)}."
         if self.shape is not None and not self._fits(array.shape):
             raise InputError(cause, "Pass an array of that shape, or export the model with those axes dynamic.")

@@ -48,7 +48,7 @@ class _Windows:
         else:
             x = padded(x, [0, 0, *self.before, 0, 0, *self.after], fill)
             x = padded(x, [0] * (x.ndim + 2) + [*self.overhang], beyond)
-        steps = (slice(None, None, step) for step in (*self.strides, *self.dilations))
+        steps: list[Any] = [slice(None, None, step) for step in (*self.strides, *self.dilations)]
         return sliding_window_view(x, self.spans.tolist(), self.axes)[(..., *steps)]
 
 
