@@ -65,7 +65,7 @@ def compare(
     sizes = list(size) if isinstance(size, list | np.ndarray) else [size]
     rows = []
     for name, graph, arrays in _cases(workloads, sizes, with_data=bool(chosen)):
-        scores = []
+        scores: list[Any] = []
         for rules_name, setting in settings.items():
             plan = plan_fusion(graph, **{"cost": cost, "limits": chosen, **setting})
             row = {"workload": name, "size": max((value.count or 0 for value in graph.inputs), default=0)}

@@ -71,7 +71,7 @@ def test_an_edge_that_is_only_a_cut_names_the_two_in_conflict():
     graph = vl.trace(normalised_product, np.ones((128, 256), np.float32), np.ones((256, 256), np.float32))
     plan = vl.plan_fusion(graph)
     cuts = [plan.explain(each.producer, each.consumer) for each in plan.decisions if not each.fused]
-    assert cuts
+    assert cuts and plan.to_dot().count("in conflict with") == 2
     for cut in cuts:
         assert (cut.code, cut.category, cut.can_flip) == ("VL126_CONFLICT_ELSEWHERE", "policy", True)
         assert [name.partition("_")[0] for name in cut.conflict] == ["mean", "matmul"]

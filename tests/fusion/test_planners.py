@@ -112,3 +112,29 @@ def test_a_later_part_recomputes_a_node():
     plan = vl.plan_fusion(graph, partition=[["exp_0", "sum_1"], ["exp_0", "sum_2"]])
     assert [[node.name for node in group.recomputed] for group in plan.groups] == [[], ["exp_0"]]
     assert all(len(group.outputs) == 1 for group in plan.groups) and plan.verify(*arrays_for(graph))
+
+
+def test_greedy_is_within_three_percent_of_the_best_on_average(long):
+    graphs = [random_graph(seed, 12, 2048) for seed in range(200 if long else 20)]
+    gaps = [vl.plan_fusion(g).predicted_ms / vl.plan_fusion(g, planner="exact").predicted_ms - 1 for g in graphs]
+    assert min(gaps) > -1e-9 and np.mean(gaps) < 0.03
+
+
+def test_like_reductions_share_a_pass_in_whichever_order_they_are_written():
+    def statistics(x):
+        c = x - x.mean(1, keepdims=True)
+        return c.mean(0), (c * c).mean(1)
+
+    plan = vl.plan_fusion(vl.trace(statistics, np.zeros((2048, 2048), np.float32)))
+    assert len(plan.groups) == 2 and plan.group_of("mean_0") is plan.group_of("mean_4")
+
+
+def test_compare_prices_every_plan_by_one_model():
+    x = np.zeros((2048, 2048), np.float32)
+    settings = {"apart": {"cost": lambda group: len(group) ** 2}, "none": "none", "exact": {"planner": "exact"}}
+    table = vl.compare([(centred, x)], settings, measure=False).set_index("rules")
+    assert table.optimal.tolist() == [False, False, True] and table.from_best["exact"] == 0
+    assert table.from_best["none"] == pytest.approx(table.predicted_ms["none"] / table.predicted_ms["exact"] - 1)
+    assert table.from_best["apart"] == pytest.approx(table.from_best["none"])
+    with pytest.raises(vl.VyrelabError, match="no argument 'planer'"):
+        vl.compare([(centred, x)], {"slip": {"planer": "exact"}}, measure=False)

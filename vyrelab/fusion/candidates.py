@@ -68,7 +68,8 @@ class Piece:
         """All that are not plainly refused, unless there are too many. Each node is decided in turn, the last first."""
         rules, flow = self.options.rules, self.graph.flow
         # `shared` members are not stored, though others need them. Nothing in the kernel may lead to the `outside`.
-        members, copies, stored, reads, shared, outside, inputs = table = np.zeros((7, 1), np.int64)
+        # The last row is the values from beyond the piece that it reads.
+        members, copies, stored, reads, shared, outside, _ = table = np.zeros((7, 1), np.int64)
         for k in reversed(range(len(self.nodes))):
             bit, computed, consumers = 1 << k, members | copies, self.consumers[k]
             may_copy = self.options.method == "greedy" and can_recompute(self.graph, self.positions[k])
@@ -92,7 +93,7 @@ class Piece:
                 table = table[:, (bindings <= self.options.limits.storage_buffers) | (np.bitwise_count(table[0]) <= 1)]
             if table.shape[1] > MOST_KERNELS:
                 return None
-            members, copies, stored, reads, shared, outside, inputs = table
+            members, copies, stored, reads, shared, outside, _ = table
         found = Kernels(members, copies, stored, reads)
         found = found.only(self._is_connected(members | copies))
         return found.only(np.argsort(np.bitwise_count(found.copies), kind="stable"))
@@ -162,7 +163,7 @@ class Piece:
             legal = (e for e in inner if not pair_rejection(self.graph, nodes[e[0]], nodes[e[1]], values[e[2]].name))
             links = [self._set(edge[:2]) for edge in legal]
         distinct, back = np.unique(sets, return_inverse=True)
-        reached, before = distinct & -distinct, 0
+        reached, before = distinct & -distinct, np.zeros_like(distinct)
         while (reached != before).any():
             before = reached
             for link in [*links, *reversed(links)]:

@@ -10,12 +10,14 @@ from collections.abc import Iterable, Iterator
 from functools import reduce
 from itertools import chain
 from time import monotonic
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
+from vyrelab.fusion.array_group import ArrayGroup
 from vyrelab.fusion.candidates import MOST_NODES, Kernels, Piece
 from vyrelab.fusion.grouping import in_stages
 from vyrelab.fusion.groups import Group
@@ -110,7 +112,7 @@ class _Search:
     def run(self) -> float:
         """Improve `best`, and give a bound on the cost."""
         used = np.bitwise_count(self.kernels.members | self.kernels.copies) == 1
-        for k in np.flatnonzero(used):
+        for k in np.flatnonzero(used).tolist():
             self._analyse(k)
         while True:
             if (relaxed := self._relaxation(used & np.isfinite(self.costs))) is None:
@@ -137,8 +139,13 @@ class _Search:
     def _group(self, k: int) -> Group:
         return self.piece.group(*(int(sets[k]) for sets in self.kernels[:3]))
 
-    def _analyse(self, k: int) -> None:
+    def _analyse(self, k: int, ceiling: float = math.inf) -> None:
+        """Find a kernel's cost. Asking the rules takes longer, so that waits until it costs under a `ceiling`."""
         group, referee = self._group(k), self.piece.referee
+        if isinstance(group._inner, ArrayGroup):
+            self.costs[k] = referee.cost(group) * self.scale
+            if self.costs[k] >= ceiling:
+                return
         self.costs[k] = referee.cost(group) * self.scale if referee.allows(group) else math.inf
         self.is_analysed[k] = True
 
@@ -150,16 +157,16 @@ class _Search:
             if len(found) == most or monotonic() > self.deadline:
                 break
             if not self.is_analysed[k]:
-                self._analyse(k)
-            if self.costs[k] - worth[k] < margin:
+                self._analyse(k, worth[k] + margin)
+            if self.is_analysed[k] and self.costs[k] - worth[k] < margin:
                 found.append(k)
         return found
 
-    def _problem(self, used: Mask) -> tuple[NDArray[np.float64], sparse.sparray, sparse.sparray]:
+    def _problem(self, used: Mask) -> tuple[NDArray[np.float64], Any, Any]:
         return (
             np.concatenate([self.costs[used], np.zeros(self.count)]),
-            sparse.hstack([self.at_most[:, used], self.at_most_flags]),
-            sparse.hstack([self.equal[:, used], self.equal_flags]),
+            sparse.hstack([self.at_most[:, used], sparse.csc_array(self.at_most_flags)]),
+            sparse.hstack([self.equal[:, used], sparse.csc_array(self.equal_flags)]),
         )
 
     def _relaxation(self, used: Mask) -> tuple[float, NDArray[np.float64]] | None:
@@ -168,7 +175,7 @@ class _Search:
         solved = linprog(costs, at_most, np.zeros(at_most.shape[0]), equal, self.totals)
         if not solved.success:
             return None
-        return solved.fun, solved.ineqlin.marginals @ self.at_most + solved.eqlin.marginals @ self.equal
+        return float(solved.fun or 0), solved.ineqlin.marginals @ self.at_most + solved.eqlin.marginals @ self.equal
 
     def _choose(self, used: Mask) -> float:
         """Take the best plan of these kernels if it is better, and give a bound on the cost of such plans.
@@ -181,7 +188,7 @@ class _Search:
         (costs, at_most, equal), kernels = self._problem(used), self.kernels.only(used)
         pairs, waits = zip(*self._waits(kernels), strict=True)
         turns = np.array([np.eye(count)[v] - np.eye(count)[w] for v, w in pairs])
-        blocks = [
+        blocks: Any = [
             [equal, None],
             [at_most, None],
             [sparse.hstack([count * _matrix(waits, len(waits[0])), 0 * turns]), turns],
@@ -191,7 +198,7 @@ class _Search:
         is_kernel = np.arange(len(costs) + count) < len(kernels.members)
         solved = milp(
             np.concatenate([costs, np.zeros(count)]),
-            integrality=is_kernel,
+            integrality=is_kernel.astype(int),
             bounds=Bounds(0, np.where(is_kernel, 1, count)),
             constraints=LinearConstraint(sparse.block_array(blocks), lower, upper),
             options={"time_limit": max(self.deadline - monotonic(), 0.5), "mip_rel_gap": 1e-7},
@@ -216,5 +223,5 @@ class _Search:
 
 def _matrix(rows: Iterable[NDArray[np.int64]], width: int) -> sparse.csc_array:
     """Rows that are mostly zeros, taken one at a time."""
-    stacked = [sparse.csr_array((0, width)), *(sparse.csr_array(row[None], dtype=float) for row in rows)]
-    return sparse.csc_array(sparse.vstack(stacked))
+    stacked: list[Any] = [sparse.csr_array(row[None], dtype=float) for row in rows]
+    return sparse.csc_array(sparse.vstack([sparse.csr_array((0, width)), *stacked]))

@@ -1,6 +1,6 @@
 """Why one edge is fused or refused, and what that is worth."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 from itertools import islice
 from typing import NamedTuple
 
@@ -15,7 +15,7 @@ MOST_OTHER_CUTS = 3
 
 
 class Cut(NamedTuple):
-    """An edge on which a cut could fall instead, and how much more time the whole plan would then be expected to take."""
+    """An edge on which a cut could fall instead, and how much longer the whole plan would then take, as predicted."""
 
     producer: str
     consumer: str
@@ -68,20 +68,26 @@ def explain(grouping: Grouping, edge: Edge) -> Explanation:
     facts.append(f"{value} is {value.nbytes:,} bytes, of lifetime {value.lifetime}, {readers}.")
 
     flipped = grouping._flipped(edge)
-    if (edge in flipped._refusals) == decision.fused:
+    if can_flip := (edge in flipped._refusals) == decision.fused:
         together, apart = (grouping, flipped) if decision.fused else (flipped, grouping)
-        price = True, apart.bytes - together.bytes, apart.predicted_ms - together.predicted_ms
+        nbytes, ms = apart.bytes - together.bytes, apart.predicted_ms - together.predicted_ms
     else:
         if decision.category == "policy" and (behind := flipped._refusals.own_objection(edge)):
             facts.append(f"Forcing it would not help. {behind.code}: {behind.reason}")
         cost, trip = grouping._options.cost, value.nbytes * (1 if others or value.lifetime != "invocation" else 2)
-        price = False, trip, (cost if isinstance(cost, Roofline) else Roofline())._ms(trip, work=0, dispatch_count=1)
+        nbytes, ms = trip, (cost if isinstance(cost, Roofline) else Roofline())._ms(trip, work=0, dispatch_count=1)
     meaning = CODES[decision.code].meaning if decision.code in CODES else decision.reason
-    names = decision.producer, decision.consumer, decision.value
-    verdict = decision.fused, decision.code, decision.category
-    facts = [fact for fact in facts if fact != meaning]
-    sources = producer.source, consumer.source
-    found = Explanation(*names, *verdict, meaning, tuple(facts), *sources, decision.fix, *price)
+    found = Explanation(
+        **{field.name: getattr(decision, field.name) for field in fields(Verdict)},
+        meaning=meaning,
+        facts=tuple(fact for fact in facts if fact != meaning),
+        producer_source=producer.source,
+        consumer_source=consumer.source,
+        fix=decision.fix,
+        can_flip=can_flip,
+        price_bytes=nbytes,
+        price_ms=ms,
+    )
     if not isinstance(conflict := grouping._refusals.get(edge), Conflict):
         return found
     lines = tuple(graph.nodes[position].source for position in conflict.nodes)

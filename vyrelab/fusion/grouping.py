@@ -82,11 +82,13 @@ class Grouping:
         value, group = self.graph.values[edge.value].name, self.groups[self._group_ids[edge.consumer]]
         names = producer.name, consumer.name, value
         if refusal := self._refusals.get(edge):
-            why = refusal.code, refusal.category, refusal.reason, refusal.fix
+            refused = Decision(
+                *names, False, refusal.code, refusal.category, refusal.reason, refusal.fix, consumer.source
+            )
             if not isinstance(refusal, Conflict):
-                return Decision(*names, False, *why, consumer.source)
+                return refused
             first, second = (self.graph.nodes[position].name for position in refusal.nodes)
-            return Decision(*names, False, *why, consumer.source, (first, second))
+            return replace(refused, conflict=(first, second))
         if producer in group.recomputed:
             reason = f"{value} is computed again in this kernel, which is cheaper than storing it."
         else:

@@ -48,6 +48,24 @@ def require_runnable(graph: ProgramGraph, options: PlanOptions) -> None:
         raise InputError(cause, rejection.fix)
 
 
+def _backwards(graph: ProgramGraph) -> list[Edge]:
+    """The edges with consumers first, so that a value meets all of its readers at once.
+
+    Of those, the first are on the way from a reduction to a like one, which could share its pass; then the nearest.
+    """
+    edges = sorted(graph.edges)
+    own = [(op.layout, op.size) if (op := node.op) and op.kind == "reduce" else None for node in graph.nodes]
+    is_map = [node.op is not None and node.op.kind == "map" for node in graph.nodes]
+    before, after = ([{each} - {None} for each in own] for _ in range(2))
+    for a, b, _ in edges:
+        if is_map[b] and len(before[b]) < OPEN_SIBLINGS:
+            before[b] |= before[a]
+    for a, b, _ in reversed(edges):
+        if is_map[a] and len(after[a]) < OPEN_SIBLINGS:
+            after[a] |= after[b]
+    return sorted(edges, key=lambda e: (-e.producer, before[e.producer].isdisjoint(after[e.consumer]), e.consumer))
+
+
 class _Planner:
     def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
         self.graph, self.options, self.referee = graph, options, Referee(graph, options)
@@ -76,8 +94,7 @@ class _Planner:
 
     def run(self, forcing: Forcing) -> tuple[list[Group], Refusals]:
         options = self.options
-        # Consumers first, so that a value meets all of its readers at once, and the nearest of them first.
-        backwards = sorted(self.graph.edges, key=lambda edge: (-edge.producer, edge.consumer))
+        backwards = _backwards(self.graph)
         forced = [edge for edge in backwards if edge[:2] in options.force]
         if options.method == "partition":
             self.follow_partition(forced, forcing)

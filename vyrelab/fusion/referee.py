@@ -13,7 +13,7 @@ from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import loop_rejection
 from vyrelab.fusion.merged_group import MergedGroup
 from vyrelab.fusion.options import PlanOptions
-from vyrelab.fusion.rules import Candidate, Rule, obstacle_of, profitable, unbuildable
+from vyrelab.fusion.rules import Candidate, Rule, obstacle_of, one_domain, profitable, unbuildable
 from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
 
@@ -87,6 +87,8 @@ class Referee:
 
     def allows(self, kernel: Group) -> bool:
         """Whether it can be built, and hangs together by edges and shared inputs to which no rule objects."""
+        if one_domain in self._kernel_rules and obstacle_of(kernel):
+            return False
         joined = {position: {position} for position in kernel._members | kernel._duplicated}
         for links in (self._edges(kernel), self._siblings(kernel)):
             for link in links:

@@ -108,10 +108,12 @@ class Refusals(Mapping[Edge, Rejection]):
         if met.code == codes.DEPENDENCY_CYCLE and len(parts := self._clusters.hull(*ends)) > 2:
             crossing = (pair for pair in self._graph.orderings if (owner[pair[0]], owner[pair[1]]) == (*parts[:2],))
             pair = next(crossing)
-            behind = next((each for each in self._met if each[:2] == pair), None)
-            if behind and isinstance(cause := self[behind], Conflict):
+            behind = next((each for each in self._graph.edges if each[:2] == pair), None)
+            refused = behind and (self._met.get(behind) or self._merging(behind, forced=False))  # it may be recomputed
+            cause = self._cause(behind, refused) if behind and refused else None
+            if isinstance(cause, Conflict):
                 return cause.nodes, f"{met.reason} {cause.reason.partition('in conflict. ')[2] or cause.reason}"
-            return pair, f"{met.reason} {self[behind].reason if behind else ''}".strip()
+            return pair, f"{met.reason} {cause.reason if cause else ''}".strip()
         merged = self._referee.group(self._clusters.members[ends[0]] + self._clusters.members[ends[1]])
         if obstacle := obstacle_of(merged):
             return self._obstructed(merged, obstacle), as_reason(obstacle.facts)
