@@ -20,8 +20,9 @@ fn wrap_f16(x: f32) -> f32 {
 fn unpack_f16(bits: u32) -> f32 { return unpack2x16float(bits).x; }
 
 fn pack_two_f16(x: vec2f) -> u32 {
-    // SwiftShader packs an infinity as a NaN.
-    return pack2x16float(x) & ~(select(0u, 0x3ffu, is_inf_f32(x.x)) | select(0u, 0x3ff0000u, is_inf_f32(x.y)));
+    // SwiftShader packs an infinity as a NaN, and lets either spill from the low half into the high one.
+    let both = (pack2x16float(vec2f(x.x, 0.0)) & 0xffffu) | pack2x16float(vec2f(0.0, x.y));
+    return both & ~(select(0u, 0x3ffu, is_inf_f32(x.x)) | select(0u, 0x3ff0000u, is_inf_f32(x.y)));
 }
 
 fn pack_f16(x: f32) -> u32 { return pack_two_f16(vec2f(x, 0.0)); }
