@@ -39,7 +39,7 @@ def assert_same(found, expected, rtol=1e-5):
         assert actual.shape == right.shape
         assert actual.dtype == right.dtype or (actual.dtype, right.dtype) == (np.float32, np.float64)
         if right.dtype.kind in "fc":
-            np.testing.assert_allclose(actual, right, rtol, atol=rtol * np.nanmax(abs(right), initial=0))
+            np.testing.assert_allclose(actual, right, rtol, atol=rtol * abs(right[np.isfinite(right)]).max(initial=0))
         else:
             np.testing.assert_array_equal(actual, right)
 
