@@ -48,8 +48,8 @@ def compare(
     A rule set may be a dict of arguments of `plan_fusion`, such as `dict(rules="vyre", planner="exact")`.
     With no adapter, or with `measure=False`, nothing runs and the measured columns are empty.
 
-    `from_best` is the share by which a row is slower than the best of its workload and size: as measured, or else
-    as `cost` predicts, whichever model made the plan.
+    `predicted_ms` is by `cost`, whichever model made the plan. `from_best` is the share by which a row is slower than
+    the best of its workload and size: as measured, or else as predicted.
 
     >>> import vyrelab as vl
     >>> table = vl.compare([vl.workloads.softmax], ["vyre", "extended"], measure=False)
@@ -65,12 +65,13 @@ def compare(
     sizes = list(size) if isinstance(size, list | np.ndarray) else [size]
     rows = []
     for name, graph, arrays in _cases(workloads, sizes, with_data=bool(chosen)):
-        scores: list[Any] = []
+        case: list[dict[str, Any]] = []
         for rules_name, setting in settings.items():
             plan = plan_fusion(graph, **{"cost": cost, "limits": chosen, **setting})
             row = {"workload": name, "size": max((value.count or 0 for value in graph.inputs), default=0)}
             row |= {"rules": rules_name, "dispatches": plan.dispatch_count, "bytes": plan.bytes}
-            row |= {"predicted_ms": plan.predicted_ms, "measured_ms": np.nan, "spread_ms": np.nan, "samples_ms": ()}
+            row |= {"predicted_ms": sum(map(checked(cost or Roofline()), plan.groups))}
+            row |= {"measured_ms": np.nan, "spread_ms": np.nan, "samples_ms": ()}
             row |= {"verified": None, "device": None, "clock": None, "versions": versions()}
             if chosen:
                 backend, arguments = runner_of(plan).prepared(arrays, device)
@@ -78,10 +79,10 @@ def compare(
                 row["measured_ms"], row["spread_ms"] = median_and_spread(times)
                 row |= {"samples_ms": times, "verified": plan.verify(*arrays, device=where).ok}
                 row |= {"device": str(where), "clock": clock_name(where), "versions": f"{versions()}, {where.driver}"}
-            rows.append(row | {"planner": plan.planner, "optimal": plan.optimal})
-            scores.append(row["measured_ms"] if chosen else sum(map(checked(cost or Roofline()), plan.groups)))
-        for row, score in zip(rows[-len(scores) :], scores, strict=True) if scores else ():
-            row["from_best"] = score / min(scores) - 1 if min(scores) else 0.0 if score == 0 else np.inf
+            case.append(row | {"planner": plan.planner, "optimal": plan.optimal})
+        ms = [row["measured_ms" if chosen else "predicted_ms"] for row in case]
+        gaps = (0.0 if each == min(ms) else each / min(ms) - 1 if min(ms) else np.inf for each in ms)
+        rows += [row | {"from_best": gap} for row, gap in zip(case, gaps, strict=True)]
     return ComparisonTable.of(rows)
 
 

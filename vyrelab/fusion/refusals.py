@@ -62,7 +62,8 @@ class Refusals(Mapping[Edge, Rejection]):
         direct = referee.objection(edge[:2])
         if direct and direct.category == "correctness":
             return direct
-        reason = f"{self._graph.nodes[nodes[-2]].name} must run between the two, and cannot join them. {found.reason}"
+        facts = as_reason(obstacle.facts) if (obstacle := obstacle_of(referee.group(nodes))) else found.reason
+        reason = f"{self._graph.nodes[nodes[-2]].name} must run between the two, and cannot join them. {facts}"
         return Rejection(codes.DEPENDENCY_CYCLE, reason)
 
     @cached_property
