@@ -48,7 +48,7 @@ def check_witnesses(seed):
             assert witness.found or witness.race, what
         elif refused.category == "policy":
             assert plan.flip(*edge).verify(*arrays, device="reference"), what
-            assert refused.conflict or not (witness.found or witness.race), what
+            assert refused.code == "VL126_CONFLICT_ELSEWHERE" or not (witness.found or witness.race), what
 
 
 @pytest.mark.parametrize("rules", RULES)
@@ -88,3 +88,9 @@ def test_a_fix_speaks_of_what_the_user_wrote():
     plan = vl.plan_fusion(vl.trace(lambda x: np.exp(x).max(), np.ones(4096, np.float32)), "vyre")
     assert plan.decisions[0].code == "MKL006_SYNCHRONIZATION_BOUNDARY"
     assert plan.decisions[0].fix.startswith('Use rules="extended"')
+
+
+def test_an_edge_past_a_loop_has_a_witness():
+    x = np.ones(8, np.float32)
+    plan = vl.plan_fusion(vl.trace(lambda x: vl.loop(np.sin, (y := x * 0.1) + 1, 3) * y, x))
+    assert not plan.witness("multiply_0", "multiply_3", x).found

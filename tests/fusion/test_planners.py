@@ -22,7 +22,8 @@ def partitions(items):
 
 
 def hangs_together(group):
-    touched = ((node.name, (name,)) for node in group.nodes for name in (*node.inputs.values(), *node.outputs.values()))
+    nodes = *group.nodes, *group.recomputed
+    touched = ((node.name, (name,)) for node in nodes for name in (*node.inputs.values(), *node.outputs.values()))
     return nx.is_connected(nx.Graph(touched))
 
 
@@ -138,3 +139,28 @@ def test_compare_prices_every_plan_by_one_model():
     assert table.from_best["apart"] == pytest.approx(table.from_best["none"])
     with pytest.raises(vl.VyrelabError, match="no argument 'planer'"):
         vl.compare([(centred, x)], {"slip": {"planer": "exact"}}, measure=False)
+
+
+def test_the_best_plan_may_store_a_value_only_so_that_another_can_be_recomputed():
+    def outer(x, w):
+        y = x.sum(1, keepdims=True) * w
+        return y, y.max(1), y.sum(0)
+
+    graph = vl.trace(outer, np.zeros((2048, 2048), np.float32), np.zeros(2048, np.float32))
+    by_hand = vl.plan_fusion(graph, partition=[[0, 1, 2], [1, 3]])
+    assert vl.plan_fusion(graph, planner="exact").lower_bound_ms <= by_hand.predicted_ms * (1 + 1e-6)
+
+
+def test_no_plan_that_recomputes_beats_the_bound(long):
+    for seed in range(100 if long else 4):
+        graph = random_graph(seed, 10, 2048)
+        best, rng = vl.plan_fusion(graph, planner="exact"), np.random.default_rng(seed)
+        parts = [[node.name for node in (*group.nodes, *group.recomputed)] for group in best.groups]
+        for _ in range(100):  # each part takes in or gives up a few nodes
+            changes = ({node.name for node in graph.nodes if rng.random() < 0.1} for _ in parts)
+            try:
+                plan = vl.plan_fusion(graph, partition=[set(a) ^ b for a, b in zip(parts, changes, strict=True)])
+            except vl.VyrelabError:
+                continue
+            if all(group.layout and hangs_together(group) for group in plan.groups):
+                assert plan.predicted_ms >= best.lower_bound_ms * (1 - 1e-6), (seed, kernels(plan))

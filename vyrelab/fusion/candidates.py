@@ -64,12 +64,15 @@ class Piece:
         ]
         self._is_one_loop = one_domain in self.options.rules and all(node.op for node in self.nodes)
 
-    def kernels(self) -> Kernels | None:
-        """All that are not plainly refused, unless there are too many. Each node is decided in turn, the last first."""
+    def kernels(self, most: float, complete: bool) -> Kernels | None:
+        """All that are not plainly refused, unless there are more than `most`. Nodes are decided last first.
+
+        Unless `complete`, it leaves out the many that store a value only so that another stored one can be recomputed.
+        """
         rules, flow = self.options.rules, self.graph.flow
-        # `shared` members are not stored, though others need them. Nothing in the kernel may lead to the `outside`.
-        # The last row is the values from beyond the piece that it reads.
-        members, copies, stored, reads, shared, outside, _ = table = np.zeros((7, 1), np.int64)
+        # `shared` members are not stored, though others need them, and others could recompute the `offered` ones too.
+        # Nothing in the kernel may lead to the `outside`. The last row is what it reads from beyond the piece.
+        members, copies, stored, reads, shared, offered, outside, _ = table = np.zeros((8, 1), np.int64)
         for k in reversed(range(len(self.nodes))):
             bit, computed, consumers = 1 << k, members | copies, self.consumers[k]
             may_copy = self.options.method == "greedy" and can_recompute(self.graph, self.positions[k])
@@ -77,23 +80,25 @@ class Piece:
             own_inputs = sum({1 << flow.value_ids[name] % MOST_NODES for name in given})
             is_used, leads_out = computed & consumers != 0, outside & self.followers[k] != 0
             is_wanted = self.must_store[k] | (consumers & ~(members & ~shared) != 0)
+            may_be_wanted = is_wanted | (consumers & offered != 0)
+            offers = ((complete and may_copy) & ((consumers & ~(members & ~shared & ~offered)) != 0)) * bit
             fits = computed & self._clashes[k] == 0
             joins, is_before = fits & ~leads_out, leads_out | (members & self.followers[k] != 0)
             stays = joins & is_used & (not self.must_store[k]) & (may_copy | ~is_wanted)
             options = (
-                (np.ones_like(fits), (0, 0, 0, is_used * bit, 0, is_before * bit, 0)),  # left out
-                (joins & is_wanted, (bit, 0, bit, 0, 0, 0, own_inputs)),
-                (stays, (bit, 0, 0, 0, is_wanted * bit, 0, own_inputs)),
-                (fits & is_used & is_wanted & may_copy, (0, bit, 0, 0, 0, bit, own_inputs)),
+                (np.ones_like(fits), (0, 0, 0, is_used * bit, 0, 0, is_before * bit, 0)),  # left out
+                (joins & may_be_wanted, (bit, 0, bit, 0, 0, offers, 0, own_inputs)),
+                (stays, (bit, 0, 0, 0, is_wanted * bit, offers, 0, own_inputs)),
+                (fits & is_used & is_wanted & may_copy, (0, bit, 0, 0, 0, 0, bit, own_inputs)),
             )
             grown = [[(row | bits)[where] for row, bits in zip(table, added, strict=True)] for where, added in options]
             table = np.concatenate(grown, axis=1)
             if fits_one_dispatch in rules:
-                bindings = np.bitwise_count(table[[2, 3, 6]]).sum(0)
+                bindings = np.bitwise_count(table[[2, 3, 7]]).sum(0)
                 table = table[:, (bindings <= self.options.limits.storage_buffers) | (np.bitwise_count(table[0]) <= 1)]
-            if table.shape[1] > MOST_KERNELS:
+            if table.shape[1] > min(most, MOST_KERNELS):
                 return None
-            members, copies, stored, reads, shared, outside, _ = table
+            members, copies, stored, reads, shared, offered, outside, _ = table
         found = Kernels(members, copies, stored, reads)
         found = found.only(self._is_connected(members | copies))
         return found.only(np.argsort(np.bitwise_count(found.copies), kind="stable"))

@@ -1,6 +1,7 @@
 """A partition of a graph's nodes that stays acyclic as its parts merge."""
 
 from collections.abc import Callable, Iterable
+from itertools import islice
 
 from vyrelab.ir.graph import ProgramGraph
 
@@ -31,6 +32,11 @@ class Clusters:
         a, b = sorted((a, b), key=self._rank.__getitem__)
         following = set(self._ahead(a, b))
         return [a, *sorted(_reachable(b, self._before, following.__contains__), key=self._rank.__getitem__), b]
+
+    def are_near(self, a: int, b: int, most: int) -> bool:
+        """Whether at most so many parts follow the earlier and are ranked before the later, so that a hull is cheap."""
+        a, b = sorted((a, b), key=self._rank.__getitem__)
+        return next(islice(self._ahead(a, b), most, None), None) is None
 
     def merge(self, a: int, b: int) -> int:
         """Join two parts with nothing between them, and give the name of the whole."""

@@ -82,7 +82,7 @@ CODES = {
         "correctness",
         "The consumer reads what another workgroup may write. In one dispatch, they would race.",
         "Have each invocation read only what its own workgroup wrote, or accept the second dispatch.",
-        "Accept the second kernel. To fuse, use each result of a reduction only in its own row, as keepdims=True does.",
+        "Accept the second kernel, or have each row need only itself, as keepdims=True does after a reduction.",
     ),
     LOOP_BOUNDARY: Code(
         "correctness",

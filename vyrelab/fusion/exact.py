@@ -28,6 +28,7 @@ from vyrelab.ir.graph import ProgramGraph
 
 SCALE, TOLERANCE = 1e4, 1e-3  # the cost to beat, as the solver sees it, and what counts as no gain
 ENTERING = 100  # kernels that join the relaxation in a round
+LISTED_A_SECOND = 150_000  # kernels, with their constraints: that work cannot be stopped part way
 WINDOWS = 10, 16, 22, 28  # nodes in a piece, in each sweep over a large graph
 Mask = NDArray[np.bool_]
 
@@ -47,7 +48,9 @@ def best_partition(graph: ProgramGraph, options: PlanOptions, seconds: float) ->
             if most < len(graph.nodes) - WINDOWS[0] * 1.5:
                 groups = _sweep(referee, groups, most, deadline)
         if len(graph.nodes) <= MOST_NODES:
-            groups, proved = _improved(whole, groups, deadline)
+            if len(graph.nodes) > WINDOWS[1]:  # this finds good plans sooner, but proves nothing
+                groups = _improved(whole, groups, deadline)[0]
+            groups, proved = _improved(whole, groups, deadline, complete=True)
             bound = max(bound, proved)
     partition = tuple(map(Part.of, groups))
     # A loop's step is planned greedily, so nothing is proved of it.
@@ -73,9 +76,12 @@ def _sweep(referee: Referee, groups: list[Group], most: int, deadline: float) ->
     return groups
 
 
-def _improved(piece: Piece, groups: list[Group], deadline: float) -> tuple[list[Group], float]:
+def _improved(piece: Piece, groups: list[Group], deadline: float, complete: bool = False) -> tuple[list[Group], float]:
     """Kernels for a piece that cost no more than these, in an order that can run, and a bound on their cost."""
-    if monotonic() > deadline or (kernels := piece.kernels()) is None:
+    if (
+        monotonic() > deadline
+        or (kernels := piece.kernels((deadline - monotonic()) * LISTED_A_SECOND, complete)) is None
+    ):
         return groups, -math.inf
     search = _Search(piece, kernels, groups, deadline)
     bound = search.run()

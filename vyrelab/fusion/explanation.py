@@ -62,7 +62,7 @@ def explain(grouping: Grouping, edge: Edge) -> Explanation:
     if consumer.op:
         places = [str(o.index) for o in consumer.op.operands if o.buffer and consumer.inputs[o.buffer] == value.name]
         reads = ", ".join(f"{value.name}[{place}]" for place in places)
-        facts.append(f"At point i of its {consumer.op.shape} domain, {consumer.name} reads {reads}.")
+        facts += [f"At point i of its {consumer.op.shape} domain, {consumer.name} reads {reads}."] if reads else []
     others = [graph.nodes[k].name for k in graph.flow.consumers[value.name] if k != edge.consumer]
     readers = f"also read by {first_few(others, 6)}" if others else "with no other reader"
     facts.append(f"{value} is {value.nbytes:,} bytes, of lifetime {value.lifetime}, {readers}.")

@@ -13,7 +13,7 @@ from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import loop_rejection
 from vyrelab.fusion.merged_group import MergedGroup
 from vyrelab.fusion.options import PlanOptions
-from vyrelab.fusion.rules import Candidate, Rule, obstacle_of, one_domain, profitable, unbuildable
+from vyrelab.fusion.rules import LONG_MERGE, Candidate, Rule, obstacle_of, one_domain, profitable, unbuildable
 from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
 
@@ -121,7 +121,8 @@ class Referee:
 def _is_firm(rejection: Rejection, kernel: Group) -> bool:
     """Whether `force` cannot overrule it. A race is foreseen from the operations, and one workgroup has none."""
     if rejection.code == codes.NEEDS_GRID_SYNC and isinstance(merged := kernel._inner, MergedGroup) and merged.obstacle:
-        return merged.obstacle.kind == "size" or any(each.sharing == Sharing.GRID for each in merged.merge.hazards)
+        is_vast = len(kernel) > LONG_MERGE or merged.obstacle.kind == "size"
+        return is_vast or any(each.sharing == Sharing.GRID for each in merged.merge.hazards)
     return rejection.category != "policy"
 
 

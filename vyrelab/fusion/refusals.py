@@ -17,6 +17,8 @@ from vyrelab.fusion.referee import Referee
 from vyrelab.fusion.rules import obstacle_of, vyre_pair
 from vyrelab.ir.dataflow import Edge
 
+FARTHEST = 256  # nodes between the ends of an edge, past which the cause of a cycle is not looked for
+
 
 class Refusals(Mapping[Edge, Rejection]):
     """Why each edge between two kernels is refused.
@@ -52,10 +54,7 @@ class Refusals(Mapping[Edge, Rejection]):
         referee, nodes = self._referee, self.between(edge[:2])
         if len(nodes) == 2:
             return referee.objection(nodes)
-        alone = referee.group([edge.consumer])
-        if can_recompute(self._graph, edge.producer) and not referee.flaw(
-            alone._storing(alone.outputs, frozenset({edge.producer}))
-        ):
+        if self._can_recompute(edge):
             return None
         if (found := referee.objection(nodes)) is None or found.category != "correctness":
             return found
@@ -66,9 +65,24 @@ class Refusals(Mapping[Edge, Rejection]):
         reason = f"{self._graph.nodes[nodes[-2]].name} must run between the two, and cannot join them. {facts}"
         return Rejection(codes.DEPENDENCY_CYCLE, reason)
 
+    def _can_recompute(self, edge: Edge) -> bool:
+        alone = self._referee.group([edge.consumer])
+        again = alone._storing(alone.outputs, frozenset({edge.producer}))
+        return can_recompute(self._graph, edge.producer) and not self._referee.flaw(again)
+
     @cached_property
     def _unmerged(self) -> Clusters:
         return Clusters(self._graph)
+
+    @cached_property
+    def _crossings(self) -> dict[Pair, Pair]:
+        """For each two kernels of which one must precede the other, the first two nodes that make it so."""
+        owner = self._clusters.owner
+        return {(owner[a], owner[b]): (a, b) for a, b in sorted(self._graph.orderings, reverse=True)}
+
+    @cached_property
+    def _edges(self) -> dict[Pair, Edge]:
+        return {edge[:2]: edge for edge in self._graph.edges}
 
     def _cause(self, edge: Edge, met: Rejection) -> Rejection:
         options = self._referee.options
@@ -77,6 +91,9 @@ class Refusals(Mapping[Edge, Rejection]):
         is_vyres = vyre_pair in options.rules and met.code in codes.VYRE  # whose codes are fixed, whatever lies behind
         if met.code in (codes.FUSION_OFF, codes.FORBIDDEN) or (is_vyres and met.code != codes.DEPENDENCY_CYCLE):
             return met
+        if met.code == codes.DEPENDENCY_CYCLE and not self._unmerged.are_near(*edge[:2], FARTHEST):
+            reason = f"{met.reason} The consumer's kernel could only compute the value again."
+            return Rejection(codes.NOT_PROFITABLE, reason) if self._can_recompute(edge) else met
         firm = self._merging(edge, forced=True) if met.category == "policy" else met
         if firm and (own := self.own_objection(edge)):
             return met if is_vyres else own
@@ -86,10 +103,18 @@ class Refusals(Mapping[Edge, Rejection]):
         pair, facts = self._conflict(edge, met)
         if pair == edge[:2] and met.code == codes.NEEDS_GRID_SYNC and not self._merging(edge, forced=True):
             return Rejection(codes.DIFFERENT_DOMAINS, facts)
-        if is_vyres or (met.category == "policy" and not self._referee.objection(self.between(pair))):
+        if is_vyres or (met.category == "policy" and (pair == edge[:2] or self._can_share(pair))):
             return met if pair == edge[:2] else Conflict(met.code, met.reason, met.fix, pair)
         first, second = (self._graph.nodes[position].name for position in pair)
         return Conflict(codes.CONFLICT_ELSEWHERE, f"{first} and {second} are in conflict. {facts}", nodes=pair)
+
+    def _can_share(self, pair: Pair) -> bool:
+        """Whether `force` could put two nodes in one dispatch."""
+        nodes = self.between(pair)
+        if self._referee.objection(nodes):
+            return False
+        kernel = self._referee.group(nodes)._inner
+        return not isinstance(kernel, MergedGroup) or kernel.merge.phase_count == 1
 
     def _sides(self, edge: Edge) -> list[Group]:
         return [self._referee.group(self._clusters.members[self._clusters.owner[node]]) for node in edge[:2]]
@@ -107,9 +132,8 @@ class Refusals(Mapping[Edge, Rejection]):
         owner = self._clusters.owner
         ends = owner[edge.producer], owner[edge.consumer]
         if met.code == codes.DEPENDENCY_CYCLE and len(parts := self._clusters.hull(*ends)) > 2:
-            crossing = (pair for pair in self._graph.orderings if (owner[pair[0]], owner[pair[1]]) == (*parts[:2],))
-            pair = next(crossing)
-            behind = next((each for each in self._graph.edges if each[:2] == pair), None)
+            pair = self._crossings[parts[0], parts[1]]
+            behind = self._edges.get(pair)
             refused = behind and (self._met.get(behind) or self._merging(behind, forced=False))  # it may be recomputed
             cause = self._cause(behind, refused) if behind and refused else None
             if isinstance(cause, Conflict):

@@ -79,7 +79,9 @@ def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witnes
     conflict = refusal.nodes if isinstance(refusal, codes.Conflict) else None
     # What lies between two nodes in conflict, or between the ends of an edge that only it keeps apart, runs too.
     whole = conflict or (code == codes.DEPENDENCY_CYCLE and vyre_pair not in grouping._options.rules)
-    pair = Group(graph, grouping._refusals.between(conflict or edge[:2]) if whole else edge[:2])
+    nodes = grouping._refusals.between(conflict or edge[:2]) if whole else []
+    whole = whole and not any(graph.nodes[position].loop for position in nodes)
+    pair = Group(graph, nodes if whole else edge[:2])
     merged = MergedGroup(pair.nodes, pair.outputs)
     if (code == codes.NEEDS_GRID_SYNC or isinstance(pair._inner, MergedGroup)) and merged.merge.phase_count > 1:
         pair._inner = replace(merged, ordered=False)

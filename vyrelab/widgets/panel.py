@@ -129,4 +129,6 @@ def rule_sets(rules: Any, own: Any = None) -> dict[str, Any]:
         rules = [own, *(each for each in RULES if each != own)]
     if not (found := named_rules(rules)):
         raise InputError("There are no rules to choose from.", 'Pass rules=["extended", "vyre"], or leave it out.')
+    if any(isinstance(each, dict) for each in found.values()):
+        raise InputError("A widget's rule set cannot be a dict.", "Pass planner= or cost= itself, or use vl.compare.")
     return found
