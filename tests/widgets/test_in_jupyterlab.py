@@ -131,7 +131,7 @@ def test_fusion_explorer(page):
 
     widget.choose("Rules", "vyre")
     widget.choose("Edge", "max_0 → subtract_1: MKL006_SYNCHRONIZATION_BOUNDARY")
-    widget.view("edge").to_contain_text("max_0 holds a barrier")
+    widget.view("edge").to_contain_text("max_0 combines its")
     expect(picture).not_to_have_attribute("src", fused_picture)
     widget.choose("Group", "sum_3")
     widget.view("group").to_contain_text("fn main")

@@ -9,6 +9,7 @@ from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
 
 LARGEST_CONE = 16
+LEAST_CHAINED_GAIN = 0.02  # copies of copies make the steps of a Python loop unlike, and each is then compiled
 
 
 def can_recompute(graph: ProgramGraph, position: int) -> bool:
@@ -75,7 +76,10 @@ def recompute(
             and all(isinstance(groups[k]._inner, ArrayGroup) for k in (home, *readers))
         ):
             continue
-        best, saving = None, 0.0
+        chained = [groups[k] for k, each in readers.items() if owner[each.consumer] != k]
+        if any(len(group._duplicated) >= LARGEST_CONE for group in chained):
+            continue
+        best, saving = None, LEAST_CHAINED_GAIN * sum(map(cost, chained))
         for cone in dict.fromkeys([frozenset({producer}), _cone(graph, producer, groups[home])]):
             feeds = {name for position in cone for name in graph.nodes[position].inputs.values()}
             if not all(can_recompute(graph, position) for position in cone):

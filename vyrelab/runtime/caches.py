@@ -34,13 +34,14 @@ class Cache(Generic[T]):
         _CACHES.append(self)
 
     def find(self, key: Hashable) -> T | None:
-        """The entry, if there is one. This is on the path of every call, so it takes no lock."""
-        try:
-            self._entries.move_to_end(key)
-            value = self._entries[key][0]
-        except KeyError:
-            return None
-        self.hits += 1
+        """The entry, if there is one."""
+        with self._lock:  # a hit reorders the entries, which another thread may be counting
+            try:
+                self._entries.move_to_end(key)
+                value = self._entries[key][0]
+            except KeyError:
+                return None
+            self.hits += 1
         return value
 
     def get(self, key: Hashable, make: Callable[[], T]) -> T:
