@@ -58,7 +58,7 @@ def test_a_refusals_class_is_what_a_flip_does(rules, long):
 
 
 def test_a_witness_bears_out_its_code(long):
-    for seed in range(100 if long else 5):
+    for seed in range(100 if long else 10):
         check_witnesses(seed)
 
 

@@ -92,9 +92,9 @@ def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witnes
         )
     right = _values_before(graph, pair.positions[-1] + 1, [*pair.inputs, *pair.outputs], arguments)
     start = {name: right[name] for name in pair.inputs}
-    waiting = set(graph.nodes[edge.producer].outputs.values())
+    waiting = set() if whole else set(graph.nodes[edge.producer].outputs.values())
     for node in graph.nodes[edge.producer + 1 : edge.consumer]:  # what lies between the two has not run yet
-        if code == codes.DEPENDENCY_CYCLE and not whole and waiting.intersection(node.inputs.values()):
+        if code == codes.DEPENDENCY_CYCLE and waiting.intersection(node.inputs.values()):
             waiting.update(node.outputs.values())
     start |= {name: np.zeros_like(right[name]) for name in waiting.intersection(start)}
 
