@@ -52,7 +52,7 @@ def interior(a, b, by):
     a = a.copy()
     a[..., by:-by] = (b[..., 2 * by :] + b[..., : -2 * by] + a[..., by:-by]) / 3
     if by > 1:
-        a[0], a[..., -1] = a[by], b[..., -2]
+        a[0], a[..., -1] = a[by % len(a)], b[..., -2]
     return a
 
 
