@@ -80,7 +80,7 @@ def test_each_code_is_reported_explained_and_forced_only_if_it_is_policy(code):
         assert len(flipped.groups) > 1
     else:
         assert together == explanation.can_flip == (decision.category == "policy")
-        assert len(flipped.groups) < len(plan.groups) or not together or decision.conflict
+        assert len(flipped.groups) < len(plan.groups) or not together or code == "VL126_CONFLICT_ELSEWHERE"
 
 
 def test_the_docs_hold_the_table_of_codes():

@@ -78,10 +78,8 @@ def _sweep(referee: Referee, groups: list[Group], most: int, deadline: float) ->
 
 def _improved(piece: Piece, groups: list[Group], deadline: float, complete: bool = False) -> tuple[list[Group], float]:
     """Kernels for a piece that cost no more than these, in an order that can run, and a bound on their cost."""
-    if (
-        monotonic() > deadline
-        or (kernels := piece.kernels((deadline - monotonic()) * LISTED_A_SECOND, complete)) is None
-    ):
+    seconds = deadline - monotonic()
+    if seconds < 0 or (kernels := piece.kernels(seconds * LISTED_A_SECOND, complete)) is None:
         return groups, -math.inf
     search = _Search(piece, kernels, groups, deadline)
     bound = search.run()
@@ -148,11 +146,15 @@ class _Search:
     def _analyse(self, k: int, ceiling: float = math.inf) -> None:
         """Find a kernel's cost. Asking the rules takes longer, so that waits until it costs under a `ceiling`."""
         group, referee = self._group(k), self.piece.referee
-        if isinstance(group._inner, ArrayGroup):
+        is_cheap_to_price = isinstance(group._inner, ArrayGroup)
+        if is_cheap_to_price:
             self.costs[k] = referee.cost(group) * self.scale
             if self.costs[k] >= ceiling:
                 return
-        self.costs[k] = referee.cost(group) * self.scale if referee.allows(group) else math.inf
+        if not referee.allows(group):
+            self.costs[k] = math.inf
+        elif not is_cheap_to_price:
+            self.costs[k] = referee.cost(group) * self.scale
         self.is_analysed[k] = True
 
     def _promising(self, worth: NDArray[np.float64], margin: float, among: Mask, most: int) -> list[int]:

@@ -76,7 +76,7 @@ class Group(Shown):
     def inputs(self) -> tuple[str, ...]:
         """The values that it reads from other groups, or from the caller."""
         needed = dict.fromkeys(value for node in self._computed for value in node.inputs.values())
-        computed = self._members | self._duplicated
+        computed = self._computed_at
         return tuple(value for value in needed if self.graph.flow.producers.get(value) not in computed)
 
     @cached_property
@@ -142,9 +142,14 @@ class Group(Shown):
         pinned = {result_of(node) for node in self._nodes_at(self._duplicated)}
         return ArrayGroup(self._computed, self._stored, pinned, analysis)
 
+    @property
+    def _computed_at(self) -> frozenset[int]:
+        """The positions of its own nodes, and of those that it computes again."""
+        return self._members | self._duplicated
+
     @cached_property
     def _computed(self) -> tuple[Node, ...]:
-        return self._nodes_at(self._duplicated | self._members)
+        return self._nodes_at(self._computed_at)
 
     @cached_property
     def _last_reduction(self) -> int:

@@ -20,6 +20,7 @@ from vyrelab.ir.graph import ProgramGraph
 from vyrelab.wording import first_few
 
 OPEN_SIBLINGS = 4  # how many earlier readers of a value a new one is tried against
+NEAR_REDUCTIONS = 4  # a node stops collecting the kinds of reduction on one side of it once it has so many
 Options = PlanOptions  # its name in released pickles
 
 # Forcing last changes least, but can come too late. Recomputing may need the two ends in kernels of their own.
@@ -58,10 +59,10 @@ def _backwards(graph: ProgramGraph) -> list[Edge]:
     is_map = [node.op is not None and node.op.kind == "map" for node in graph.nodes]
     before, after = ([{each} - {None} for each in own] for _ in range(2))
     for a, b, _ in edges:
-        if is_map[b] and len(before[b]) < OPEN_SIBLINGS:
+        if is_map[b] and len(before[b]) < NEAR_REDUCTIONS:
             before[b] |= before[a]
     for a, b, _ in reversed(edges):
-        if is_map[a] and len(after[a]) < OPEN_SIBLINGS:
+        if is_map[a] and len(after[a]) < NEAR_REDUCTIONS:
             after[a] |= after[b]
     return sorted(edges, key=lambda e: (-e.producer, before[e.producer].isdisjoint(after[e.consumer]), e.consumer))
 
@@ -113,7 +114,7 @@ class _Planner:
         if self.force(forced) and options.method != "partition":
             self.settle(backwards)
         groups = self.recomputing(forced)
-        computed = {part: group._members | group._duplicated for part, group in groups.items()}
+        computed = {part: group._computed_at for part, group in groups.items()}
         apart = (edge for edge in self.graph.edges if edge.producer not in computed[self.owner[edge.consumer]])
         return list(groups.values()), Refusals(self.referee, self.clusters, {e: self.refusals[e] for e in apart})
 
@@ -142,8 +143,7 @@ class _Planner:
     def flaws(self, groups: dict[int, Group]) -> list[tuple[Sequence[int], Rejection]]:
         referee = self.referee
         found = (
-            (group.positions, referee.forbidden(group._members | group._duplicated) or referee.flaw(group))
-            for group in groups.values()
+            (group.positions, referee.forbidden(group._computed_at) or referee.flaw(group)) for group in groups.values()
         )
         return [(positions, rejection) for positions, rejection in found if rejection]
 
@@ -220,8 +220,10 @@ class _Planner:
         return False
 
     def is_tie(self, candidate: Candidate) -> bool:
+        if candidate.merged.dispatch_count <= 1:
+            return False
         first, second, merged = map(self.referee.cost, (candidate.first, candidate.second, candidate.merged))
-        return merged >= (first + second) * 0.999 and candidate.merged.dispatch_count > 1
+        return merged >= (first + second) * 0.999
 
     def apart(self, a: int, b: int) -> Rejection | None:
         return self.referee.apart(self.clusters, a, b) or self.alone.get(a) or self.alone.get(b)
@@ -236,7 +238,7 @@ class _Planner:
             return unbuildable(after, self.options.limits) is None
         referee = self.referee
         candidate = referee.candidate(edge, referee.group(after._duplicated - after._members), before, after)
-        forbidden = referee.forbidden(after._members | after._duplicated)
+        forbidden = referee.forbidden(after._computed_at)
         return not (forbidden or referee.judge(candidate, self.options.rules, forced=False))
 
     def accept_in_order(self) -> None:

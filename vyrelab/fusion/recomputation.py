@@ -56,10 +56,8 @@ def recompute(
     allows: Callable[[Edge, Group, Group], bool],
 ) -> None:
     """Replace entries of `groups`. `allows` judges an edge, given its consumer's group before and after."""
-    flow, crossing = (
-        graph.flow,
-        dict[int, dict[int, Edge]](),
-    )  # for each producer, an edge into each group that reads it
+    flow = graph.flow
+    crossing: dict[int, dict[int, Edge]] = {}  # for each producer, an edge into each group that reads it
     for edge in graph.edges:
         if owner[edge.producer] != owner[edge.consumer]:
             crossing.setdefault(edge.producer, {})[owner[edge.consumer]] = edge

@@ -89,7 +89,7 @@ class Referee:
         """Whether it can be built, and hangs together by edges and shared inputs to which no rule objects."""
         if one_domain in self._kernel_rules and obstacle_of(kernel):
             return False
-        joined = {position: {position} for position in kernel._members | kernel._duplicated}
+        joined = {position: {position} for position in kernel._computed_at}
         for links in (self._edges(kernel), self._siblings(kernel)):
             for link in links:
                 a, b = joined[link.producer], joined[link.consumer]
@@ -100,12 +100,12 @@ class Referee:
 
     def _within(self, kernel: Group, link: Edge) -> Candidate:
         """A link of a kernel, as the merge of the nodes before its consumer with the rest."""
-        computed = kernel._members | kernel._duplicated
+        computed = kernel._computed_at
         before = frozenset(position for position in computed if position < link.consumer)
         return self.candidate(link, self.group(before), self.group(computed - before), kernel)
 
     def _edges(self, kernel: Group) -> Iterator[Edge]:
-        flow, computed = self.graph.flow, kernel._members | kernel._duplicated
+        flow, computed = self.graph.flow, kernel._computed_at
         for position in sorted(computed):
             for value in self.graph.nodes[position].inputs.values():
                 if flow.producers.get(value) in computed:

@@ -29,6 +29,7 @@ class Refusals(Mapping[Edge, Rejection]):
     def __init__(self, referee: Referee, clusters: Clusters, met: dict[Edge, Rejection]) -> None:
         self._referee, self._clusters, self._met = referee, clusters, met
         self._graph, self._found = referee.graph, dict[Edge, Rejection]()
+        self._proposals: dict[Pair, tuple[Group, Group, Group]] = {}
 
     def __iter__(self) -> Iterator[Edge]:
         return iter(self._met)
@@ -66,9 +67,10 @@ class Refusals(Mapping[Edge, Rejection]):
         return Rejection(codes.DEPENDENCY_CYCLE, reason)
 
     def _can_recompute(self, edge: Edge) -> bool:
+        if not can_recompute(self._graph, edge.producer):
+            return False
         alone = self._referee.group([edge.consumer])
-        again = alone._storing(alone.outputs, frozenset({edge.producer}))
-        return can_recompute(self._graph, edge.producer) and not self._referee.flaw(again)
+        return not self._referee.flaw(alone._storing(alone.outputs, frozenset({edge.producer})))
 
     @cached_property
     def _unmerged(self) -> Clusters:
@@ -116,30 +118,32 @@ class Refusals(Mapping[Edge, Rejection]):
         kernel = self._referee.group(nodes)._inner
         return not isinstance(kernel, MergedGroup) or kernel.merge.phase_count == 1
 
-    def _sides(self, edge: Edge) -> list[Group]:
-        return [self._referee.group(self._clusters.members[self._clusters.owner[node]]) for node in edge[:2]]
+    def _owners(self, edge: Edge) -> Pair:
+        return self._clusters.owner[edge.producer], self._clusters.owner[edge.consumer]
+
+    def _proposal(self, edge: Edge) -> tuple[Group, Group, Group]:
+        """The two kernels of an edge, and both as one. All the edges between them share its analysis."""
+        if (owners := self._owners(edge)) not in self._proposals:
+            first, second = (self._referee.group(self._clusters.members[part]) for part in owners)
+            self._proposals[owners] = first, second, self._referee.group(first._members | second._members)
+        return self._proposals[owners]
 
     def _merging(self, edge: Edge, forced: bool) -> Rejection | None:
         """The objection to making the two kernels of an edge one."""
-        referee, (first, second) = self._referee, self._sides(edge)
-        merged = referee.group(first._members | second._members)
-        return referee.apart(self._clusters, *(self._clusters.owner[node] for node in edge[:2])) or referee.judge(
-            referee.candidate(edge, first, second, merged), referee.options.rules, forced
-        )
+        referee = self._referee
+        if rejection := referee.apart(self._clusters, *self._owners(edge)):
+            return rejection
+        return referee.judge(referee.candidate(edge, *self._proposal(edge)), referee.options.rules, forced)
 
     def _conflict(self, edge: Edge, met: Rejection) -> tuple[Pair, str]:
         """The two nodes that keep the kernels of an edge from being one, and the facts."""
-        owner = self._clusters.owner
-        ends = owner[edge.producer], owner[edge.consumer]
-        if met.code == codes.DEPENDENCY_CYCLE and len(parts := self._clusters.hull(*ends)) > 2:
+        if met.code == codes.DEPENDENCY_CYCLE and len(parts := self._clusters.hull(*self._owners(edge))) > 2:
             pair = self._crossings[parts[0], parts[1]]
-            behind = self._edges.get(pair)
-            refused = behind and (self._met.get(behind) or self._merging(behind, forced=False))  # it may be recomputed
-            cause = self._cause(behind, refused) if behind and refused else None
+            cause = self._objection_to(behind) if (behind := self._edges.get(pair)) else None
             if isinstance(cause, Conflict):
                 return cause.nodes, f"{met.reason} {cause.reason.partition('in conflict. ')[2] or cause.reason}"
             return pair, f"{met.reason} {cause.reason if cause else ''}".strip()
-        merged = self._referee.group(self._clusters.members[ends[0]] + self._clusters.members[ends[1]])
+        merged = self._proposal(edge)[2]
         if obstacle := obstacle_of(merged):
             return self._obstructed(merged, obstacle), as_reason(obstacle.facts)
         assert isinstance(merged._inner, MergedGroup)
@@ -150,6 +154,13 @@ class Refusals(Mapping[Edge, Rejection]):
         racing = (each for each in merged._inner.merge.hazards if each.sharing == Sharing.GRID)
         pairs = ((ids[each.producer], ids[each.consumer]) for each in racing if {*each[:2]} <= ids.keys())
         return next(pairs, edge[:2]), met.reason
+
+    def _objection_to(self, edge: Edge) -> Rejection | None:
+        """What parts the two kernels of an edge, even of one that is fused by recomputing its value."""
+        if edge in self:
+            return self[edge]
+        met = self._merging(edge, forced=False)
+        return self._cause(edge, met) if met else None
 
     def _obstructed(self, merged: Group, obstacle: Obstacle) -> Pair:
         """The node that a kernel cannot compute, and the first that needs it out of place, or else the anchor."""
