@@ -171,8 +171,8 @@ def test_bad_edges_are_refused(arguments, message):
         (["08860123", "x"], 8860123, "Did you mean '08860123'"),
         (["os.system", "x"], "os.sytem", "Did you mean 'os.system'"),
         ([1, 2], (1, 2), "pass a list"),
-        ([0, 1], np.array([True, False]), "not a mask"),
-        ([0, 1], True, "not a mask"),
+        ([0, 1], np.array([True]), "a flag for each of the 2"),
+        ([0, 1], True, "a flag for each of the 2"),
     ],
 )
 def test_unknown_labels_are_named(labels, asked, message):

@@ -44,8 +44,8 @@ def test_a_file_of_version_1_still_loads():
 
 
 def test_a_newer_version_is_refused_by_name(tmp_path):
-    (tmp_path / "graph").write_bytes(KEPT.read_bytes().replace(b"csr 1", b"csr 2"))
-    with pytest.raises(InputError, match=r"version 2 of the format vyrelab\.csr"):
+    (tmp_path / "graph").write_bytes(KEPT.read_bytes().replace(b"csr 1", b"csr 3"))
+    with pytest.raises(InputError, match=r"version 3 of the format vyrelab\.csr"):
         CsrGraph.load(tmp_path / "graph")
 
 

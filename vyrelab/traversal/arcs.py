@@ -26,6 +26,7 @@ Allowed = int | NDArray[np.bool_]  # a mask or, past 32 kinds, a flag for each c
 MAX_NODES = 1 << 28
 MAX_ARCS = (1 << 32) - 1
 MASK_BITS = 32
+NO_SITE = np.uint32(MAX_ARCS)
 CHUNK = 1 << 18
 HOST_THREADS = min(32, os.cpu_count() or 1)
 
@@ -70,6 +71,12 @@ class Arcs:
     def classes_or_ones(self) -> Words:
         return np.broadcast_to(np.uint32(1), self.arc_count) if self.classes is None else self.classes
 
+    def leaving(self, nodes: NDArray[np.integer[Any]]) -> tuple[Words, NDArray[np.intp]]:
+        """The arcs out of these nodes: the source of each, and its position."""
+        starts = self.offsets[nodes].astype(np.intp)
+        degrees = self.offsets[nodes + 1] - starts
+        return np.repeat(nodes.astype(np.uint32), degrees), ranges(starts, degrees)
+
     def followed(self, allowed: Allowed, which: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
         """Whether each of these arcs is of an allowed kind: one bool where all are alike."""
         if self.classes is None:
@@ -77,13 +84,34 @@ class Arcs:
         return self.classes[which] & allowed != 0 if isinstance(allowed, int) else allowed[self.classes[which]]
 
 
+class Edges(NamedTuple):
+    """Edges as columns of numbers, with a row for each kind and site. An untyped edge is of kind 0."""
+
+    sources: Words
+    targets: Words
+    kinds: Words
+    sites: Words  # NO_SITE where there is none
+
+    def take(self, rows: NDArray[Any]) -> "Edges":
+        return Edges(*(column[rows] for column in self))
+
+
+class Sites(NamedTuple):
+    """The call sites of a graph: every edge of each kind that has some, sorted, and the sites' names."""
+
+    edges: Edges
+    names: pd.Index
+
+
 class GraphParts(NamedTuple):
-    """What a CsrGraph is made of."""
+    """What a CsrGraph is made of. `origin` has headings and texts that say how it was read."""
 
     arcs: Arcs
     labels: pd.Index
     kinds: tuple[Hashable, ...] = ()
     directed: bool = True
+    sites: Sites | None = None
+    origin: tuple[tuple[str, str], ...] = ()
 
 
 def check_size(node_count: int, arc_count: int = 0) -> None:
@@ -105,6 +133,11 @@ def in_parallel(work: Callable[[Any], T], items: Iterable[Any]) -> list[T]:
 
 def slices(count: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
+
+
+def ranges(starts: NDArray[np.integer[Any]], sizes: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The ranges of these starts and sizes, one after another."""
+    return np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
 
 
 def from_kinds(
@@ -133,17 +166,15 @@ def with_opposites(arcs: Arcs, kind_count: int) -> Arcs:
     return from_kinds(arcs.node_count, arcs.sources()[arc], arcs.targets[arc], kinds, kind_count, mirror=True)
 
 
-def arc_kinds(arcs: Arcs) -> tuple[NDArray[np.intp], Words]:
-    """An (arc, kind number) pair for each kind of each arc, in that order."""
-    assert arcs.classes is not None
-    if (sets := arcs.kind_sets) is None:
-        bits = np.unpackbits(arcs.classes.astype("<u4").view(np.uint8), bitorder="little")
-        arc, kind = np.divmod(np.flatnonzero(bits), MASK_BITS)
-        return arc, kind.astype(np.uint32)
-    sizes = np.diff(sets.offsets).astype(np.intp)[arcs.classes]
-    arc = np.repeat(np.arange(len(sizes)), sizes)
-    shift = sets.offsets[arcs.classes] - (np.cumsum(sizes) - sizes)
-    return arc, sets.members[np.arange(len(arc)) + shift[arc]]
+def arc_kinds(arcs: Arcs, which: slice | NDArray[np.intp] = slice(None)) -> tuple[NDArray[np.intp], Words]:
+    """A pair for each kind of each of these arcs, in that order: the arc's place among them, and the kind's number."""
+    classes: NDArray[Any] = arcs.classes_or_ones()[which]
+    if (sets := arcs.kind_sets) is None:  # the distinct masks make a table like that of the sets
+        classes, masks = pd.factorize(classes)
+        owners, bits = np.nonzero(np.unpackbits(masks.astype("<u4").view(np.uint8), bitorder="little").reshape(-1, 32))
+        sets = KindSets(owners.searchsorted(np.arange(len(masks) + 1)).astype(np.uint32), bits.astype(np.uint32))
+    sizes = np.diff(sets.offsets).astype(np.intp)[classes]
+    return np.repeat(np.arange(len(sizes)), sizes), sets.members[ranges(sets.offsets[classes], sizes)]
 
 
 def _sorted_pairs(

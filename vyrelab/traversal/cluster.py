@@ -5,11 +5,13 @@ from collections.abc import Callable, Generator, Iterator
 from typing import Any
 from weakref import WeakKeyDictionary
 
+import pandas as pd
+
 from vyrelab.errors import InputTypeError, MissingPackageError
 from vyrelab.ir.index import ceil_div
 from vyrelab.runtime.devices import Device, DeviceLike, described, devices, found_again, own_gpu
 from vyrelab.traversal.chunks import Answers, Queries, Table
-from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.csr import CsrGraph, graph_of
 from vyrelab.traversal.engine.batch import MOST_QUERIES
 from vyrelab.traversal.query import Query
 
@@ -55,7 +57,7 @@ def spread(
 def _send(client: Any, graph: CsrGraph) -> Any:
     sent = _SENT.setdefault(graph, {})
     if client.id not in sent or sent[client.id].status != "finished":
-        nameless = CsrGraph._of(graph._arcs, None, graph.kinds, graph.directed)
+        nameless = graph_of(graph._parts._replace(labels=pd.RangeIndex(graph.node_count)))
         sent[client.id] = client.scatter(nameless, broadcast=True, hash=False)
     return sent[client.id]
 

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError, InputTypeError, MissingPackageError
-from vyrelab.traversal.arcs import Allowed, Arcs, GraphParts, arc_kinds, check_size, from_kinds
+from vyrelab.traversal.arcs import NO_SITE, Allowed, Arcs, Edges, GraphParts, Words, check_size, from_kinds
 from vyrelab.traversal.columns import DIRECTION_WORDS, Column, choose, named
+from vyrelab.traversal.edges import edges_from, site_names, sites_of
 from vyrelab.traversal.labels import as_index, encode, positions, shown
 from vyrelab.traversal.validation import checked_flag
 
@@ -18,25 +19,44 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 
-def from_edges(sources: Any, targets: Any, kinds: Any = None, *, directed: bool, nodes: Any = ()) -> GraphParts:
+def from_edges(
+    sources: Any, targets: Any, kinds: Any = None, *, directed: bool, nodes: Any = (), sites: Any = None
+) -> GraphParts:
     directed = checked_flag(directed, "directed")
-    if any(isinstance(column, set | frozenset) for column in (sources, targets, kinds)):
+    if any(isinstance(column, set | frozenset) for column in (sources, targets, kinds, sites)):
         raise InputTypeError("A set has no order, so it cannot be a column of edges.", "Pass lists or arrays.")
     labels, (starts, ends, _) = encode({"sources": sources, "targets": targets, "nodes": nodes})
     names, numbers = (), None
     if kinds is not None:
         distinct, (numbers,) = encode({"kinds": kinds})
         names = tuple(distinct.tolist())
-    for what, column in ("targets", ends), ("kinds", numbers):
+    elif sites is not None:
+        raise InputError("Sites were given, but no kinds to tell calls from returns.", "Give each edge's kind too.")
+    distinct_sites, places = (None, None) if sites is None else _encode_sites(sites)
+    for what, column in ("targets", ends), ("kinds", numbers), ("sites", places):
         if column is not None and len(column) != len(starts):
             raise InputError(
                 f"There are {len(starts):,} sources but {len(column):,} {what}.", "Give one of each for every edge."
             )
     arcs = from_kinds(len(labels), starts, ends, numbers if names else None, len(names), mirror=not directed)
-    return GraphParts(arcs, labels, names, directed)
+    if numbers is None or places is None or distinct_sites is None:
+        return GraphParts(arcs, labels, names, directed)
+    sited = sites_of(Edges(starts, ends, numbers, places), distinct_sites, mirror=not directed)
+    return GraphParts(arcs, labels, names, directed, sited)
 
 
-def from_pandas(frame: pd.DataFrame, source: Column, target: Column, kind: Column, directed: bool | None) -> GraphParts:
+def _encode_sites(sites: Any) -> tuple[pd.Index, Words]:
+    column = as_index(sites, "sites")
+    present, numbers = np.asarray(column.notna()), np.full(len(column), NO_SITE)
+    names, (numbers[present],) = encode({"sites": column[present]})
+    if names.dtype.kind == "f" and all(site.is_integer() and abs(site) < 2**53 for site in names):
+        names = names.astype(np.int64)  # pandas makes floats of integers with gaps
+    return names, numbers
+
+
+def from_pandas(
+    frame: pd.DataFrame, source: Column, target: Column, kind: Column, directed: bool | None, site: Column = None
+) -> GraphParts:
     if not isinstance(frame, pd.DataFrame):
         raise InputTypeError(f"Expected a DataFrame, got {type(frame).__name__}.", "For arrays, use from_edges.")
     names: list[Any] = frame.columns.tolist()
@@ -47,7 +67,8 @@ def from_pandas(frame: pd.DataFrame, source: Column, target: Column, kind: Colum
         for at in named(names, "Type"):
             if (graph := from_stated_directions(columns, frame.iloc[:, at])) is not None:
                 return graph
-    return from_edges(*columns, directed=True if directed is None else directed)
+    sites = None if site is None else frame.iloc[:, choose(names, len(names), asked[0], asked[1], site)[2]]
+    return from_edges(*columns, directed=True if directed is None else directed, sites=sites)
 
 
 def from_stated_directions(columns: list[Any], types: Any) -> GraphParts | None:
@@ -132,8 +153,10 @@ def from_networkx(graph: nx.Graph, kind: str | None) -> GraphParts:
 def to_pandas(graph: GraphParts) -> pd.DataFrame:
     sources, targets, extra = graph.arcs.sources(), graph.arcs.targets, dict[str, Any]()
     if graph.kinds:
-        arc, kinds = arc_kinds(graph.arcs)
-        sources, targets, extra["kind"] = sources[arc], targets[arc], as_index(graph.kinds, "kinds").take(kinds)
+        sources, targets, kinds, sites = edges_from(graph)
+        extra["kind"] = as_index(graph.kinds, "kinds").take(kinds)
+        if graph.sites is not None:
+            extra["site"] = site_names(graph.sites, sites)
     elif graph.arcs.classes is not None:
         extra["kind_mask"] = graph.arcs.classes
     return pd.DataFrame({"source": graph.labels.take(sources), "target": graph.labels.take(targets), **extra})

@@ -16,8 +16,9 @@ from vyrelab.files import PathLike, open_for_reading
 from vyrelab.forms import Shown
 from vyrelab.traversal import conversions, storage
 from vyrelab.traversal.arcs import MASK_BITS, Allowed, Arcs, GraphParts, Words, transpose, with_opposites
-from vyrelab.traversal.labels import as_index, positions
-from vyrelab.traversal.validation import checked_arcs, checked_count
+from vyrelab.traversal.edges import edges_from, part_of, sites_of
+from vyrelab.traversal.labels import as_index, holding, position, positions
+from vyrelab.traversal.validation import check_choice, checked_arcs, checked_count
 from vyrelab.wording import counted
 
 if TYPE_CHECKING:
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from scipy import sparse
 
 ALL_KINDS = (1 << MASK_BITS) - 1
+DIRECTIONS = ("out", "in", "both")
 
 
 class CsrGraph(Shown):
@@ -40,25 +42,24 @@ class CsrGraph(Shown):
     ([0, 1, 2], [1, 1, 1])
     """
 
+    __networkx_backend__ = "vyrelab"
+
     def __init__(
         self, node_count: int, offsets: ArrayLike, targets: ArrayLike, kind_masks: ArrayLike | None = None
     ) -> None:
-        self._adopt(checked_arcs(node_count, offsets, targets, kind_masks), None, (), True)
+        self._adopt(checked_arcs(node_count, offsets, targets, kind_masks))
 
     @classmethod
-    def _of(
-        cls, arcs: Arcs, labels: pd.Index | None = None, kinds: tuple[Hashable, ...] = (), directed: bool = True
-    ) -> CsrGraph:
-        """A graph that takes over valid arrays which nobody else holds."""
+    def _of(cls, *parts: Any) -> CsrGraph:
+        """A graph that takes over valid arrays which nobody else holds: the fields of GraphParts, or the first few."""
         graph = cls.__new__(cls)
-        graph._adopt(arcs, labels, kinds, directed)
+        graph._adopt(*parts)
         return graph
 
-    def _adopt(self, arcs: Arcs, labels: pd.Index | None, kinds: tuple[Hashable, ...], directed: bool) -> None:
+    def _adopt(self, arcs: Arcs, labels: pd.Index | None = None, *rest: Any) -> None:
         classes = None if arcs.classes is None else _frozen(arcs.classes)
         self._arcs = replace(arcs, offsets=_frozen(arcs.offsets), targets=_frozen(arcs.targets), classes=classes)
-        self._labels = pd.RangeIndex(arcs.node_count) if labels is None else labels
-        self._kinds, self._directed = kinds, directed
+        self._parts = GraphParts(self._arcs, pd.RangeIndex(arcs.node_count) if labels is None else labels, *rest)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return CsrGraph._of, tuple(self._parts)
@@ -90,12 +91,12 @@ class CsrGraph(Shown):
     @property
     def labels(self) -> pd.Index:
         """Each node's name, sorted where names can be. Results come in this order."""
-        return self._labels
+        return self._parts.labels
 
     @property
     def kinds(self) -> tuple[Hashable, ...]:
         """The names of the kinds of edge, if they have names. Kind k is bit k of `kind_masks`."""
-        return self._kinds
+        return self._parts.kinds
 
     @property
     def kind_masks(self) -> Words:
@@ -111,19 +112,76 @@ class CsrGraph(Shown):
     @property
     def directed(self) -> bool:
         """Whether edges were stored one way only."""
-        return self._directed
+        return self._parts.directed
+
+    @property
+    def sites(self) -> pd.Index:
+        """The names of the call sites that edges have, for `bfs(matched=)`. `to_pandas` gives each edge's."""
+        return pd.Index([]) if self._parts.sites is None else self._parts.sites.names
+
+    @property
+    def origin(self) -> dict[str, str]:
+        """How a file or a table was read: which columns were taken as what, and what was left out."""
+        return dict(self._parts.origin)
+
+    def is_directed(self) -> bool:
+        """`directed`, as NetworkX asks for it."""
+        return self.directed
+
+    def is_multigraph(self) -> bool:
+        """False, as NetworkX asks for it: edges between the same nodes are one arc."""
+        return False
+
+    def __contains__(self, label: object) -> bool:
+        return position(self.labels, label) is not None
+
+    def find(self, text: str) -> pd.Index:
+        """The labels that hold `text`, in any letter case.
+
+        >>> CsrGraph.from_edges(["main", "main"], ["os.popen", "subprocess.Popen"]).find("popen").tolist()
+        ['os.popen', 'subprocess.Popen']
+        """
+        return self.labels[holding(self.labels, text)]
+
+    def neighbors(self, label: Any, direction: str = "out", allow: Any = None) -> pd.Index:
+        """The labels one edge away from a node, or from any of several. The options are those of `bfs`.
+
+        >>> graph = CsrGraph.from_edges(["a", "a", "c"], ["b", "c", "a"], ["calls", "imports", "calls"])
+        >>> graph.neighbors("a").tolist(), graph.neighbors("a", "in", allow="calls").tolist()
+        (['b', 'c'], ['c'])
+        """
+        check_choice(direction, "direction", DIRECTIONS)
+        nodes, allowed, found = self._positions(label, "neighbors"), self._allowed(allow), []
+        for way in {"out": ["out"], "in": ["in"], "both": ["out", "in"]}[direction]:
+            arcs = (self if way == "out" else self._reversed)._arcs
+            _, leaving = arcs.leaving(nodes)
+            found.append(arcs.targets[leaving[np.full(len(leaving), arcs.followed(allowed, leaving))]])
+        return self.labels[np.unique(np.concatenate(found))]
+
+    def subgraph(self, nodes: Any) -> CsrGraph:
+        """These nodes, and every edge between two of them, with its kinds and sites.
+
+        >>> CsrGraph.from_edges(["a", "b", "c"], ["b", "c", "a"]).subgraph({"a", "b"}).to_pandas()
+          source target
+        0      a      b
+        """
+        kept = np.zeros(self.node_count, bool)
+        kept[self._positions(nodes, "subgraph")] = True
+        return graph_of(part_of(self._parts, kept, edges_from(self._parts, np.flatnonzero(kept))))
 
     @classmethod
     def from_edges(
-        cls, sources: Any, targets: Any, kinds: Any = None, directed: bool = True, *, nodes: Any = ()
+        cls, sources: Any, targets: Any, kinds: Any = None, directed: bool = True, *, nodes: Any = (), sites: Any = None
     ) -> CsrGraph:
         """A graph from columns of labels. Duplicates become one arc with all their kinds; `nodes` may have no edges.
+
+        `sites` has each edge's call site, or None, for `bfs(matched=)`.
 
         >>> graph = CsrGraph.from_edges(["b", "b", "a"], ["c", "c", "b"], ["calls", "imports", "calls"], nodes=["z"])
         >>> graph.labels.tolist(), graph.kinds, graph.kind_masks.tolist()
         (['a', 'b', 'c', 'z'], ('calls', 'imports'), [1, 3])
         """
-        return cls._of(*conversions.from_edges(sources, targets, kinds, directed=directed, nodes=nodes))
+        return cls._of(*conversions.from_edges(sources, targets, kinds, directed=directed, nodes=nodes, sites=sites))
 
     @staticmethod
     def from_pandas(
@@ -132,6 +190,8 @@ class CsrGraph(Shown):
         target: str | int | None = None,
         kind: str | int | None = None,
         directed: bool | None = None,
+        *,
+        site: str | int | None = None,
     ) -> CsrGraph:
         """A graph from a table with an edge in each row. The arguments are those of `read_graph`.
 
@@ -139,7 +199,7 @@ class CsrGraph(Shown):
         >>> CsrGraph.from_pandas(pd.DataFrame({"to": ["b", "c"], "from": ["a", "b"], "by": ["air", "sea"]}), kind="by")
         <CsrGraph: 3 nodes, 2 arcs, directed, 2 kinds>
         """
-        return graph_of(conversions.from_pandas(frame, source, target, kind, directed))
+        return graph_of(conversions.from_pandas(frame, source, target, kind, directed, site))
 
     @staticmethod
     def from_scipy(matrix: Any, directed: bool = True, *, drop_zeros: bool = False) -> CsrGraph:
@@ -164,7 +224,7 @@ class CsrGraph(Shown):
         return graph_of(conversions.from_networkx(graph, kind))
 
     def to_pandas(self) -> pd.DataFrame:
-        """A row for each kind of each arc: source, target, and kind or kind_mask if the graph has them.
+        """A row for each kind and site of each arc: source, target, and kind, kind_mask or site if there are any.
 
         >>> CsrGraph.from_edges(["a", "a"], ["b", "b"], ["calls", "imports"]).to_pandas()
           source target     kind
@@ -190,7 +250,7 @@ class CsrGraph(Shown):
         return conversions.to_networkx(self._parts)
 
     def save(self, path: PathLike) -> None:
-        """Write the graph, with its labels and kinds, in a binary form that `load` and `read_graph` open at once.
+        """Write the graph, with its labels, kinds and sites, in a form that `load` and `read_graph` open at once.
 
         >>> import tempfile
         >>> with tempfile.TemporaryDirectory() as folder:
@@ -205,10 +265,6 @@ class CsrGraph(Shown):
         """A graph that `save` wrote. The file is checked in full, and no code in it is run."""
         with open_for_reading(path) as file:
             return graph_of(storage.load(file))
-
-    @property
-    def _parts(self) -> GraphParts:
-        return GraphParts(self._arcs, self.labels, self._kinds, self._directed)
 
     def _allowed(self, allow: Any = None, allow_mask: int | None = None) -> Allowed:
         """The classes of arc to follow. `_both_ways` has classes of its own, so ask it."""
@@ -249,7 +305,7 @@ class CsrGraph(Shown):
 
     def _positions(self, labels: Any, what: str) -> Words:
         """The positions of one label or several. `what` is the argument's name, for errors."""
-        return positions(self._labels, labels, what)
+        return positions(self.labels, labels, what)
 
     @cached_property
     def _kind_index(self) -> pd.Index:
@@ -265,11 +321,13 @@ class CsrGraph(Shown):
 
     @cached_property
     def _transpose(self) -> CsrGraph:
-        return self._of(transpose(self._arcs), self._labels, self.kinds)
+        return self._of(transpose(self._arcs), self.labels, self.kinds)
 
     @cached_property
     def _with_opposites(self) -> CsrGraph:
-        return self._of(with_opposites(self._arcs, len(self.kinds)), self._labels, self.kinds, directed=False)
+        parts, sites = self._parts, self._parts.sites
+        arcs = with_opposites(parts.arcs, len(parts.kinds))
+        return graph_of(parts._replace(arcs=arcs, directed=False, sites=sites and sites_of(*sites, mirror=True)))
 
 
 def graph_of(parts: GraphParts, both_ways: bool = False) -> CsrGraph:

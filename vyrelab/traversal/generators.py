@@ -76,7 +76,7 @@ def grid_graph(rows: int, columns: int) -> CsrGraph:
     nodes = np.arange(node_count, dtype=np.uint32).reshape(rows, columns)
     sources = np.concatenate([nodes[:, :-1], nodes[:-1]], axis=None)
     targets = np.concatenate([nodes[:, 1:], nodes[1:]], axis=None)
-    return CsrGraph._of(from_kinds(node_count, sources, targets, mirror=True), directed=False)
+    return CsrGraph._of(from_kinds(node_count, sources, targets, mirror=True), None, (), False)
 
 
 def _random_graph(node_count: int, edge_count: int, draw: Draw, seed: int, directed: bool, kind_count: int) -> CsrGraph:
@@ -94,4 +94,4 @@ def _random_graph(node_count: int, edge_count: int, draw: Draw, seed: int, direc
 
     in_parallel(fill, slices(edge_count, _EDGES_PER_SEED))
     arcs = from_kinds(node_count, ends[0], ends[1], kinds, kind_count, mirror=not directed)
-    return CsrGraph._of(arcs, kinds=tuple(range(kind_count)), directed=directed)
+    return CsrGraph._of(arcs, None, tuple(range(kind_count)), directed)

@@ -1,6 +1,7 @@
 """The user's names for nodes and kinds, to positions and back."""
 
 import difflib
+import heapq
 import reprlib
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -8,12 +9,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
 from vyrelab.traversal.arcs import Words, check_size, in_parallel, slices
 
 _COLUMNS = range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray
-_SEVERAL = list, set, *_COLUMNS
 _SPELLCHECKED_LABELS = 50_000
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
@@ -29,9 +30,13 @@ def shown_few(labels: Any, most: int = 12) -> str:
     return f"{first} and {len(labels) - most:,} more" if len(labels) > most else first
 
 
-def is_several(labels: Any) -> bool:
-    """Whether this is several labels: a list, set, range, array or Series. Anything else, even a tuple, is one."""
-    return labels.ndim > 0 if isinstance(labels, np.ndarray) else isinstance(labels, _SEVERAL)
+def is_several(labels: Any, known: pd.Index | None = None) -> bool:
+    """Whether this is several labels: anything that can be iterated, bar text, a tuple and one of the `known`."""
+    if isinstance(labels, np.ndarray):
+        return labels.ndim > 0
+    if isinstance(labels, str | bytes | tuple) or not isinstance(labels, Iterable):
+        return False
+    return isinstance(labels, _COLUMNS) or known is None or position(known, labels) is None
 
 
 def as_index(values: Any, what: str) -> pd.Index:
@@ -118,28 +123,51 @@ def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[p
     return pd.Index(labels + low), codes
 
 
+def position(known: pd.Index, label: Any) -> int | None:
+    """Where a label stands in `known`, if it does."""
+    if isinstance(label, Hashable) and (known.dtype == bool or not isinstance(label, bool | np.bool_)):
+        with suppress(KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
+            if isinstance(found := known.get_loc(label), int | np.integer):
+                return int(found)
+    return None
+
+
 def positions(known: pd.Index, labels: Any, what: str) -> Words:
-    """Where one label, or each of several, stands in `known`."""
-    if not is_several(labels):
+    """Where one label, each of several, or each that a mask picks, stands in `known`."""
+    if not is_several(labels, known):
         labels = labels[()] if isinstance(labels, np.ndarray) else labels
-        if isinstance(labels, Hashable) and not isinstance(labels, (bool, np.bool_)):
-            with suppress(KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
-                if isinstance(position := known.get_loc(labels), (int, np.integer)):
-                    return np.array([position], np.uint32)
+        if (one := position(known, labels)) is not None:
+            return np.array([one], np.uint32)
         labels = [labels]
-    wanted = as_index(labels, f"labels for {what}")
+    wanted = as_index(list(labels) if isinstance(labels, Mapping) else labels, f"labels for {what}")
+    if wanted.inferred_type == "boolean" and known.dtype != bool and 0 < len(wanted) == len(known):
+        return _picked(known, labels, wanted.fillna(False).to_numpy(bool), what)
     try:
         found = known.get_indexer(wanted)
     except TypeError as error:
         raise InputTypeError(f"{what}: {error}.", "Pass one label, or a flat list of labels.") from None
     if len(unknown := wanted[found < 0]):
-        raise UnknownNameError(f"{what}: the graph has no {shown_few(unknown, 5)}.", _hint(known, unknown[0]))
+        raise UnknownNameError(f"{what}: the graph has no {shown_few(unknown, 5)}.", hint(known, unknown[0]))
     return found.astype(np.uint32)
 
 
-def _hint(known: pd.Index, label: Any) -> str:
+def _picked(known: pd.Index, given: Any, mask: NDArray[np.bool_], what: str) -> Words:
+    """What a mask picks. A Series goes by its index, unless that is just the count that pandas gave it."""
+    if isinstance(given, pd.Series) and not given.index.equals(pd.RangeIndex(len(given))):
+        return np.sort(positions(known, given.index, f"the index of the mask for {what}")[mask])
+    return np.flatnonzero(mask).astype(np.uint32)
+
+
+def holding(known: pd.Index, text: Any) -> NDArray[np.bool_]:
+    """Whether each label, as text, holds `text` in any letter case."""
+    wanted = str(text).casefold()
+    return np.fromiter((wanted in str(label).casefold() for label in known.tolist()), bool, len(known))
+
+
+def hint(known: pd.Index, label: Any) -> str:
+    """What to pass in place of an unknown label."""
     if isinstance(label, bool | np.bool_):
-        return "Pass labels, not a mask: graph.labels[mask]."
+        return f"A mask needs a flag for each of the {len(known):,} labels, in their order."
     if isinstance(label, Iterable) and not isinstance(label, str | bytes):
         return f"A {type(label).__name__} is taken as one label. For several, pass a list."
     text = str(label).strip()
@@ -149,6 +177,9 @@ def _hint(known: pd.Index, label: Any) -> str:
     near = [other for other in near if other in known]
     if not near and pd.api.types.is_string_dtype(known):
         near = known[known.str.lstrip("0").str.lower() == text.lstrip("0").lower()].tolist()
+        if not near and text:
+            parts = known[holding(known, text)].tolist()
+            near = heapq.nsmallest(3, parts, key=lambda name: (not name.endswith(text), text not in name, len(name)))
         if not near and len(known) <= _SPELLCHECKED_LABELS:
             near = difflib.get_close_matches(text[:200], known.tolist(), cutoff=0.8)
     if near:

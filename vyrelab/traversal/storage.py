@@ -10,15 +10,18 @@ import xxhash
 
 from vyrelab.errors import InputError, InputTypeError, VyrelabError
 from vyrelab.files import PathLike, replacing
-from vyrelab.traversal.arcs import MASK_BITS, Arcs, GraphParts, KindSets
+from vyrelab.traversal.arcs import MASK_BITS, NO_SITE, Arcs, Edges, GraphParts, KindSets, Sites
+from vyrelab.traversal.edges import edges_from, sites_of
 from vyrelab.traversal.labels import as_index, shown
 from vyrelab.traversal.validation import checked_arcs, checked_flag
 
 MAGIC = b"vyrelab.csr "
-VERSION = 1
+VERSION = 2  # which adds sites
 _CHECKSUM_BYTES = 16
 _MAX_LABEL_NESTING = 32
-_ARRAY_TYPES = dict.fromkeys(["offsets", "targets", "classes", "set_offsets", "set_members"], "<u4") | {"labels": "<i8"}
+_SITE_ARRAYS = [f"sited_{column}" for column in Edges._fields]
+_ARRAY_TYPES = dict.fromkeys(["offsets", "targets", "classes", "set_offsets", "set_members", *_SITE_ARRAYS], "<u4")
+_ARRAY_TYPES["labels"] = "<i8"
 
 
 def save(graph: GraphParts, path: PathLike) -> None:
@@ -29,6 +32,9 @@ def save(graph: GraphParts, path: PathLike) -> None:
         arrays["classes"] = arcs.classes
     if arcs.kind_sets is not None:
         arrays |= {"set_offsets": arcs.kind_sets.offsets, "set_members": arcs.kind_sets.members}
+    if graph.sites is not None:
+        arrays |= zip(_SITE_ARRAYS, graph.sites.edges, strict=True)
+        header["sites"] = [_to_json(site) for site in graph.sites.names.tolist()]
     if isinstance(labels, pd.RangeIndex) and labels.step == 1:
         header["first_label"] = labels.start
     elif labels.dtype.kind == "i":
@@ -51,9 +57,9 @@ def load(file: IO[bytes]) -> GraphParts:
     version = first.removeprefix(MAGIC).strip()
     if not first.startswith(MAGIC) or not version.isdigit():
         raise InputError("This is not a graph saved by vyrelab.", "Open other formats with read_graph.")
-    if int(version) != VERSION:
+    if not 1 <= int(version) <= VERSION:
         raise InputError(
-            f"This is version {int(version)} of the format vyrelab.csr, and this vyrelab reads version {VERSION}.",
+            f"This is version {int(version)} of the format vyrelab.csr, and this vyrelab reads up to {VERSION}.",
             "Upgrade vyrelab.",
         )
     header, body = file.readline(), memoryview(file.read())
@@ -94,7 +100,22 @@ def _parse(header: dict[str, Any], body: memoryview) -> GraphParts:
         arcs = Arcs(arcs.offsets, arcs.targets, arcs.classes, KindSets(table.offsets, table.targets))
     if kinds and (arcs.classes is None or int(arcs.classes.max(initial=0)) >= class_count):
         raise ValueError("its arcs' kinds do not match the list of kinds")
-    return GraphParts(arcs, labels, kinds, checked_flag(header["directed"], "directed"))
+    graph = GraphParts(arcs, labels, kinds, checked_flag(header["directed"], "directed"))
+    if "sites" not in header:
+        return graph
+    names = as_index([_from_json(site) for site in header["sites"]], "sites")
+    return graph._replace(sites=_checked_sites(graph, Edges(*(arrays[name] for name in _SITE_ARRAYS)), names))
+
+
+def _checked_sites(graph: GraphParts, edges: Edges, names: pd.Index) -> Sites:
+    if len({len(column) for column in edges}) > 1 or (edges.sites[edges.sites != NO_SITE] >= len(names)).any():
+        raise ValueError("its sites do not match their names")
+    sites, stored = sites_of(edges, names, mirror=False), edges_from(graph)
+    stored = stored.take(np.isin(stored.kinds, sites.edges.kinds))
+    claimed, held = (pd.MultiIndex.from_arrays(each[:3]).unique() for each in (sites.edges, stored))
+    if not graph.kinds or len(claimed) != len(held) or not claimed.isin(held).all():
+        raise ValueError("its sites do not match its arcs")
+    return sites
 
 
 def _to_json(label: Any, depth: int = 0) -> Any:

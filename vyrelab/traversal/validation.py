@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from vyrelab.errors import InputError, InputTypeError
+from vyrelab.errors import InputError, InputTypeError, UnknownNameError
 from vyrelab.traversal.arcs import Arcs, Words, check_size
 
 _MAX_WORD = (1 << 32) - 1
@@ -15,6 +15,11 @@ def checked_flag(value: Any, name: str) -> bool:
     if not isinstance(value, bool | np.bool_):
         raise InputTypeError(f"Expected True or False for {name}, got {value!r}.", "Pass a bool.")
     return bool(value)
+
+
+def check_choice(value: Any, name: str, choices: tuple[str, ...]) -> None:
+    if not isinstance(value, str) or value not in choices:
+        raise UnknownNameError(f"There is no {name} {value!r}.", f"Use one of {', '.join(map(repr, choices))}.")
 
 
 def checked_count(value: Any, name: str, most: int | None = None) -> int:

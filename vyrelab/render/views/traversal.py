@@ -43,7 +43,11 @@ def csr_graph(graph: CsrGraph) -> Markup:
         None,
         [badge("directed" if graph.directed else "undirected", BLUE)],
         figures(headline),
-        notes(("kinds of edge", listed(graph.kinds, len(graph.kinds), 12))),
+        notes(
+            ("kinds of edge", listed(graph.kinds, len(graph.kinds), 12)),
+            ("call sites", f"{len(graph.sites):,}" if len(graph.sites) else ""),
+            *graph.origin.items(),
+        ),
         blocks.beside(table(">out-degree|nodes", spread, len(bands)), busiest),
         hints("graph.to_pandas()", "vl.bfs(graph, source)"),
     )
