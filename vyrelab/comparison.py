@@ -61,7 +61,7 @@ def compare(
     from vyrelab.render.comparison_table import ComparisonTable  # which imports pandas
 
     chosen = None if measure is False else devices.device(device) if measure else adapter_or_none(device)
-    settings = {name: _arguments(setting) for name, setting in named_rules(rules).items()}
+    settings = named_settings(rules)
     sizes = list(size) if isinstance(size, list | np.ndarray) else [size]
     rows = []
     for name, graph, arrays in _cases(workloads, sizes, with_data=bool(chosen)):
@@ -91,11 +91,11 @@ def versions() -> str:
     return ", ".join(f"{name} {import_module(name).__version__}" for name in ("vyrelab", "wgpu", "numpy"))
 
 
-def named_rules(rules: Iterable[Any] | Mapping[str, Any]) -> dict[str, Any]:
-    """Rule sets by name: their own in a dict, or else made up from what they hold."""
-    if isinstance(rules, Mapping):
-        return dict(rules)
-    return _named([rules] if isinstance(rules, str) or callable(rules) else rules, _rules_name)
+def named_settings(rules: Iterable[Any] | Mapping[str, Any]) -> dict[str, Mapping[str, Any]]:
+    """Rule sets as arguments of `plan_fusion`, by name: their own in a dict, or else made up from what they hold."""
+    if not isinstance(rules, Mapping):
+        rules = _named([rules] if isinstance(rules, str) or callable(rules) else rules, _rules_name)
+    return {name: _arguments(setting) for name, setting in rules.items()}
 
 
 def _arguments(setting: Setting) -> Mapping[str, Any]:

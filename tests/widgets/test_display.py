@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from IPython.core.formatters import DisplayFormatter
 
 import vyrelab as vl
+from vyrelab.widgets import panel
 
 WIDGETS = {
     "Plans tried": lambda: vl.widgets.FusionExplorer(vl.workloads.softmax, np.ones((4, 100), np.float32)),
@@ -15,8 +15,10 @@ WIDGETS = {
 
 @pytest.mark.filterwarnings("error:Passing unrecognized arguments")
 @pytest.mark.parametrize("text", WIDGETS)
-def test_one_output_holds_the_live_widget_and_its_still(text):
-    widget = WIDGETS[text]()
-    bundle, _ = DisplayFormatter().format(widget)
-    assert bundle["application/vnd.jupyter.widget-view+json"]["model_id"] == widget.model_id
-    assert text in bundle["text/html"] and bundle["text/plain"] == repr(widget)
+def test_the_live_widget_is_followed_by_its_still(text, monkeypatch):
+    widget, sent = WIDGETS[text](), []
+    monkeypatch.setattr(panel, "display", lambda bundle, **_: sent.append(bundle))
+    widget._ipython_display_()
+    live, still = sent
+    assert live["application/vnd.jupyter.widget-view+json"]["model_id"] == widget.model_id
+    assert text in still["text/html"] and live["text/plain"] == repr(widget)

@@ -1,4 +1,7 @@
-"""A diagram as plain data, and in Graphviz's language. Names only ever appear in labels; ids are made up."""
+"""A diagram as plain data, and in Graphviz's language. Names only ever appear in labels; ids are made up.
+
+A box, a cluster or an arrow with a `key` can be picked and marked on a canvas, where its `tip` shows under the pointer.
+"""
 
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -24,6 +27,9 @@ class Box:
     notes: Sequence[str] = ()
     dark: bool = False
     outline: str = GREY
+    fill: str = PAPER  # a light one, as the text is dark
+    key: str = ""
+    tip: str = ""
 
     @property
     def size(self) -> tuple[float, float]:
@@ -37,25 +43,38 @@ class Cluster:
     boxes: Sequence[Box]
     colour: str = BLUE
     weight: float = 1
+    shade: float = 0.13  # the opacity of its fill
+    key: str = ""
+    tip: str = ""
 
 
 @dataclass(frozen=True)
 class Arrow:
-    """An edge between two boxes, dashed if it has a label."""
+    """An edge between two boxes, dashed if it has a label and is not `solid`."""
 
     tail: str
     head: str
     label: str = ""
     colour: str = GREY
     weight: float = 1
+    solid: bool = False
+    key: str = ""
+    tip: str = ""
+
+    @property
+    def dashed(self) -> bool:
+        return bool(self.label) and not self.solid
 
 
 @dataclass(frozen=True)
 class Diagram:
+    """Arrows run down the page or, with `across`, to the right."""
+
     boxes: Sequence[Box]
     arrows: Sequence[Arrow]
     clusters: Sequence[Cluster] = ()
     caption: Sequence[str] = ()
+    across: bool = False
 
     @property
     def every_box(self) -> list[Box]:
@@ -100,13 +119,17 @@ def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
         node_attr=font | shape,
         edge_attr=font | {"arrowsize": "0.6"},
     )
+    if any(arrow.key for arrow in diagram.arrows):  # long enough to be clicked
+        graph.graph_attr.update(ranksep="0.32")
+    if diagram.across:
+        graph.graph_attr.update(rankdir="LR", ranksep="0.4", nodesep="0.1")
     add_boxes(graph, diagram.boxes)
     for k, cluster in enumerate(diagram.clusters):
         with graph.subgraph(name=f"cluster_{k}") as inner:
             inner.attr(label=pill(cluster.title), labeljust="l", margin="7", **stroke(cluster, "rounded"))
             add_boxes(inner, cluster.boxes)
     for k, arrow in enumerate(diagram.arrows):
-        look = stroke(arrow, "dashed" if arrow.label else "solid")
+        look = stroke(arrow, "dashed" if arrow.dashed else "solid")
         graph.edge(arrow.tail, arrow.head, pill(arrow.label) if arrow.label else None, id=str(k), **look)
     if diagram.caption and not blank:
         graph.attr(label=_label(*diagram.caption))

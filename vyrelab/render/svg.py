@@ -7,30 +7,52 @@ of middle lightness, and text has a fill of its own.
 
 import json
 import math
+from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup
 
 from vyrelab.render import dot
 from vyrelab.render.dot import INK, LARGE, LINE, PAPER, PILL_HEIGHT, SLATE, SMALL, Arrow, Box, Cluster, Diagram
 from vyrelab.render.layout import laid_out
-from vyrelab.render.palette import GREY
+from vyrelab.render.palette import AMBER, GREEN, GREY, PURPLE
 
 Point = tuple[float, float]
+Marks = Mapping[str, Iterable[str]]  # for some of "chosen", "noted", "changed" and "faint", the keys that have it
 _MARGIN = 4
+_HALOS = {"chosen": PURPLE, "noted": AMBER, "changed": GREEN}  # the first that applies is drawn
 
 
-def to_svg(diagram: Diagram) -> str:
+def to_svg(diagram: Diagram, marks: Marks | None = None) -> str:
+    """The picture. A part with a key is a group that has it as `data-key`, and its marks as classes."""
+    marked = {mark: set(keys) for mark, keys in (marks or {}).items()}
+
+    def part(each: Box | Cluster | Arrow, shape: Markup, outline: Markup) -> Markup:
+        """`outline` is a wide stroke round or along the shape, which takes clicks and shows the mark."""
+        if not each.key:
+            return shape
+        own = [mark for mark, keys in marked.items() if each.key in keys]
+        colour = next((colour for mark, colour in _HALOS.items() if mark in own), "transparent")
+        halo = _element("g", outline, fill="none", stroke=colour, stroke_width=9, stroke_opacity=0.55, data_halo="")
+        tip = _element("title", each.tip) if each.tip else Markup()
+        look = {"class": " ".join(own), "opacity": 0.25 if "faint" in own and "chosen" not in own else 1}
+        return _element("g", tip + halo + shape, data_key=each.key, **look)
+
+    def pill(each: Cluster | Arrow, text: str, place: Mapping[str, str]) -> Markup:
+        return part(each, _pill(text, each.colour, *_points(place["lp"])[0]), Markup())
+
     layout = json.loads(laid_out(dot.to_graphviz(diagram, blank=True).source))
     placed = {each["name"]: each for each in layout.get("objects", ())}
     clusters = [(each, placed[f"cluster_{k}"]) for k, each in enumerate(diagram.clusters)]
     arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ())]
+    boxes = [(each, _points(placed[each.id]["pos"])[0]) for each in diagram.every_box]
+    frames = [(each, _corners(*_points(place["bb"]))) for each, place in clusters]
     right, top = _points(layout["bb"])[1]
     shapes = [
-        *(_frame(each, *_points(place["bb"])) for each, place in clusters),
-        *(_arrow(each, place["pos"]) for each, place in arrows),
-        *(_box(each, *_points(placed[each.id]["pos"])[0]) for each in diagram.every_box),
-        *(_pill(each.title, each.colour, *_points(place["lp"])[0]) for each, place in clusters),
-        *(_pill(each.label, each.colour, *_points(place["lp"])[0]) for each, place in arrows if each.label),
+        *(part(each, _frame(each, corners), _element("rect", **corners)) for each, corners in frames),
+        *(part(each, _arrow(each, place["pos"]), _element("path", d=_curve(place["pos"]))) for each, place in arrows),
+        *(part(each, _box(each, *centre), _rectangle(*centre, *each.size, rx=4)) for each, centre in boxes),
+        *(pill(each, each.title, place) for each, place in clusters),
+        *(pill(each, each.label, place) for each, place in arrows if each.label),
         *(_text(right / 2, LINE * (k + 1), SMALL, GREY, text) for k, text in enumerate(diagram.caption)),
     ]
     width = math.ceil(max([right, *(dot.text_width(text, SMALL) for text in diagram.caption)])) + 2 * _MARGIN
@@ -61,10 +83,14 @@ def _rectangle(x: float, y: float, width: float, height: float, **look: object) 
     return _element("rect", x=x - width / 2, y=y - height / 2, width=width, height=height, **look)
 
 
-def _frame(cluster: Cluster, lower_left: Point, upper_right: Point) -> Markup:
+def _corners(lower_left: Point, upper_right: Point) -> dict[str, float]:
     (left, bottom), (right, top) = lower_left, upper_right
-    look = {"fill": cluster.colour, "fill_opacity": 0.13, "stroke": cluster.colour, "stroke_width": cluster.weight}
-    return _element("rect", x=left, y=top, width=right - left, height=bottom - top, rx=8, **look)
+    return {"x": left, "y": top, "width": right - left, "height": bottom - top, "rx": 8}
+
+
+def _frame(cluster: Cluster, corners: Mapping[str, float]) -> Markup:
+    fill = {"fill": cluster.colour, "fill_opacity": cluster.shade}
+    return _element("rect", **corners, **fill, stroke=cluster.colour, stroke_width=cluster.weight)
 
 
 def _pill(text: str, colour: str, x: float, y: float) -> Markup:
@@ -72,7 +98,7 @@ def _pill(text: str, colour: str, x: float, y: float) -> Markup:
 
 
 def _box(box: Box, x: float, y: float) -> Markup:
-    fill, ink, faint = (SLATE, "white", PAPER) if box.dark else (PAPER, INK, SLATE)
+    fill, ink, faint = (SLATE, "white", PAPER) if box.dark else (box.fill, INK, SLATE)
     shape = _rectangle(x, y, *box.size, rx=11 if box.dark else 4, fill=fill, stroke=box.outline)
     top = y - LINE * len(box.notes) / 2
     title = box.title + _element("tspan", f" {box.detail}", font_size=SMALL, fill=faint)
@@ -80,14 +106,18 @@ def _box(box: Box, x: float, y: float) -> Markup:
     return shape + _text(x, top, LARGE, ink, title) + Markup().join(notes)
 
 
+def _curve(spline: str) -> str:
+    start, *controls = (f"{x:g},{y:g}" for x, y in _points(spline.removeprefix("e,"))[1:])
+    return f"M{start} C{' '.join(controls)}"
+
+
 def _arrow(arrow: Arrow, spline: str) -> Markup:
     """An arrow along a spline, which is the arrowhead's tip and then the points of a cubic Bézier curve."""
     (tip_x, tip_y), *points = _points(spline.removeprefix("e,"))
-    start, *controls = (f"{x:g},{y:g}" for x, y in points)
     look = {"stroke": arrow.colour, "stroke_width": arrow.weight * 1.2}
-    dashes = {"stroke_dasharray": "5 3"} if arrow.label else {}
+    dashes = {"stroke_dasharray": "5 3"} if arrow.dashed else {}
     x, y = points[-1]
     dx, dy = (tip_y - y) * 0.4, (x - tip_x) * 0.4
     head = f"M{tip_x:g},{tip_y:g} L{x + dx:.1f},{y + dy:.1f} {x - dx:.1f},{y - dy:.1f} Z"
-    curve = _element("path", d=f"M{start} C{' '.join(controls)}", fill="none", **look, **dashes)
+    curve = _element("path", d=_curve(spline), fill="none", **look, **dashes)
     return curve + _element("path", d=head, fill=arrow.colour, **look)

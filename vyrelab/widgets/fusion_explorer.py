@@ -65,7 +65,7 @@ class FusionExplorer(Panel):
         self._graphs, names = [(subject, arguments)], ["0"]
         if not isinstance(subject, ProgramGraph):
             first = next(iter(self._rule_sets.values()))
-            names = self._rehearse(jit(subject, rules=first, **settings, **self._options), arguments)
+            names = self._rehearse(jit(subject, **settings, **{**self._options, **first}), arguments)
 
         self._stretch = control(w.Dropdown, "Plan", options=[(name, k) for k, name in enumerate(names)])
         self._rules = control(w.Dropdown, "Rules", options=list(self._rule_sets))
@@ -115,7 +115,7 @@ class FusionExplorer(Panel):
 
     def _start_over(self) -> None:
         graph, _ = self._graphs[self.stretch]
-        self._adopt(plan_fusion(graph, self._rule_sets[self.rules], **self._options))
+        self._adopt(plan_fusion(graph, **{**self._options, **self._rule_sets[self.rules]}))
         if (run := self.recording) and len(run.steps) > len(run.plans):
             self._breaks.value = overview(run, self.stretch)
 

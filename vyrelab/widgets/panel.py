@@ -1,17 +1,21 @@
-"""What the widgets share: controls as attributes, and failures that show in the widget."""
+"""What the widgets share: controls as attributes, failures that show in the widget, and a still that outlives it."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from pathlib import Path
 from typing import Any
 
+import anywidget
 import ipywidgets as w
 import traitlets
+from IPython.display import display, update_display
 
-from vyrelab.comparison import named_rules
+from vyrelab.comparison import named_settings
 from vyrelab.errors import InputError, VyrelabWarning
 from vyrelab.jit.calls import Jitted, unwrapped
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.widgets import views
+from vyrelab.widgets.canvas import Canvas, Finder
 from vyrelab.wording import first_few
 
 Handler = Callable[[], None]
@@ -43,25 +47,47 @@ def choose(control: Any, value: Any, name: str) -> None:
         raise InputError(f"{name} cannot be {value!r}.", f"Choose from {listed}.") from None
 
 
+class _Fittings(anywidget.AnyWidget):
+    """A panel's unseen part in the browser. It keeps keys from the notebook, fits tables and hides the still."""
+
+    _esm, _css = Path(__file__).with_name("panel.js"), Path(__file__).with_name("panel.css")
+    still = traitlets.Unicode().tag(sync=True)  # its class
+
+
 class Panel(w.VBox):
     """A widget made of controls and views, with a line for its failures and warnings.
 
     A handler works everything out before it shows anything, so a failure leaves the views as they were. The control
     that caused the failure goes back too, and the controls always describe what is shown.
+
+    A notebook does not save widgets. So a panel is displayed as two outputs: itself, and a still of its views, which
+    every action brings up to date. Each hides the other, the still only once the widget is gone.
     """
 
     error = traitlets.Instance(BaseException, allow_none=True, read_only=True, help="Why the last action failed.")
-    _ipython_display_ = None  # ipywidgets 7 has one, which IPython would call in place of _repr_mimebundle_
 
     def __init__(self) -> None:
         super().__init__()
+        self.add_class("vyrelab-panel")
+        self._fittings = _Fittings(still=f"vyrelab-still-{self.model_id}", layout={"height": "0"})
         self._views: list[Any] = []
         self._message = w.HTML(layout={"min_height": "28px"}).add_class("vyrelab-message")  # so that nothing jumps
-        self._acting = False
+        self._acting = self._displayed = False
+
+    @traitlets.validate("children")
+    def _with_fittings(self, proposal: Any) -> tuple[Any, ...]:
+        fittings = getattr(self, "_fittings", None)
+        return proposal.value if fittings in (None, *proposal.value) else (*proposal.value, fittings)
 
     def _view(self, name: str) -> Any:
         self._views.append(w.HTML(layout={"max_width": "100%", "overflow": "auto"}).add_class(f"vyrelab-{name}"))
         return self._views[-1]
+
+    def _canvas(self, name: str, pick: Callable[[str, bool], None], find: Finder | None = None, **words: str) -> Canvas:
+        """A canvas that is one of the views, and whose picks are actions."""
+        canvas = Canvas(lambda key, twice: self._act(lambda: pick(key, twice)), find, **words)
+        self._views.append(canvas.add_class(f"vyrelab-{name}"))
+        return canvas
 
     def _on_change(self, handler: Handler, *controls: Any) -> None:
         def changed(change: Any) -> None:
@@ -91,12 +117,27 @@ class Panel(w.VBox):
                 self._acting = was_acting
         self._message.value = views.messages(error, dict.fromkeys(str(each.message) for each in caught))
         self.set_trait("error", error)
+        if self._displayed and not was_acting:
+            update_display(self._saved(), raw=True, display_id=self._fittings.still)
+
+    def _still(self) -> str:
+        return "".join(str(view.value) for view in (self._message, *self._views))
+
+    def _saved(self) -> dict[str, str]:
+        return {"text/html": str(views.saved(self._fittings.still, repr(self), self._still()))}
+
+    def _ipython_display_(self) -> None:
+        display({**self._live(), "text/html": ""}, raw=True)  # a viewer with no widgets shows only the still
+        display(self._saved(), raw=True, display_id=self._fittings.still)
+        self._displayed = True
+
+    def _live(self) -> dict[str, Any]:
+        view = {"version_major": 2, "version_minor": 0, "model_id": self._model_id}
+        return {"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": view}
 
     def _repr_mimebundle_(self, **_options: Any) -> dict[str, Any]:
-        """The widget, with a still of its views for wherever no kernel runs."""
-        still = "".join(str(view.value) for view in (self._message, *self._views))
-        live = {"version_major": 2, "version_minor": 0, "model_id": self._model_id}
-        return {"text/plain": repr(self), "application/vnd.jupyter.widget-view+json": live, "text/html": still}
+        """The widget and its still as one output, for a front end that is not IPython's."""
+        return {**self._live(), "text/html": self._still()}
 
 
 def control(kind: type, description: str, width: str = "auto", **options: Any) -> Any:
@@ -113,6 +154,11 @@ def row(*children: Any) -> Any:
     return w.HBox(children, layout={"flex_flow": "row wrap", "align_items": "center", "grid_gap": "0 12px"})
 
 
+def split(canvas: Canvas, *details: Any) -> Any:
+    """A canvas with what it explains, both on one screen: side by side, or one above the other in a narrow panel."""
+    return w.Box([canvas, w.Box(details).add_class("vyrelab-details")]).add_class("vyrelab-split")
+
+
 def taken_apart(
     subject: Any, device: DeviceLike, options: dict[str, Any]
 ) -> tuple[Any, dict[str, Any], dict[str, Any]]:
@@ -123,12 +169,10 @@ def taken_apart(
     return subject, running, planning
 
 
-def rule_sets(rules: Any, own: Any = None) -> dict[str, Any]:
-    """The rule sets on offer, by name. A function's `own` come before the usual ones."""
+def rule_sets(rules: Any, own: Any = None) -> dict[str, Mapping[str, Any]]:
+    """The rule sets on offer, by name, each as arguments of `plan_fusion`. A function's `own` come first."""
     if rules is RULES and own is not None:
         rules = [own, *(each for each in RULES if each != own)]
-    if not (found := named_rules(rules)):
+    if not (found := named_settings(rules)):
         raise InputError("There are no rules to choose from.", 'Pass rules=["extended", "vyre"], or leave it out.')
-    if any(isinstance(each, dict) for each in found.values()):
-        raise InputError("A widget's rule set cannot be a dict.", "Pass planner= or cost= itself, or use vl.compare.")
     return found

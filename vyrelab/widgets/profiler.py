@@ -136,7 +136,7 @@ class Profiler(Panel):
     def _measure(self) -> None:
         arguments = self._inputs(self.size)
         arguments = arguments if isinstance(arguments, tuple) else (arguments,)
-        options = {**self._options, "rules": self._rule_sets[self.rules], "workgroup_size": self.workgroup_size}
+        options = {**self._options, **self._rule_sets[self.rules], "workgroup_size": self.workgroup_size}
         if isinstance(self._fn, ProgramGraph):
             plan = plan_fusion(self._fn, **options)
             steps, profile = [Stretch(plan, 1, ())], plan.profile(*arguments, device=self._settings["device"])

@@ -19,6 +19,17 @@ def hint(text: str) -> Markup:
     return _framed(line(muted(text)))
 
 
+def saved(name: str, title: str, still: str) -> Markup:
+    """A panel's still, of the class `name`. Its style hides the error that JupyterLab shows for a widget that is gone.
+
+    An untrusted notebook drops the style, but does not try to show the widget either.
+    """
+    dead = f".jp-OutputArea-child:has(+ * .{name}):not(:has(.vyrelab-panel))"
+    note = hint(f"{title}, as it was last seen. Run the cell to use it.")
+    template = Markup('<div class="vyrelab-still {}"><style>{}{{display:none}}</style>{}{}</div>')
+    return template.format(name, Markup(dead), note, Markup(still))
+
+
 def messages(error: BaseException | None, warnings: Iterable[str]) -> Markup:
     texts = (text.splitlines() for text in warnings if not text.startswith(HOST_CALL))  # the views list the breaks
     parts = [

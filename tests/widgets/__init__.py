@@ -1,0 +1,1 @@
+"""A package, so that the browser of `conftest.py` closes when these tests are done."""

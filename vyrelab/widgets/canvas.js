@@ -1,0 +1,270 @@
+// The browser's half of canvas.py. The picture is an SVG in a box that scrolls, and zooming sets its size.
+
+const LEAST_ZOOM = 0.02, MOST_ZOOM = 4, STEP = 1.25;
+const READABLE = 0.8, ROOMY = 1.25; // the zooms between which a picture first appears
+const DRAG = 4, PAN = 60, MARGIN = 24; // in pixels
+const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
+
+function element(name, attributes = {}, ...children) {
+  const made = document.createElement(name);
+  for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
+  made.append(...children);
+  return made;
+}
+
+function button(text, label, action) {
+  const made = element("button", { type: "button", title: label, "aria-label": label }, text);
+  made.onclick = action;
+  return made;
+}
+
+const clamp = (value, least, most) => Math.max(least, Math.min(most, value));
+const keyAt = (target) => target.closest("[data-key]")?.dataset.key;
+
+class Viewport {
+  constructor(label) {
+    this.node = element("div", { class: "vyrelab-viewport", tabindex: 0, role: "application", "aria-label": label });
+    this.zoom = null; // until the user chooses one
+    this.cursor = null; // the key that the keyboard is on
+  }
+
+  get svg() {
+    return this.node.querySelector("svg");
+  }
+
+  get scale() {
+    return this.zoom ?? clamp(this.fitting(true), READABLE, ROOMY);
+  }
+
+  // A key's first part is its shape, and any other its label.
+  part(key) {
+    return key == null ? null : this.node.querySelector(`[data-key="${CSS.escape(key)}"]`);
+  }
+
+  // The zoom that shows it all. A picture too long to be read that way can be fitted only in its width.
+  fitting(readably) {
+    const { width, height } = this.svg.viewBox.baseVal;
+    const across = (this.node.offsetWidth - MARGIN) / width, down = (this.node.offsetHeight - MARGIN) / height;
+    return Math.min(across, readably && down < READABLE ? 1 : down);
+  }
+
+  // The picture may be laid out anew, so what the user last touched is kept where it was.
+  draw({ svg, note, reveal }) {
+    const before = this.part(this.cursor)?.getBoundingClientRect(), { scrollLeft, scrollTop } = this.node;
+    const drawn = svg && new DOMParser().parseFromString(svg, "image/svg+xml").documentElement;
+    this.node.replaceChildren(drawn || element("p", {}, note));
+    this.resize();
+    this.node.scrollTo(scrollLeft, scrollTop);
+    const after = this.part(this.cursor)?.getBoundingClientRect();
+    if (before && after) this.node.scrollBy(after.x - before.x, after.y - before.y);
+    this.point(reveal ?? this.cursor);
+    this.reveal(reveal);
+  }
+
+  resize() {
+    if (!this.svg) return;
+    const { width, height } = this.svg.viewBox.baseVal, { scale } = this;
+    Object.assign(this.svg.style, { width: `${width * scale}px`, height: `${height * scale}px` });
+  }
+
+  // The point under `at`, by default the middle, stays where it is.
+  zoomTo(zoom, at) {
+    if (!this.svg) return;
+    const frame = this.node.getBoundingClientRect(), before = this.svg.getBoundingClientRect();
+    const x = at?.clientX ?? frame.x + frame.width / 2, y = at?.clientY ?? frame.y + frame.height / 2;
+    this.zoom = clamp(zoom(), LEAST_ZOOM, MOST_ZOOM);
+    this.resize();
+    const after = this.svg.getBoundingClientRect(), ratio = after.width / before.width;
+    this.node.scrollBy(after.x + (x - before.x) * ratio - x, after.y + (y - before.y) * ratio - y);
+  }
+
+  zoomBy(factor, at) {
+    this.zoomTo(() => this.scale * factor, at);
+  }
+
+  fit() {
+    this.zoomTo(() => Math.min(ROOMY, this.fitting(false)));
+  }
+
+  // Not scrollIntoView, which would move the notebook too. Of a large part, its label is what must be seen.
+  reveal(key) {
+    const parts = key == null ? [] : [...this.node.querySelectorAll(`[data-key="${CSS.escape(key)}"]`)];
+    if (!parts.length) return;
+    const frame = this.node.getBoundingClientRect(), whole = parts[0].getBoundingClientRect();
+    const fits = whole.width < frame.width && whole.height < frame.height;
+    const box = fits ? whole : parts.at(-1).getBoundingClientRect();
+    const shift = (from, to, start, end) =>
+      (from >= start && to <= end) || (from < start && to > end) ? 0 : (from + to - start - end) / 2;
+    const right = frame.left + this.node.clientWidth, bottom = frame.top + this.node.clientHeight;
+    this.node.scrollBy(shift(box.left, box.right, frame.left, right), shift(box.top, box.bottom, frame.top, bottom));
+  }
+
+  point(key) {
+    this.part(this.cursor)?.classList.remove("cursor");
+    this.cursor = key;
+    this.part(key)?.classList.add("cursor");
+  }
+
+  // Up and down go through the parts by rows, and left and right by columns, so that either pair reaches them all.
+  step([dx, dy]) {
+    const places = new Map();
+    for (const part of this.node.querySelectorAll("[data-key]")) {
+      const { x, y } = part.getBBox();
+      if (!places.has(part.dataset.key)) places.set(part.dataset.key, dy ? [y, x] : [x, y]);
+    }
+    const keys = [...places].sort(([, a], [, b]) => a[0] - b[0] || a[1] - b[1]).map(([key]) => key);
+    const now = keys.indexOf(this.cursor);
+    this.point(keys[now < 0 ? 0 : clamp(now + dx + dy, 0, keys.length - 1)]);
+    this.reveal(this.cursor);
+  }
+}
+
+function listenToPointer(view, pick) {
+  const { node } = view;
+  let press = null, clicked;
+  node.onpointerdown = (event) => {
+    const onScrollbar = event.target === node && (event.offsetX > node.clientWidth || event.offsetY > node.clientHeight);
+    press = event.button || onScrollbar ? null : { x: event.x, y: event.y, key: keyAt(event.target), moved: false };
+  };
+  node.onpointermove = (event) => {
+    if (!press || !event.buttons || event.pointerType === "touch") return; // a finger scrolls by itself
+    if (!press.moved && Math.hypot(event.x - press.x, event.y - press.y) < DRAG) return;
+    node.setPointerCapture(event.pointerId);
+    node.scrollBy(press.x - event.x, press.y - event.y);
+    press = { x: event.x, y: event.y, moved: true };
+  };
+  // Not click, which is lost if the picture is redrawn under the button. A second click means the first one's part.
+  node.onmouseup = (event) => {
+    if (press && !press.moved && event.detail <= 2) {
+      if (event.detail < 2) clicked = press.key;
+      if (clicked) pick(clicked, event.detail === 2);
+    }
+    press = null;
+  };
+  node.addEventListener("wheel", (event) => {
+    if (!event.ctrlKey && !event.metaKey) return;
+    event.preventDefault();
+    view.zoomBy(Math.exp(-clamp(event.deltaY, -30, 30) / 120), event);
+  }, { passive: false });
+}
+
+function listenToKeys(view, pick, searchBox, announce) {
+  const act = (twice) => view.part(view.cursor) && pick(view.cursor, twice);
+  const actions = {
+    Enter: () => act(false),
+    " ": () => act(true),
+    "+": () => view.zoomBy(STEP),
+    "=": () => view.zoomBy(STEP),
+    "-": () => view.zoomBy(1 / STEP),
+    0: () => view.fit(),
+    "/": () => searchBox.focus(),
+  };
+  view.node.onkeydown = (event) => {
+    const arrow = ARROWS[event.key];
+    if (event.ctrlKey || event.metaKey || event.altKey || (event.shiftKey && event.key === "Enter")) return;
+    if (arrow && event.shiftKey) view.node.scrollBy(arrow[0] * PAN, arrow[1] * PAN);
+    else if (arrow) {
+      view.step(arrow);
+      const part = view.part(view.cursor);
+      announce((part?.querySelector("title") ?? part)?.textContent ?? "");
+    } else if (Object.hasOwn(actions, event.key)) actions[event.key]();
+    else return;
+    event.preventDefault();
+  };
+}
+
+// Python does the finding, as it knows the names that are not drawn.
+function search(model, placeholder, pick) {
+  const box = element("input", { type: "search", role: "combobox", placeholder, "aria-label": placeholder });
+  const list = element("div", { role: "listbox", tabindex: -1, hidden: "" });
+  let answer = { text: null, found: [] }, active = 0, entered = false;
+  const typed = () => box.value.trim();
+
+  function open(shown) {
+    list.hidden = !shown;
+    box.setAttribute("aria-expanded", shown);
+  }
+  function choose(position) {
+    if (!answer.found[position]) return;
+    open(false);
+    pick(answer.found[position][0], false);
+  }
+  function show() {
+    const options = answer.found.map(([, name], k) => {
+      const option = element("div", { role: "option", "aria-selected": k === active }, name);
+      option.onclick = () => choose(k);
+      return option;
+    });
+    const note = !options.length ? "Nothing has that name." : options.length === answer.most && "Type more to see others.";
+    list.replaceChildren(...options, ...(note ? [element("p", {}, note)] : []));
+    open(true);
+    options[active]?.scrollIntoView({ block: "nearest" });
+  }
+  function ask() {
+    answer = { text: null, found: [] };
+    entered = false;
+    if (typed()) model.send({ find: typed() });
+    else open(false);
+  }
+
+  model.on("msg:custom", (message) => {
+    if (message.text !== typed() || !(entered || box.matches(":focus"))) return;
+    [answer, active] = [message, 0];
+    show();
+    if (entered) choose(0);
+    entered = false;
+  });
+  box.oninput = box.onfocus = ask;
+  box.onblur = () => open(false);
+  list.onmousedown = (event) => {
+    event.preventDefault(); // the box keeps the focus,
+    event.stopPropagation(); // which the notebook would take
+  };
+  box.onkeydown = (event) => {
+    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key], count = answer.found.length;
+    if (move && count) {
+      active = (active + move + count) % count;
+      show();
+    } else if (event.key === "Enter" && !event.shiftKey) {
+      if (answer.text === null) entered = true;
+      else choose(active);
+    } else if (event.key === "Escape" && !list.hidden) open(false);
+    else return;
+    event.preventDefault();
+  };
+  open(false);
+  return [box, list];
+}
+
+function render({ model, el }) {
+  const words = model.get("_words"), view = new Viewport(words.label);
+  const pick = (key, twice) => {
+    view.point(key);
+    model.send({ pick: key, twice });
+  };
+  const [box, list] = search(model, words.placeholder, pick);
+  const forPointer = ["Click to choose", words.twice && `double-click to ${words.twice}`, "drag to pan", "Ctrl+wheel to zoom"];
+  const forKeys = ["Arrows move", "Enter chooses", words.twice && `Space to ${words.twice}`, "+ - 0 zoom", "/ finds"];
+  const help = (kind, parts) => element("div", { class: `vyrelab-help ${kind}` }, parts.filter(Boolean).join(" · "));
+  const spoken = element("div", { class: "vyrelab-spoken", "aria-live": "polite" });
+  const tools = element("div", { class: "vyrelab-tools" }, box, list,
+    button("−", "Zoom out", () => view.zoomBy(1 / STEP)),
+    button("+", "Zoom in", () => view.zoomBy(STEP)),
+    button("Fit", "Fit", () => view.fit()));
+  el.append(tools, view.node, help("pointer", forPointer), help("keys", forKeys), spoken);
+  listenToPointer(view, pick);
+  listenToKeys(view, pick, box, (text) => (spoken.textContent = text));
+
+  const draw = () => view.draw(model.get("_picture"));
+  model.on("change:_picture", draw);
+  draw();
+  // It has no size until it is attached.
+  const sizes = new ResizeObserver(() => {
+    view.resize();
+    view.reveal(view.cursor);
+  });
+  sizes.observe(view.node, { box: "border-box" });
+  return () => sizes.disconnect();
+}
+
+export default { render };
