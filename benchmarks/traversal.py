@@ -33,7 +33,7 @@ from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.engine.search import tuned_search
 from vyrelab.traversal.generators import grid_graph, kronecker_graph, uniform_graph
-from vyrelab.traversal.query import Query
+from vyrelab.traversal.product import Product
 from vyrelab.traversal.readers import read_graph
 
 LARGE = 20_000_000
@@ -143,7 +143,7 @@ def with_cusparse(work: Work, sources: list[int]) -> Timings:
     return measure(sources, run, lambda _, levels: levels.get())
 
 
-def device_ms(query: Query, chosen: Device) -> float:
+def device_ms(query: Product, chosen: Device) -> float:
     """One run's time on the device, from clearing the state to the last level, with no timestamps in between."""
     tuned_search(query, backend_of(chosen), stopwatch := Stopwatch(by_name=False))
     return stopwatch.total_ms
@@ -161,7 +161,7 @@ def with_vyrelab(work: Work, chosen: Device) -> tuple[dict[str, float], list[int
         return np.array([np.median([measure_ms(source) for _ in range(3)]) for source in work.sources])
 
     wall = each_source(lambda source: timed(partial(search, source))[0])
-    queries = {source: search(source)._query for source in work.sources}
+    queries = {source: search(source)._product for source in work.sources}
     on_device = each_source(lambda source: device_ms(queries[source], chosen))
     downloaded = each_source(lambda source: timed(lambda: search(source).levels)[0])
     steps, checksums = zip(*((r.iterations, zlib.crc32(r.levels)) for r in map(search, work.sources)), strict=True)

@@ -28,6 +28,7 @@ from .runtime.devices import device as device, devices as devices
 from .runtime.opening import clear_caches as clear_caches
 from .shaders import wgsl as wgsl
 from .traversal.batch import bfs_batch as bfs_batch
+from .traversal.between import between as between
 from .traversal.bfs import bfs as bfs
 from .traversal.csr import CsrGraph as CsrGraph
 from .traversal.generators import (

@@ -132,6 +132,7 @@ def _trials(device: Device) -> Iterator[tuple[str, Trial]]:
     for strategy in STRATEGIES:
         yield f"search: {strategy}", partial(_searches, graphs, strategy)
     yield "search: batch", lambda where: {"levels": vl.bfs_batch(graphs[0], range(150), True, device=where).levels}
+    yield "search: pattern", partial(_by_pattern, graphs[0])
 
 
 def _at_edges(names: list[str], values: Any, device: Device) -> dict[str, Any]:
@@ -154,6 +155,12 @@ def _searches(graphs: tuple[vl.CsrGraph, ...], strategy: str, device: Device) ->
         result = vl.bfs(graph, int(np.diff(graph.offsets).argmax()), allow, strategy=strategy, device=device)
         found[repr(graph)] = result.reached if strategy == "forward_or_changed" else result.levels
     return found
+
+
+def _by_pattern(graph: vl.CsrGraph, device: Device) -> dict[str, Any]:
+    options: dict[str, Any] = {"pattern": "0* (1|2)+ 0?", "direction": "in", "device": device}
+    result, batch = vl.bfs(graph, graph.targets[0], **options), vl.bfs_batch(graph, range(150), True, **options)
+    return {"levels": result.levels, "predecessors": result.predecessors, "batch": batch.levels}
 
 
 def _difference(found: dict[str, Any], expected: dict[str, Any]) -> str:

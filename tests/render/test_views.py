@@ -173,8 +173,11 @@ def test_a_search_says_when_it_is_incomplete():
 
 
 def test_a_path_points_the_way_of_its_edges():
-    assert "a ─ calls → b ─ calls → d ─ inherits → e" in read("path", direction="out").text
-    assert "a ← calls ─ b" in read("path", direction="in").text
+    assert "a ─ calls → b ─ calls → d ─ inherits → e" in read("path").text
+    graph = vl.CsrGraph.from_edges(["a", "c"], ["b", "b"], ["call", "ret"], sites=[7, 8])
+    path = vl.bfs(graph, "a", direction="both", pattern=". .", device="reference").path_to("c")
+    assert "a ─ call → b ← ret ─ c" in Read(shown(path)).text
+    assert "a ─ call at 7 → b" in Read(shown(vl.bfs(graph, "a", matched=("call", "ret")).path_to("b"))).text
 
 
 def test_degrees_are_counted_across_chunks(monkeypatch):

@@ -16,7 +16,7 @@ def triples(graph):
     return {
         (graph.labels[source], graph.labels[target], kind)
         for arc, (source, target) in enumerate(zip(sources, graph.targets, strict=True))
-        for kind in graph._kinds_of(arc) or [None]
+        for kind in (graph.kinds and graph._kinds_in(graph._arcs.kinds_between(source, target))) or [None]
     }
 
 

@@ -1,5 +1,6 @@
 import _thread
 import gc
+import pickle
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -16,7 +17,7 @@ from vyrelab.runtime.opening import backend_of
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.engine import search as engine
+from vyrelab.traversal.engine import resident, search as engine
 from vyrelab.traversal.generators import grid_graph, kronecker_graph, uniform_graph
 
 
@@ -210,3 +211,24 @@ def test_rounds_end_even_if_nothing_says_so(adapter, drop):
 def test_a_batch_whose_tally_is_dropped_is_an_error(adapter, drop):
     with drop("tally"), pytest.raises(RuntimeError, match="skipped work"):
         bfs_batch(grid_graph(9, 9), [0, 1], device=adapter)
+
+
+@pytest.mark.parametrize("kinds", [0, 4, 12, 32, 300])
+def test_a_graph_is_turned_round_on_the_device(adapter, monkeypatch, kinds):
+    graph, gpu = kronecker_graph(12, kinds=kinds, directed=True, seed=kinds), backend_of(adapter)
+    source, allow = hub_of(graph), list(graph.kinds[1::2]) or None
+    on_host = bfs(pickle.loads(pickle.dumps(graph)), source, allow, direction="in", device="reference")
+    monkeypatch.setattr(resident, "_SLICE", 1024)
+    bfs(graph, source, strategy="push", device=adapter)
+    uploaded, result = gpu.uploaded_bytes, bfs(graph, source, allow, direction="in", device=adapter)
+    assert np.array_equal(result.predecessors, on_host.predecessors)
+    assert gpu.uploaded_bytes - uploaded < 2 * graph.edge_count
+    assert result.path_to(int(on_host.levels.argmax())) == on_host.path_to(int(on_host.levels.argmax()))
+    assert "_transpose" not in vars(graph)
+
+
+@pytest.mark.parametrize("dropped", ["turn", "parents"])
+def test_a_dropped_pass_over_the_arcs_is_an_error(adapter, drop, dropped):
+    graph = uniform_graph(50, 200, directed=True, seed=len(dropped))
+    with drop(dropped), pytest.raises(RuntimeError, match="skipped work"):
+        bfs(graph, 0, direction="in", device=adapter).to_frame()

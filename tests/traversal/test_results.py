@@ -7,7 +7,7 @@ import pytest
 
 from tests.traversal.searches import random_edges, random_options, some_nodes
 from vyrelab.errors import InputError, InputTypeError
-from vyrelab.traversal import paths
+from vyrelab.traversal import reference
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
@@ -41,17 +41,17 @@ def test_a_path_shows_the_kinds_that_were_allowed(device, taint):
     assert bfs(taint, "input", device=device).path_to("parse").kinds == [("calls", "imports")]
     assert bfs(taint, "input", allow_mask=2, device=device).path_to("parse").kinds == [("imports",)]
     path = bfs(taint, "parse", allow="calls", direction="in", device=device).path_to("input")
-    assert path.to_frame().to_dict("index") == {1: {"source": "parse", "target": "input", "kinds": ("calls",)}}
+    assert path.to_frame().to_dict("index") == {1: {"source": "input", "target": "parse", "kinds": ("calls",)}}
     assert bfs(taint, "input", device=device).path_to("input").to_frame().empty
 
 
-def test_predecessors_and_paths_take_the_first_parent(monkeypatch):
-    monkeypatch.setattr(paths, "_ARCS_AT_ONCE", 50)
-    for seed in range(80):
+def test_predecessors_and_paths_take_the_first_parent(device, monkeypatch):
+    monkeypatch.setattr(reference, "_ARCS_AT_ONCE", 50)
+    for seed in range(60):
         random = np.random.default_rng(seed)
         edges = random_edges(random, 300)
         sources, options = some_nodes(random, edges, 2), random_options(random, edges)
-        result = bfs(edges.graph(), sources, device="reference", **options)
+        result = bfs(edges.graph(), sources, device=device, **options)
         levels, arcs = edges.answer(sources, **options)[0], edges.followed(**options).T.tolist()
         parents = [-1] * edges.count
         for start, end, _ in sorted(arcs, reverse=True):
@@ -61,8 +61,11 @@ def test_predecessors_and_paths_take_the_first_parent(monkeypatch):
         path = result.path_to(int(levels.argmax()))
         assert path[0] in sources
         assert path[:-1] == [parents[node] for node in path[1:]]
-        for step, kinds in zip(pairwise(path), path.kinds, strict=True):
-            assert set(kinds) == {kind for *ends, kind in arcs if tuple(ends) == step and edges.kind_count}
+        for (start, end), kinds, backward in zip(pairwise(path), path.kinds, path.backward, strict=True):
+            stored = edges.followed(allow=options.get("allow")).T.tolist()
+            found = {kind for *ends, kind in stored if ends == ([end, start] if backward else [start, end])}
+            assert found
+            assert set(kinds) == (found if edges.kind_count else set())
 
 
 @pytest.mark.parametrize("labels", [[2**62 + 1, 2**62 + 2, 2**62 + 3], ["a", "b", "c"], [(0, 0), (0, 1), (1, 1)]])

@@ -11,6 +11,7 @@ from vyrelab.traversal.generators import uniform_graph
 from vyrelab.traversal.readers import read_graph
 
 KEPT = Path(__file__).with_name("version_1.csr")
+WITH_SITES = KEPT.with_name("version_2.csr")
 
 
 @pytest.mark.parametrize(
@@ -87,3 +88,17 @@ def test_a_failed_save_keeps_the_old_file(tmp_path):
     with pytest.raises(InputTypeError, match="cannot be saved"):
         CsrGraph.from_edges([frozenset([1])], ["b"]).save(tmp_path / "graph")
     assert [path.read_bytes() for path in tmp_path.iterdir()] == [b"old"]
+
+
+def test_version_2_opens_with_its_sites():
+    expected = [["a", "f", "call", "line 1"], ["a", "f", "call", "line 2"], ["f", "b", "ret", "line 1"]]
+    assert CsrGraph.load(WITH_SITES).to_pandas().to_numpy().tolist() == expected
+
+
+@pytest.mark.parametrize(("word", "value"), [(-1, 2), (-4, 0), (-7, 9), (-10, 1)])  # a site, a kind, an end and a start
+def test_sites_that_do_not_fit_the_arcs_are_refused(word, value, tmp_path):
+    data = bytearray(WITH_SITES.read_bytes()[:-16])
+    data[len(data) + 4 * word] = value
+    (tmp_path / "graph").write_bytes(data + xxhash.xxh3_128_digest(data))
+    with pytest.raises(InputError, match="sites do not match"):
+        CsrGraph.load(tmp_path / "graph")

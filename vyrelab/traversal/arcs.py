@@ -26,6 +26,7 @@ Allowed = int | NDArray[np.bool_]  # a mask or, past 32 kinds, a flag for each c
 MAX_NODES = 1 << 28
 MAX_ARCS = (1 << 32) - 1
 MASK_BITS = 32
+ALL_KINDS = (1 << MASK_BITS) - 1
 NO_SITE = np.uint32(MAX_ARCS)
 CHUNK = 1 << 18
 HOST_THREADS = min(32, os.cpu_count() or 1)
@@ -76,6 +77,23 @@ class Arcs:
         starts = self.offsets[nodes].astype(np.intp)
         degrees = self.offsets[nodes + 1] - starts
         return np.repeat(nodes.astype(np.uint32), degrees), ranges(starts, degrees)
+
+    def allowing(self, kinds: int) -> Allowed:
+        """The classes of arc that have any of these kinds, given with a bit for each."""
+        if (sets := self.kind_sets) is None:
+            return kinds & ALL_KINDS
+        chosen = flags_of(kinds, len(sets.offsets) - 1)
+        return np.logical_or.reduceat(chosen[sets.members], sets.offsets[:-1].astype(np.intp))
+
+    def kinds_between(self, source: int, target: int) -> int:
+        """The kinds of the arcs from one node to another, with a bit for each."""
+        first, found = int(self.offsets[source]), 0
+        arcs = first + np.flatnonzero(self.targets[first : self.offsets[source + 1]] == target)
+        for value in self.classes_or_ones()[arcs].tolist():
+            if (sets := self.kind_sets) is not None:
+                value = sum(1 << kind for kind in sets.members[sets.offsets[value] : sets.offsets[value + 1]].tolist())
+            found |= value
+        return found
 
     def followed(self, allowed: Allowed, which: slice | NDArray[np.integer[Any]]) -> NDArray[np.bool_] | bool:
         """Whether each of these arcs is of an allowed kind: one bool where all are alike."""
@@ -135,6 +153,15 @@ def slices(count: int, size: int = CHUNK) -> list[slice]:
     return [slice(start, min(start + size, count)) for start in range(0, count, size)]
 
 
+def bits_of(flags: NDArray[np.bool_]) -> int:
+    return int.from_bytes(np.packbits(flags, bitorder="little").tobytes(), "little")
+
+
+def flags_of(bits: int, count: int) -> NDArray[np.bool_]:
+    packed = (bits & ((1 << count) - 1)).to_bytes(count // 8 + 1, "little")
+    return np.unpackbits(np.frombuffer(packed, np.uint8), count=count, bitorder="little").view(bool)
+
+
 def ranges(starts: NDArray[np.integer[Any]], sizes: NDArray[np.intp]) -> NDArray[np.intp]:
     """The ranges of these starts and sizes, one after another."""
     return np.repeat(starts - sizes.cumsum() + sizes, sizes) + np.arange(sizes.sum())
@@ -164,6 +191,14 @@ def with_opposites(arcs: Arcs, kind_count: int) -> Arcs:
         return _rows(arcs.node_count, *_sorted_pairs(arcs.node_count, arcs.sources(), arcs.targets, arcs.classes, True))
     arc, kinds = arc_kinds(arcs)
     return from_kinds(arcs.node_count, arcs.sources()[arc], arcs.targets[arc], kinds, kind_count, mirror=True)
+
+
+def with_inverses(arcs: Arcs, kind_count: int) -> Arcs:
+    """The union with the transpose, where an arc of kind k turned round is of kind `kind_count` + k."""
+    arc, kinds = arc_kinds(arcs)
+    ends = arcs.sources()[arc], arcs.targets[arc]
+    columns = np.concatenate(ends), np.concatenate(ends[::-1]), np.concatenate([kinds, kinds + np.uint32(kind_count)])
+    return from_kinds(arcs.node_count, *columns, 2 * kind_count, mirror=False)
 
 
 def arc_kinds(arcs: Arcs, which: slice | NDArray[np.intp] = slice(None)) -> tuple[NDArray[np.intp], Words]:

@@ -1,6 +1,6 @@
 """Many breadth-first searches on one graph."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -19,6 +19,7 @@ from vyrelab.traversal.chunks import Answers, Queries, Table, column_count, pars
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.engine.batch import FEWEST_QUERIES, BatchSearch, capacity
 from vyrelab.traversal.paths import Path
+from vyrelab.traversal.product import product_of, route_of
 from vyrelab.traversal.query import Levels, Query, SearchOptions, parse
 from vyrelab.traversal.results import BfsResult, read_only, require_levels
 from vyrelab.traversal.strategies import backend_for, search
@@ -44,6 +45,8 @@ def bfs_batch(
     device: DeviceLike = None,
     client: Any = None,
     progress: bool = True,
+    pattern: str | None = None,
+    matched: Any = None,
 ) -> "BatchResult":
     """Answer each of `queries` as `bfs` would, up to 1,024 at once.
 
@@ -62,7 +65,8 @@ def bfs_batch(
     >>> batch.path_to(2, "c")
     ['a', 'b', 'c']
     """
-    shared = parse(graph, [], allow, allow_mask, avoid, targets, direction, max_iters, strategy)
+    targets = list(targets) if isinstance(targets, Iterator) else targets
+    shared = parse(graph, [], allow, allow_mask, avoid, targets, direction, max_iters, strategy, pattern, matched)
     if checked_flag(levels, "levels"):
         require_levels(strategy)
     parsed = parse_queries(shared, queries)
@@ -104,7 +108,7 @@ class BatchResult(Shown):
 
     @property
     def options(self) -> SearchOptions:
-        """The direction, the kinds allowed, the nodes avoided, the targets, the limit and the strategy."""
+        """The direction, the kinds allowed, the nodes avoided, the targets, and the other options."""
         return self._shared.options
 
     @property
@@ -114,7 +118,7 @@ class BatchResult(Shown):
 
     @property
     def reached_counts(self) -> NDArray[np.int64]:
-        """The nodes that each query reached, sources included, targets or not."""
+        """The nodes that each query reached, targets or not."""
         return self._column("reached")
 
     @property
@@ -133,6 +137,8 @@ class BatchResult(Shown):
 
     @property
     def changed(self) -> NDArray[np.bool_]:
+        if self._shared.pattern and 0 not in route_of(self._shared).automaton.starts:
+            return self.reached_counts > 0
         return self.reached_counts > np.diff(self._queries.starts)
 
     @property
@@ -184,7 +190,7 @@ class BatchResult(Shown):
         index, last = int(query) % len(self), self._last
         if last is None or last[0] != index:
             one = self._queries.one(self._shared, index)
-            self._last = last = index, BfsResult(one, search(one, found_again(self._device)))
+            self._last = last = index, BfsResult(one, search(product_of(one), found_again(self._device)))
         return last[1]
 
     def __repr__(self) -> str:
@@ -245,18 +251,19 @@ class BatchResult(Shown):
 
 def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) -> Generator[tuple[int, Answers]]:
     """The answers in this process, as they come: parts, each with the position of its first query."""
-    backend = backend_for(shared, device)
+    product = product_of(shared)
+    backend = backend_for(product, device)
     if not len(queries):
         yield 0, Answers.empty(shared, 0, table, backend.device)
     together = backend.runs_wgsl and shared.strategy in ("auto", "pull")
-    first, step = 0, capacity(shared, table, backend) if together else 0
+    first, step = 0, capacity(product, table, backend) if together else 0
     if not backend.runs_wgsl:
         device = backend.device  # so that a graph too large for the default device is warned of once
     while first < len(queries):
         part, singles = queries.part(first, step or 1), [0]
         if step:
             try:
-                answers = BatchSearch(shared, part, table, backend).run(may_give_up=shared.strategy == "auto")
+                answers = BatchSearch(shared, product, part, table, backend).run(may_give_up=shared.strategy == "auto")
             except DeviceMemoryError:  # a device does not say how much memory it has
                 step = len(part) // 2 if len(part) > FEWEST_QUERIES else 0
                 continue
@@ -264,5 +271,5 @@ def answer(shared: Query, queries: Queries, table: Table, device: DeviceLike) ->
             yield first, answers
         for index in singles:
             query = part.one(shared, index)
-            yield first + index, Answers.of_one(query, search(query, device), table)
+            yield first + index, Answers.of_one(query, search(product_of(query), device), table)
         first += len(part)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set, Sized
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
@@ -61,7 +61,7 @@ class Answers:
         answers, sizes = cls.empty(query, 1, table, outcome.device), outcome.frontiers
         answers.summary[0] = sizes.sum(), sizes @ np.arange(len(sizes)), len(outcome.strategies), outcome.converged
         if answers.table is not None:
-            levels = outcome.levels()[query.targets if len(query.targets) else slice(None)]
+            levels = outcome.levels()[query.targets if len(query.targets) else slice(query.original.node_count)]
             answers.table[0] = levels >= 0 if table == "reached" else levels
         return answers
 
@@ -78,25 +78,30 @@ def column_count(shared: Query) -> int:
 
 
 def parse_queries(shared: Query, queries: Any) -> Queries:
-    if not is_several(queries) or isinstance(queries, set):
+    graph = shared.original
+    if not is_several(queries) or isinstance(queries, set | frozenset) or _has_options(queries):
         raise InputTypeError(
             f"Expected a list of queries, got {type(queries).__name__}.",
             'Pass a list whose items are labels, lists of labels, or dicts such as {"sources": ..., "allow": ...}.',
         )
-    graph = shared.original
-    flat = getattr(queries, "ndim", 0) == 1 and queries.dtype != object
-    if flat or isinstance(queries, range) or not any(is_several(each) or isinstance(each, Mapping) for each in queries):
+    queries = queries if isinstance(queries, Sized) else list(queries)
+    flat = isinstance(queries, range) or (getattr(queries, "ndim", 0) == 1 and queries.dtype != object)
+    if flat or not any(is_several(each, graph.labels) for each in queries):
         seeds = graph._positions(queries, "queries")
         return Queries(np.arange(len(seeds) + 1), seeds, {})
     lists, options = [NO_NODES], {}
     for index, each in enumerate(queries):
         try:
-            if isinstance(each, Mapping):
+            if _has_options(each):
                 options[index], each = _own_options(shared, each), each["sources"]
             lists.append(np.unique(graph._positions(each, "sources")))
         except VyrelabError as error:
             raise type(error)(f"Query {index}: {error.cause}", error.fix) from None
     return Queries(np.cumsum([len(seeds) for seeds in lists]), np.concatenate(lists), options)
+
+
+def _has_options(query: Any) -> bool:
+    return isinstance(query, Mapping) and not isinstance(query, Set)  # NetworkX's node views are both
 
 
 def _own_options(shared: Query, given: Mapping[Any, Any]) -> dict[str, Any]:
@@ -107,7 +112,7 @@ def _own_options(shared: Query, given: Mapping[Any, Any]) -> dict[str, Any]:
         )
     options: dict[str, Any] = {}
     if "allow" in given or "allow_mask" in given:
-        allowed, kinds = allowing(shared.graph, given.get("allow"), given.get("allow_mask"))
+        allowed, kinds = allowing(shared.original, given.get("allow"), given.get("allow_mask"))
         options.update(allowed=allowed, allowed_kinds=kinds)
     if "avoid" in given:
         options["avoid"] = node_set(shared.original, given["avoid"], "avoid")

@@ -15,8 +15,21 @@ from vyrelab.errors import InputError, InputTypeError, LimitError
 from vyrelab.files import PathLike, open_for_reading
 from vyrelab.forms import Shown
 from vyrelab.traversal import conversions, storage
-from vyrelab.traversal.arcs import MASK_BITS, Allowed, Arcs, GraphParts, Words, transpose, with_opposites
-from vyrelab.traversal.edges import edges_from, part_of, sites_of
+from vyrelab.traversal.arcs import (
+    ALL_KINDS,
+    MASK_BITS,
+    Allowed,
+    Arcs,
+    GraphParts,
+    Words,
+    bits_of,
+    flags_of,
+    transpose,
+    with_inverses,
+    with_opposites,
+)
+from vyrelab.traversal.automata import EVERY_KIND
+from vyrelab.traversal.edges import edges_from, kind_count, part_of, sites_of
 from vyrelab.traversal.labels import as_index, holding, position, positions
 from vyrelab.traversal.validation import check_choice, checked_arcs, checked_count
 from vyrelab.wording import counted
@@ -25,7 +38,6 @@ if TYPE_CHECKING:
     import networkx as nx
     from scipy import sparse
 
-ALL_KINDS = (1 << MASK_BITS) - 1
 DIRECTIONS = ("out", "in", "both")
 
 
@@ -267,41 +279,31 @@ class CsrGraph(Shown):
             return graph_of(storage.load(file))
 
     def _allowed(self, allow: Any = None, allow_mask: int | None = None) -> Allowed:
-        """The classes of arc to follow. `_both_ways` has classes of its own, so ask it."""
+        """The classes of arc to follow."""
+        return self._arcs.allowing(self._kind_bits(allow, allow_mask))
+
+    def _kind_bits(self, allow: Any = None, allow_mask: int | None = None, what: str = "allow") -> int:
+        """The kinds that a caller chose, with a bit for each."""
         if allow is not None and allow_mask is not None:
             raise InputError("Both allow and allow_mask were given.", "Pass kinds by name in allow, or bits; not both.")
         if allow_mask is not None:
             require_masks(self)
             return checked_count(allow_mask, "allow_mask", most=ALL_KINDS)
-        sets = self._arcs.kind_sets
         if allow is None:
-            return ALL_KINDS if sets is None else np.ones(len(sets.offsets) - 1, bool)
+            return EVERY_KIND
         if not self.kinds:
             raise InputError(
-                "allow names kinds of edge, but this graph has no named kinds.",
+                f"{what} names kinds of edge, but this graph has no named kinds.",
                 "Give it kinds (kind= in read_graph, kinds= in from_edges), or pass raw bits as allow_mask.",
             )
         chosen = np.zeros(len(self.kinds), bool)
-        chosen[positions(self._kind_index, allow, "allow")] = True
-        if sets is None:
-            return sum(1 << kind for kind in np.flatnonzero(chosen).tolist())
-        return np.logical_or.reduceat(chosen[sets.members], sets.offsets[:-1].astype(np.intp))
+        chosen[positions(self._kind_index, allow, what)] = True
+        return bits_of(chosen)
 
-    def _kinds_in(self, allowed: Allowed) -> tuple[Hashable, ...]:
-        """The kinds in a mask or among flags, by name or, where they have none, as the values of the mask's bits."""
-        if isinstance(allowed, int):
-            every = self.kinds or [1 << bit for bit in range(MASK_BITS)]
-            return tuple(kind for bit, kind in enumerate(every) if allowed >> bit & 1)
-        return tuple(self.kinds[kind] for kind in np.flatnonzero(allowed[: len(self.kinds)]))
-
-    def _kinds_of(self, arc: int) -> tuple[Hashable, ...]:
-        """An arc's kinds, named as in `_kinds_in`. Empty if the graph is untyped."""
-        if self._arcs.classes is None:
-            return ()
-        value, sets = int(self._arcs.classes[arc]), self._arcs.kind_sets
-        if sets is None:
-            return self._kinds_in(value)
-        return tuple(self.kinds[kind] for kind in sets.members[sets.offsets[value] : sets.offsets[value + 1]])
+    def _kinds_in(self, bits: int) -> tuple[Hashable, ...]:
+        """These kinds by name or, where they have none, as the values of a mask's bits."""
+        numbers = np.flatnonzero(flags_of(bits, len(self.kinds) or MASK_BITS)).tolist()
+        return tuple(self.kinds[kind] if self.kinds else 1 << kind for kind in numbers)
 
     def _positions(self, labels: Any, what: str) -> Words:
         """The positions of one label or several. `what` is the argument's name, for errors."""
@@ -322,6 +324,10 @@ class CsrGraph(Shown):
     @cached_property
     def _transpose(self) -> CsrGraph:
         return self._of(transpose(self._arcs), self.labels, self.kinds)
+
+    @cached_property
+    def _with_inverses(self) -> CsrGraph:
+        return self._of(with_inverses(self._arcs, kind_count(self._parts)))
 
     @cached_property
     def _with_opposites(self) -> CsrGraph:

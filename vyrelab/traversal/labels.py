@@ -3,7 +3,7 @@
 import difflib
 import heapq
 import reprlib
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -125,6 +125,8 @@ def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[p
 
 def position(known: pd.Index, label: Any) -> int | None:
     """Where a label stands in `known`, if it does."""
+    if isinstance(label, Iterator):  # pandas would use it up
+        return None
     if isinstance(label, Hashable) and (known.dtype == bool or not isinstance(label, bool | np.bool_)):
         with suppress(KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
             if isinstance(found := known.get_loc(label), int | np.integer):

@@ -1,66 +1,104 @@
-"""Predecessors and paths, worked out from the levels.
+"""Paths, worked out from the predecessors."""
 
-Whichever thread reaches a node first is a matter of chance, so the engines record no parents. Here a node's
-predecessor is the first, in the order of the labels, that could have reached it: the same on every device.
-"""
-
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Iterator
 from itertools import pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from vyrelab.forms import Shown
-from vyrelab.traversal.query import Levels, Query
-
-_ARCS_AT_ONCE = 1 << 22
+from vyrelab.traversal.arcs import NO_SITE
+from vyrelab.traversal.callees import MOST_PATH_STEPS, Callees
+from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.edges import edges_from
+from vyrelab.traversal.product import Route
+from vyrelab.traversal.query import Levels
 
 
 class Path(list[Any], Shown):
-    """The labels from a source to a node. `kinds[i]` holds the allowed kinds of the edge from node i to node i + 1.
+    """The labels from a source to a node.
 
-    >>> Path(["a", "b"], [("calls",)]).to_frame().to_dict("records")
-    [{'source': 'a', 'target': 'b', 'kinds': ('calls',)}]
+    Step i joins nodes i and i + 1. `kinds[i]` holds the allowed kinds of its edge, `backward[i]` says whether it was
+    taken against its arrow, and with matched calls `sites[i]` is its site, or None.
+
+    >>> Path(["a", "b"], [("calls",)], [True]).to_frame().to_dict("records")
+    [{'source': 'b', 'target': 'a', 'kinds': ('calls',)}]
     """
 
-    def __init__(self, labels: Iterable[Any], kinds: Iterable[tuple[Hashable, ...]]) -> None:
+    def __init__(
+        self,
+        labels: Iterable[Any],
+        kinds: Iterable[tuple[Hashable, ...]],
+        backward: Iterable[bool] = (),
+        sites: Iterable[Any] | None = None,
+        directed: bool = True,
+    ) -> None:
         super().__init__(labels)
         self.kinds = list(kinds)
+        self.backward = list(backward) or [False] * len(self.kinds)
+        self.sites = None if sites is None else list(sites)
+        self.directed = directed
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # A released pickle has only the kinds, and so does not know which way its edges point.
+        vars(self).update({"backward": [False] * len(state["kinds"]), "sites": None, "directed": False} | state)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per step, in the order walked."""
-        frame = pd.DataFrame({"source": self[:-1], "target": self[1:], "kinds": self.kinds})
-        return frame.set_axis(pd.RangeIndex(1, len(self), name="level"))
+        """A row per step, in the order walked, with each edge as it is stored."""
+        ends = [pair[::-1] if back else pair for pair, back in zip(pairwise(self), self.backward, strict=True)]
+        columns = {"source": [pair[0] for pair in ends], "target": [pair[1] for pair in ends], "kinds": self.kinds}
+        frame = pd.DataFrame(columns)
+        if self.sites is not None:
+            frame["site"] = pd.Series(self.sites, dtype=object)
+        return frame.set_axis(pd.RangeIndex(1, len(self), name="level" if self.sites is None else "step"))
 
 
-def predecessors(query: Query, levels: Levels) -> Levels:
-    graph, offsets = query.arcs, query.arcs.offsets
-    gives = np.where(levels < 0, -2, levels + 1)  # the level that a node gives its successors
-    gives[query.avoid] = -2
-    found = np.full(graph.node_count, -1, np.int32)
-    cuts = offsets.searchsorted(np.arange(0, graph.arc_count, _ARCS_AT_ONCE, dtype=np.uint32))
-    for first, end in pairwise([*cuts, graph.node_count]):
-        arcs = slice(offsets[first], offsets[end])
-        starts = np.repeat(np.arange(first, end, dtype=np.uint32), np.diff(offsets[first : end + 1]))
-        ends = graph.targets[arcs]
-        tree = np.flatnonzero((gives[starts] == levels[ends]) & graph.followed(query.allowed, arcs))
-        np.minimum.at(found.view(np.uint32), ends[tree], starts[tree])
-    return found
+class _Hop(NamedTuple):
+    """A step of a path, in numbers."""
+
+    start: int
+    end: int
+    kinds: int
+    backward: bool
+    site: int = int(NO_SITE)
 
 
-def path_to(query: Query, levels: Levels, node: int) -> Path:
-    """A shortest path to a reached node. It is walked backwards, so only the arcs into its nodes are read."""
-    graph, allowed = query.opposite, query.allowed_kinds
-    expanded = np.ones(graph.node_count, bool)
-    expanded[query.avoid] = False
-    nodes, kinds = [node], []
-    for level in range(levels[node] - 1, -1, -1):
-        arcs = slice(int(graph.offsets[node]), int(graph.offsets[node + 1]))
-        starts = graph.targets[arcs]
-        parents = (levels[starts] == level) & expanded[starts] & graph._arcs.followed(query.allowed, arcs)
-        node = int(starts[parents].min())
-        names = (kind for arc in np.flatnonzero(starts == node) for kind in graph._kinds_of(arcs.start + int(arc)))
-        nodes.append(node)
-        kinds.append(tuple(kind for kind in dict.fromkeys(names) if allowed is None or kind in allowed))
-    return Path(graph.labels[nodes[::-1]].tolist(), kinds[::-1])
+def path_to(graph: CsrGraph, route: Route, parents: Levels, node: int) -> Path:
+    """A shortest walk to a reached node. `parents` are as `predecessors` gives them."""
+    walked = [(node, 0)]
+    while (parent := int(parents[walked[-1][1] * route.stride + walked[-1][0]])) >= 0:
+        walked.append(divmod(parent, route.automaton.state_count))
+    hops = []
+    for (start, before), (end, after) in pairwise(reversed(walked)):
+        step, arcs = route.automaton.moves[before, after], route.graph._arcs
+        forward = arcs.kinds_between(start, end) & step.forward
+        hops.append(_Hop(start, end, forward or arcs.kinds_between(end, start) & step.backward, not forward))
+    sites = None
+    if route.summaries is not None and graph._parts.sites is not None:
+        hops, names = list(_opened(route, hops)), graph._parts.sites.names
+        sites = [None if hop.site == NO_SITE else names[hop.site : hop.site + 1].item() for hop in hops]
+    named = {bits: () if graph._arcs.classes is None else graph._kinds_in(bits) for bits in {hop.kinds for hop in hops}}
+    labels = graph.labels[[walked[-1][0], *(hop.end for hop in hops)]].tolist()
+    return Path(labels, [named[hop.kinds] for hop in hops], [hop.backward for hop in hops], sites, graph.directed)
+
+
+def _opened(route: Route, hops: list[_Hop]) -> Iterator[_Hop]:
+    """The hops with each summary replaced by what it stands for, and each other hop by one edge, with its site."""
+    summaries = route.summaries
+    assert summaries is not None
+    callees, room = None, MOST_PATH_STEPS
+    for hop in hops:
+        source, target = (hop.end, hop.start) if hop.backward else (hop.start, hop.end)
+        if (kind := (hop.kinds & -hop.kinds).bit_length() - 1) != summaries.kind:
+            edges = edges_from(route.graph._parts, np.array([source]))
+            site = edges.sites[(edges.targets == target) & (edges.kinds == kind)][0]
+            yield hop._replace(kinds=1 << kind, site=int(site))
+            continue
+        callees = callees or Callees(summaries)
+        rows = np.array(callees.opened(source, target, room))[:: -1 if hop.backward else 1]
+        room -= len(rows)
+        columns = (*summaries.edges.take(rows), (rows >= summaries.stored) != hop.backward)
+        for start, end, kind, site, backward in zip(*(column.tolist() for column in columns), strict=True):
+            ends = (end, start) if hop.backward else (start, end)
+            yield _Hop(*ends, 1 << kind, backward, site)

@@ -1,4 +1,4 @@
-"""A search as the engines take it, and the answer as they give it."""
+"""A search as it was asked, and the answer as the engines give it."""
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from vyrelab.errors import InputError, InputTypeError, UnknownNameError
+from vyrelab.errors import InputError, InputTypeError, UnsupportedError
 from vyrelab.runtime.devices import Device, described
-from vyrelab.traversal.arcs import Allowed, Arcs, Words
-from vyrelab.traversal.csr import CsrGraph, check_graph
-from vyrelab.traversal.validation import checked_count
+from vyrelab.traversal.arcs import Allowed, Words, bits_of
+from vyrelab.traversal.csr import DIRECTIONS, CsrGraph, check_graph
+from vyrelab.traversal.labels import shown
+from vyrelab.traversal.validation import check_choice, checked_count
 
-DIRECTIONS = ("out", "in", "both")
 PRIMITIVES = ("persistent", "forward_or_changed")
 STRATEGIES = ("auto", "push", "pull", "narrow", *PRIMITIVES)
 NO_NODES: Words = np.empty(0, np.uint32)
@@ -31,6 +31,8 @@ class SearchOptions(NamedTuple):
     targets: Any
     max_iters: int | None
     strategy: str
+    pattern: str | None = None
+    matched: tuple[tuple[Hashable, ...], ...] | None = None  # the kinds that call, and those that return
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,37 +42,27 @@ class Query:
     original: CsrGraph
     direction: str
     seeds: Words
-    allowed: Allowed
-    allowed_kinds: frozenset[Hashable] | None  # the same by name, for showing a path; None if all are
+    allowed: Allowed  # a bit for each kind or, in a released pickle, a flag
+    allowed_kinds: frozenset[Hashable] | None  # the same by name; None if all are
     avoid: Words
     targets: Words  # none: run to the end
     max_iters: int | None
     strategy: str
+    pattern: str | None = None
+    matched: tuple[int, int] | None = None  # the bits of the kinds that call, and of those that return
 
     @property
-    def graph(self) -> CsrGraph:
-        """The graph, turned so that the search follows its arcs forwards."""
-        return _turned(self.original, self.direction)
-
-    @property
-    def opposite(self) -> CsrGraph:
-        """`graph` with every arc turned round, and the same classes."""
-        return self.original if self.direction == "in" else self.graph._reversed
-
-    @property
-    def arcs(self) -> Arcs:
-        """The arrays of `graph`."""
-        return self.graph._arcs
-
-    @property
-    def opposite_arcs(self) -> Arcs:
-        return self.opposite._arcs
+    def kinds(self) -> int:
+        """The allowed kinds, with a bit for each."""
+        return self.allowed if isinstance(self.allowed, int) else bits_of(self.allowed)
 
     @property
     def options(self) -> SearchOptions:
-        labels = self.original.labels
+        graph = self.original
+        nodes = graph.labels[self.avoid], graph.labels[self.targets]
+        matched = None if self.matched is None else tuple(map(graph._kinds_in, self.matched))
         return SearchOptions(
-            self.direction, self.allowed_kinds, labels[self.avoid], labels[self.targets], self.max_iters, self.strategy
+            self.direction, self.allowed_kinds, *nodes, self.max_iters, self.strategy, self.pattern, matched
         )
 
 
@@ -79,6 +71,7 @@ class Outcome:
     """What an engine found.
 
     `frontiers` has the size of each level, and `strategies` what expanded it: one fewer if the search was cut short.
+    `levels` has one for each place of the product searched, and so begins with those of the nodes.
     """
 
     device: Device
@@ -103,11 +96,14 @@ def parse(
     direction: str,
     max_iters: int | None,
     strategy: str,
+    pattern: str | None = None,
+    matched: Any = None,
 ) -> Query:
     check_graph(graph)
-    for name, value, choices in ("direction", direction, DIRECTIONS), ("strategy", strategy, STRATEGIES):
-        if not isinstance(value, str) or value not in choices:
-            raise UnknownNameError(f"There is no {name} {value!r}.", f"Use one of {', '.join(map(repr, choices))}.")
+    check_choice(direction, "direction", DIRECTIONS)
+    check_choice(strategy, "strategy", STRATEGIES)
+    if pattern is not None or matched is not None:
+        _check_walks(pattern, matched, strategy)
     seeds, avoided = node_set(graph, sources, "sources"), node_set(graph, avoid, "avoid")
     if sources is None:
         raise InputTypeError("Expected sources, got None.", "Pass a node's label, or a list of labels.")
@@ -115,18 +111,44 @@ def parse(
     if targets is not None and not len(wanted):
         raise InputError("targets is empty, so there is nothing to look for.", "Name some nodes, or leave targets out.")
     limit = None if max_iters is None else checked_count(max_iters, "max_iters")
-    allowed, kinds = allowing(_turned(graph, direction), allow, allow_mask)
-    return Query(graph, direction, seeds, allowed, kinds, avoided, wanted, limit, strategy)
+    allowed, kinds = allowing(graph, allow, allow_mask)
+    calls = None if matched is None else _calls_and_returns(graph, matched)
+    return Query(graph, direction, seeds, allowed, kinds, avoided, wanted, limit, strategy, pattern, calls)
 
 
-def allowing(graph: CsrGraph, allow: Any, allow_mask: int | None) -> tuple[Allowed, frozenset[Hashable] | None]:
-    """The `allowed` and `allowed_kinds` of a query on a graph that is already turned."""
-    allowed = graph._allowed(allow, allow_mask)
+def allowing(graph: CsrGraph, allow: Any, allow_mask: int | None) -> tuple[int, frozenset[Hashable] | None]:
+    """The `allowed` and `allowed_kinds` of a query."""
+    allowed = graph._kind_bits(allow, allow_mask)
     return allowed, None if allow is None and allow_mask is None else frozenset(graph._kinds_in(allowed))
 
 
-def _turned(graph: CsrGraph, direction: str) -> CsrGraph:
-    return graph if direction == "out" else graph._reversed if direction == "in" else graph._both_ways
+def _check_walks(pattern: Any, matched: Any, strategy: str) -> None:
+    if not isinstance(pattern, str | None):
+        raise InputTypeError(f"Expected text for pattern, got {shown(pattern)}.", 'Write it as "calls* imports".')
+    if pattern is not None and matched is not None:
+        raise UnsupportedError(
+            "A search takes a pattern or matched calls, not both.",
+            "Choose the kinds with allow=, or search by pattern in between(graph, sources, targets, matched=...).",
+        )
+    if strategy in PRIMITIVES:
+        raise UnsupportedError(f'The strategy "{strategy}" takes no pattern or matched calls.', 'Use strategy="auto".')
+
+
+def _calls_and_returns(graph: CsrGraph, matched: Any) -> tuple[int, int]:
+    fix = 'Name the kind that calls and the kind that returns, as in matched=("call", "return").'
+    if not isinstance(matched, tuple | list) or len(matched) != 2:
+        raise InputTypeError(f"Expected two kinds for matched, got {shown(matched)}.", fix)
+    if graph._parts.sites is None:
+        raise InputError(
+            "matched needs the site of each call and return, and this graph has none.",
+            "Read them from a column: site= in read_graph and from_pandas, or sites= in from_edges.",
+        )
+    if not graph.directed:
+        raise InputError("matched needs a directed graph, where a call has a caller.", "Build it with directed=True.")
+    calls, returns = (graph._kind_bits(kinds, what="matched") for kinds in matched)
+    if calls & returns:
+        raise InputError(f"matched: {shown(graph._kinds_in(calls & returns)[0])} cannot both call and return.", fix)
+    return calls, returns
 
 
 def node_set(graph: CsrGraph, labels: Any, what: str) -> Words:

@@ -12,8 +12,13 @@ from vyrelab.forms import Shown
 from vyrelab.runtime.devices import Device, found_again
 from vyrelab.runtime.profile import Profile
 from vyrelab.traversal import paths
+from vyrelab.traversal.arcs import flags_of
+from vyrelab.traversal.csr import CsrGraph, graph_of
+from vyrelab.traversal.edges import edges_from, kind_count, nullable, part_of
+from vyrelab.traversal.labels import is_several, position
+from vyrelab.traversal.product import Product, product_of
 from vyrelab.traversal.query import Levels, Outcome, Query, SearchOptions
-from vyrelab.traversal.strategies import profiled
+from vyrelab.traversal.strategies import predecessors, profiled
 from vyrelab.traversal.validation import checked_count
 from vyrelab.wording import counted
 
@@ -39,7 +44,7 @@ class BfsResult(Shown):
 
     @property
     def options(self) -> SearchOptions:
-        """The direction, the kinds allowed, the nodes avoided, the targets, the limit and the strategy."""
+        """The direction, the kinds allowed, the nodes avoided, the targets, and the other options."""
         return self._query.options
 
     @property
@@ -58,14 +63,14 @@ class BfsResult(Shown):
 
     @property
     def reached_count(self) -> int:
-        """The nodes reached, sources included."""
+        """The nodes reached. That includes the sources, unless a pattern rules them out."""
         return int(self._outcome.frontiers.sum())
 
     @property
     def depth(self) -> int:
         """The highest level."""
         require_levels(self.strategy)
-        return len(self._outcome.frontiers) - 1
+        return int(np.flatnonzero(self._outcome.frontiers).max(initial=0))
 
     @property
     def iterations(self) -> int:
@@ -75,7 +80,7 @@ class BfsResult(Shown):
     @property
     def changed(self) -> bool:
         """Whether some step added a node."""
-        return self.reached_count > len(self._query.seeds)
+        return self.reached_count > (self._outcome.frontiers[0] if self._query.pattern else len(self._query.seeds))
 
     @property
     def converged(self) -> bool:
@@ -95,16 +100,17 @@ class BfsResult(Shown):
     def levels(self) -> Levels:
         """Each node's distance from the nearest source, as int32, and -1 where it was not reached."""
         require_levels(self.strategy)
-        return self._levels
+        return self._levels[: self.graph.node_count]
 
     @cached_property
     def reached(self) -> NDArray[np.bool_]:
-        return read_only(self._levels >= 0)
+        return read_only(self._levels[: self.graph.node_count] >= 0)
 
     @cached_property
     def predecessors(self) -> Levels:
         """Each node's parent on a shortest path, as a position in the labels: -1 for sources and unreached nodes."""
-        return read_only(paths.predecessors(self._query, self.levels))
+        parents, states = self._parents[: self.graph.node_count], self._product.state_count
+        return parents if states == 1 else read_only(parents // states)
 
     def path_to(self, label: Any) -> paths.Path:
         """A shortest path from a source to `label`: a list of labels, with each edge's kinds in `.kinds`."""
@@ -114,11 +120,32 @@ class BfsResult(Shown):
         if self.levels[node[0]] < 0:
             fix = "Check `reached` first." if self.converged else f"Search further; this one was {self.status}."
             raise InputError(f"There is no path to {label!r}: the search did not reach it.", fix)
-        return paths.path_to(self._query, self.levels, int(node[0]))
+        return paths.path_to(self.graph, self._product.route, self._parents, int(node[0]))
+
+    def subgraph(self) -> CsrGraph:
+        """The nodes reached, and every edge of an allowed kind between two of them."""
+        parts = self.graph._parts
+        edges = edges_from(parts, np.flatnonzero(self.reached))
+        allowed = flags_of(self._query.kinds, kind_count(parts))[edges.kinds]
+        return graph_of(part_of(parts, self.reached, edges.take(allowed)))
+
+    def __getitem__(self, label: Any) -> Any:
+        """A node's level, and -1 if it was not reached. Several nodes give a Series."""
+        nodes = self.graph._positions(label, "result[...]")
+        if is_several(label, self.graph.labels):
+            return pd.Series(self.levels[nodes], self.graph.labels[nodes], name="level")
+        return int(self.levels[nodes[0]])
+
+    def __contains__(self, label: object) -> bool:
+        """Whether the search reached a node of this label."""
+        node = position(self.graph.labels, label)
+        return node is not None and bool(self.reached[node])
+
+    __iter__ = None  # or Python would ask for the labels 0, 1, 2 and so on
 
     def layers(self) -> list[pd.Index]:
         """The labels at each level."""
-        labels, ends = self.graph.labels[self._by_level()], self._outcome.frontiers.cumsum().tolist()
+        labels, ends = self.graph.labels[self._by_level()], self._outcome.frontiers[: self.depth + 1].cumsum().tolist()
         return [labels[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
     def to_frame(self) -> pd.DataFrame:
@@ -127,9 +154,7 @@ class BfsResult(Shown):
         if self.strategy == "forward_or_changed":
             return pd.DataFrame({"node": labels[self.reached]})
         nodes = self._by_level()
-        # A nullable type, since a source has no predecessor and floats would round large ids.
-        nullable = pd.array(labels.to_numpy()) if labels.dtype.kind in "iu" else labels.array
-        parents = nullable.take(self.predecessors[nodes], allow_fill=True)
+        parents = nullable(labels).take(self.predecessors[nodes], allow_fill=True)
         return pd.DataFrame({"node": labels[nodes], "level": self.levels[nodes], "predecessor": parents})
 
     def per_level(self) -> pd.DataFrame:
@@ -153,7 +178,7 @@ class BfsResult(Shown):
         """
         if not checked_count(samples, "samples"):
             raise InputError("Expected at least one sample, got 0.", "Pass samples=1 or more.")
-        profile, self._level_ms = profiled(self._query, found_again(self.device), samples)
+        profile, self._level_ms = profiled(self._product, found_again(self.device), samples)
         return profile
 
     def __getstate__(self) -> dict[str, Any]:
@@ -163,6 +188,15 @@ class BfsResult(Shown):
     def __repr__(self) -> str:
         reach = f"{self.reached_count:,} of {self.graph.node_count:,} nodes in {counted(self.iterations, 'step')}"
         return f"<BfsResult: {reach}, {self.status}, on {self.device}>"
+
+    @cached_property
+    def _product(self) -> Product:
+        return product_of(self._query)
+
+    @cached_property
+    def _parents(self) -> Levels:
+        require_levels(self.strategy)
+        return read_only(predecessors(self._product, self._levels, found_again(self.device)))
 
     @cached_property
     def _levels(self) -> Levels:

@@ -14,10 +14,10 @@ from vyrelab.render.views import html
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.traversal.bfs import bfs
-from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.csr import DIRECTIONS, CsrGraph
 from vyrelab.traversal.labels import is_several, positions
 from vyrelab.traversal.paths import Path
-from vyrelab.traversal.query import DIRECTIONS, STRATEGIES
+from vyrelab.traversal.query import STRATEGIES
 from vyrelab.traversal.results import BfsResult
 from vyrelab.widgets import views
 from vyrelab.widgets.panel import Panel, Setting, choose, control, measure_box, row
@@ -167,7 +167,7 @@ class BfsExplorer(Panel):
                 drawn = views.hint(f"The search did not reach {target}. It was {self.result.status}.")
             elif self.result and self._per_level is not None:
                 path = self.result.path_to(target)
-                drawn = html(path, direction=self.direction)
+                drawn = html(path)
             elif self.result:
                 drawn = views.hint(f"The search reached {target}, but this strategy gives no paths.")
         self.set_trait("path", path)

@@ -107,15 +107,17 @@ def launch_plan(plan: ForwardOrChangedPlan | PersistentBfsPlan | PersistentBfsBa
     return card("Launch plan", type(plan).__name__, [], body, hints("plan.program()", "plan.to_frame()"))
 
 
-def path(steps: Path, direction: str = "both") -> Markup:
-    """A path as a chain that wraps. Given the search's `direction`, each link points as its edge does."""
-    before, after = {"out": ("─", "→"), "in": ("←", "─"), "both": ("─", "─")}[direction]
+def path(steps: Path) -> Markup:
+    """A path as a chain that wraps. Each link points as its edge does."""
     shown = list(range(len(steps)))
     del shown[_MOST_STEPS // 2 : -_MOST_STEPS // 2]
     chain = [badge(mono(visible(steps[0], 80)), BLUE)]
     for a, b in pairwise(shown):
-        kinds = listed(steps.kinds[a], len(steps.kinds[a]), 3) if b == a + 1 else f"… {b - a:,} steps …"
-        link = muted(join(before, kinds, after, between=" " if kinds else ""))
+        kinds = listed(steps.kinds[a], len(steps.kinds[a]), 3)
+        if steps.sites and steps.sites[a] is not None:
+            kinds = f"{kinds} at {visible(steps.sites[a], 40)}"
+        before, after = ("←", "─") if steps.backward[a] else ("─", "→" if steps.directed else "─")
+        link = muted(join(before, kinds, after, between=" " if kinds else "") if b == a + 1 else f"… {b - a:,} steps …")
         chain.append(tag("span", "display:inline-block", link, " ", badge(mono(visible(steps[b], 80)), BLUE)))
     return card("Path", counted(len(steps) - 1, "step"), [], tag("div", "line-height:2", join(*chain, between=" ")))
 
@@ -143,6 +145,8 @@ def _options(query: SearchOptions) -> Iterator[tuple[str, object]]:
     if kinds is not None:
         edges += f", of kind {listed(sorted(kinds, key=str), len(kinds))}" if kinds else ", of no kind"
     yield "follows", edges
+    yield "pattern", query.pattern and mono(visible(query.pattern, 200))
+    yield "matches", " with ".join(listed(kinds, len(kinds)) for kinds in query.matched or ())
     yield "avoids", listed(query.avoid, len(query.avoid))
     yield "targets", listed(query.targets, len(query.targets))
     yield "strategy", query.strategy

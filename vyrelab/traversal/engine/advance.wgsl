@@ -26,7 +26,7 @@ fn takes_turn(strategy: u32, leader: bool) -> bool {
     if leader {
         state.choice = choice;
         if choice == strategy {
-            state.log[frontier.level % LOG_LEVELS] = LogRow(frontier.nodes, frontier.arcs, strategy);
+            state.log[frontier.level % LOG_LEVELS] = LogRow(frontier.nodes, frontier.arcs, (frontier.matches << 3u) | strategy);
             state.pending = 1u - state.current;
             state.advanced = strategy;
             hand_over(frontier.level + 1u, frontier.arcs_before + frontier.arcs, frontier.hits);
@@ -38,7 +38,7 @@ fn takes_turn(strategy: u32, leader: bool) -> bool {
 }
 
 fn hand_over(level: u32, arcs_before: u32, hits: u32) {
-    state.frontiers[1u - state.current] = Frontier(level, arcs_before, 0u, 0u, 0u, 0u, hits);
+    state.frontiers[1u - state.current] = Frontier(level, arcs_before, 0u, 0u, 0u, 0u, hits, 0u, 0u);
 }
 
 fn report_cut_loops() {
@@ -55,18 +55,20 @@ fn marked_bits(base: u32, nodes: vec4<u32>) -> vec4<u32> {
     return vec4(marks[at.x], marks[at.y], marks[at.z], marks[at.w]) & bits_of(nodes);
 }
 
-fn allows(arc: u32) -> u32 {
+fn only_move() -> Move {
+    return Move(0u, state.query.allowed);
+}
+
+fn may_take(along: Move, arc: u32) -> u32 {
     if !FILTERS { return NONE; }
-    let id = class_of(arc);
-    if BY_TABLE { return 0u - ((state.lists[id >> 5u] >> (id & 31u)) & 1u); }
-    return select(0u, NONE, (id & state.query.allow_mask) != 0u);
+    return allows(along, class_of(arc));
 }
 
 // Four arcs at a time, with no branch between their loads, so that the loads are in flight together.
 struct Neighbours { nodes: vec4<u32>, followed: vec4<u32> } // followed: all ones or 0
 
-fn neighbours(wanted: vec4<u32>, exist: vec4<bool>) -> Neighbours {
+fn neighbours(wanted: vec4<u32>, exist: vec4<bool>, along: Move) -> Neighbours {
     let arcs = select(vec4(0u), wanted, exist);
-    let allowed = vec4(allows(arcs.x), allows(arcs.y), allows(arcs.z), allows(arcs.w));
-    return Neighbours(targets_of(arcs), select(vec4(0u), allowed, exist));
+    let allowed = vec4(may_take(along, arcs.x), may_take(along, arcs.y), may_take(along, arcs.z), may_take(along, arcs.w));
+    return Neighbours(along.first_place + targets_of(arcs), select(vec4(0u), allowed, exist));
 }

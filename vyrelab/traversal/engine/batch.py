@@ -13,35 +13,43 @@ from vyrelab.runtime.backend import Backend, dropped_dispatch
 from vyrelab.runtime.caches import share_of_memory
 from vyrelab.runtime.schedule import Clear, Dispatch, Schedule, Shader, Step
 from vyrelab.traversal.chunks import Answers, Queries, Table, column_count
+from vyrelab.traversal.engine.moves import by_table, move_table
 from vyrelab.traversal.engine.resident import SPAN, WORKGROUPS, bit_words, grid_over, resident, source
+from vyrelab.traversal.product import Product
 from vyrelab.traversal.query import Query
 
 FEWEST_QUERIES = 128  # that a row has room for
 MOST_QUERIES = 1024
 _ROW_BYTES = 1 << 30  # of `seen`; with the two arrays like it, that still fits a modest GPU
 _COUNTER_WORDS = 2 * MOST_QUERIES
+_MOVING_WORDS = MOST_QUERIES // 32
+_HEADER_WORDS = 2 * _MOVING_WORDS + 8  # of the struct Batch, between its counters and its permits
 _DEEP = 32  # levels
 _shared = lru_cache(maxsize=256)(Schedule)  # a back end links each schedule once
 
 
-def capacity(shared: Query, table: Table, backend: Backend) -> int:
+def capacity(product: Product, table: Table, backend: Backend) -> int:
     """How many queries one batch can take on a device: 0 if the graph is too large for any."""
-    rows = 1 + max(shared.original.node_count, 0 if isinstance(shared.allowed, int) else len(shared.allowed) + 1024)
+    allowed, arcs = product.moves[0].allowed, product.graph.edge_count * len(product.moves)
+    rows = 1 + max(product.place_count, 0 if isinstance(allowed, int) else len(allowed) + 1024)
     most_bytes = min(backend.device.limits.binding_bytes, _ROW_BYTES + 128, share_of_memory(16))
     sizes = [size for size in (1024, 512, 256, FEWEST_QUERIES) if rows * size // 8 <= most_bytes]
     # A level may move a row for every arc, in one dispatch.
-    count = next((size for size in sizes if shared.arcs.arc_count * size // 8 * BYTE_EFFORT <= backend.most_effort), 0)
-    if table == "levels" or len(shared.targets):
-        count = min(count, most_bytes // (4 * max(1, column_count(shared))))
+    count = next((size for size in sizes if arcs * size // 8 * BYTE_EFFORT <= backend.most_effort), 0)
+    if table == "levels" or len(product.targets):
+        count = min(count, most_bytes // (4 * max(1, len(product.targets) or product.graph.node_count)))
     return count
 
 
 class BatchSearch:
     """One run of some queries together. The host looks at the counts after each level, and says which go on."""
 
-    def __init__(self, shared: Query, queries: Queries, table: Table, backend: Backend) -> None:
+    def __init__(self, shared: Query, product: Product, queries: Queries, table: Table, backend: Backend) -> None:
         self._shared, self._queries, self._table, self._backend = shared, queries, table, backend
-        self._graph = resident(backend, shared.opposite_arcs)
+        self._product, self._graph = product, resident(backend, product.graph, not product.turned)
+        # A query's own options would change its moves, or its summaries. It is left to a single search.
+        self._apart = list(queries.options) if shared.pattern or shared.matched else []
+        self._own = {} if self._apart else queries.options
         self._memory: dict[str, Any] = {}  # by name, in the order of the schedules' buffers
         self._words = max(4, 1 << (ceil_div(len(queries), 32) - 1).bit_length())
 
@@ -52,20 +60,25 @@ class BatchSearch:
         given, state = list(self._memory.values()), self._memory["state"]
         answers = Answers.empty(shared, count, self._table, backend.device)
         summary, live, level = answers.summary, np.ones(count, bool), 0
-        header = np.zeros(36, np.uint32)
+        product, header = self._product, np.zeros(_HEADER_WORDS, np.uint32)
+        sources = np.diff(self._queries.starts) * (0 in product.route.automaton.starts)
+        live[self._apart] = False
         while live.any() and not (may_give_up and self._is_slower(level, int(live.sum()))):
-            header[: ceil_div(count, 32)] = bit_words(live)
-            header[32:] = level, graph.node_count, graph.span_count, column_count(shared)
+            header[_MOVING_WORDS:][: ceil_div(count, 32)] = bit_words(live)
+            header[-8:-4] = level, graph.node_count, graph.span_count, column_count(shared)
+            header[-4:-2] = product.place_count, product.stride
             backend.write(state, header, _COUNTER_WORDS)
             backend.run(schedule, given)
-            reached, hits = backend.download(state, np.uint32, _COUNTER_WORDS).reshape(2, -1)[:, :count]
-            if (reached < np.diff(self._queries.starts)).any():
+            counters = backend.download(state, np.uint32, _COUNTER_WORDS + _MOVING_WORDS)
+            reached, hits = counters[:_COUNTER_WORDS].reshape(2, -1)[:, :count]
+            is_still = np.unpackbits(counters[_COUNTER_WORDS:].view(np.uint8), count=count, bitorder="little") == 0
+            if (reached < sources).any():
                 raise dropped_dispatch(backend.device)
             added = reached - summary["reached"]
             summary["reached"] = reached
             summary["distance_sum"] += level * added
             summary["iterations"][live] = level
-            summary["converged"] |= live & (added == 0) & (level > 0)
+            summary["converged"] |= live & (added == 0) & is_still & (level > 0)
             live &= ~summary["converged"] & (level != shared.max_iters) & (hits != (len(shared.targets) or -1))
             schedule, level = later_level, level + 1
 
@@ -77,12 +90,12 @@ class BatchSearch:
                 -1, 4 * self._words
             )
             answers.table[:] = np.unpackbits(rows.T.copy(), axis=0, count=count, bitorder="little")
-        answers.unfinished = np.flatnonzero(live).tolist()
+        answers.unfinished = np.flatnonzero(live).tolist() + self._apart
         return answers
 
     def _is_slower(self, level: int, live: int) -> bool:
         """Whether single searches would be faster. A level here costs a round trip and a full pass, however thin."""
-        size = self._graph.node_count * self._words + self._graph.arc_count
+        size = self._product.place_count * self._words + self._graph.arc_count * len(self._product.moves)
         return level >= _DEEP and live < 64 + size // (5_000 if self._backend.on_cpu else 500_000)
 
     @property
@@ -92,15 +105,12 @@ class BatchSearch:
     def _schedules(self) -> tuple[Schedule, Schedule]:
         """Allocate the buffers, and give the schedules of level 0 and of each later level."""
         shared, queries, backend, graph, words = self._shared, self._queries, self._backend, self._graph, self._words
-        permits, avoided, row_words, memory = (
-            self._permits(),
-            self._avoided(),
-            words * (graph.node_count + 1),
-            self._memory,
-        )
-        memory["state"] = backend.upload(np.concatenate([np.zeros(_COUNTER_WORDS + 36, np.uint32), permits.ravel()]))
+        product, memory, avoided = self._product, self._memory, self._avoided()
+        row_words, has_states = words * (product.place_count + 1), product.state_count > 1
+        permits = move_table(product) if has_states else self._permits().ravel()
+        memory["state"] = backend.upload(np.pad(permits, (_COUNTER_WORDS + _HEADER_WORDS, -len(permits) % 4)))
         memory |= {name: backend.allocate(U32, row_words) for name in ("seen", "next")}
-        memory["changed"] = backend.allocate(U32, ceil_div(graph.node_count, 32))
+        memory["changed"] = backend.allocate(U32, ceil_div(product.place_count, 32))
         memory |= {"offsets": graph.offsets, "targets": graph.targets, "classes": graph.classes}
         # A binding that a kernel does not read still needs a buffer.
         memory["blocked"] = backend.allocate(U32, row_words) if avoided else memory["seen"]
@@ -113,17 +123,19 @@ class BatchSearch:
 
         owners = np.repeat(np.arange(len(queries)), np.diff(queries.starts))
         start = [Clear("clear", (self._number(name),)) for name in ("seen", "table")]
-        fills = self._fill("next", [self._entries(queries.seeds, owners)]) + (
-            self._fill("blocked", avoided) if avoided else []
-        )
+        starts = product.route.automaton.starts
+        seeds = self._entries(product.route.places(queries.seeds, starts), np.tile(owners, len(starts)))
+        fills = self._fill("next", [seeds])
+        fills += self._fill("blocked", avoided) if avoided else []
         gather_source = source(
-            ("common", "batch", "arcs", "gather"),
+            ("common", "batch", "arcs", "moves", "gather"),
             CUTS_LOOPS=False,
             WORDS=words,
             SPAN=SPAN,
             CLASS_BITS=graph.class_bits,
             FILTERS=permits.size > 4,
-            BY_TABLE=not isinstance(shared.allowed, int),
+            BY_TABLE=by_table(product),
+            STATES=has_states,
             HAS_AVOID=bool(avoided),
         )
         tally_source = source(
@@ -131,13 +143,14 @@ class BatchSearch:
             CUTS_LOOPS=False,
             WORDS=words,
             HAS_TARGETS=len(shared.targets) > 0,
+            STATES=has_states,
             HAS_TABLE=self._has_table,
         )
-        tiles = graph.node_count // 512 + 1
+        tiles = product.place_count // 512 + 1
         gather = Dispatch(
             "gather",
             Shader(gather_source, "wrwrrrrr"),
-            grid_over(graph.span_count * words // 4),
+            (*grid_over(graph.span_count * words // 4)[:2], product.state_count),
             tuple(map(self._number, ("state", "seen", "next", "changed", "blocked", "offsets", "targets", "classes"))),
         )
         tally = Dispatch(
@@ -153,8 +166,9 @@ class BatchSearch:
 
     def _permits(self) -> NDArray[np.uint32]:
         """For each class, or each bit of a mask, the queries that may cross. One unused vec4 if all may cross all."""
-        shared, count = self._shared, len(self._queries)
-        own = {at: options["allowed"] for at, options in self._queries.options.items() if "allowed" in options}
+        shared, count, allowing = self._product.moves[0], len(self._queries), self._product.graph._arcs.allowing
+        chosen = (at for at, options in self._own.items() if "allowed" in options)
+        own = {at: allowing(self._queries.one(self._shared, at).kinds) for at in chosen}
         if not any(map(self._graph.filters, [shared.allowed, *own.values()])):
             return np.zeros(4, np.uint32)
 
@@ -168,9 +182,9 @@ class BatchSearch:
         return permits
 
     def _avoided(self) -> list[NDArray[np.uint32]]:
-        own = {at: options["avoid"] for at, options in self._queries.options.items() if "avoid" in options}
-        words = (self._shared.avoid[:, None] * self._words + np.arange(self._words, dtype=np.uint32)).ravel()
-        bits = np.tile(self._all_but(own, len(self._queries)), len(self._shared.avoid))
+        own = {at: options["avoid"] for at, options in self._own.items() if "avoid" in options}
+        words = (self._product.avoid[:, None] * self._words + np.arange(self._words, dtype=np.uint32)).ravel()
+        bits = np.tile(self._all_but(own, len(self._queries)), len(self._product.avoid))
         parts = [np.column_stack([words, bits]), *(self._entries(nodes, at) for at, nodes in own.items())]
         return [part for part in parts if len(part)]
 

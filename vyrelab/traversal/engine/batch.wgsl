@@ -6,6 +6,8 @@
 // is new into `seen`. No frontier is kept: the older bits of a row have been passed on already, and change nothing.
 // `changed` has a bit for each node whose row grew in the last level, so that gather reads only those rows.
 //
+// With STATES the rows are of places (product.py), all queries take the same moves, and `permits` holds their table.
+//
 // Every loop here is short enough for Mesa 22.3, whatever the graph.
 
 const LANES = WORDS / 4u;
@@ -13,11 +15,14 @@ const LANES = WORDS / 4u;
 struct Batch {
     counts: array<Counter, 1024>, // nodes reached by each query
     hits: array<Counter, 1024>, // and of those, the ones that have a column in the table of levels
+    moving: array<Counter, 32>, // with STATES: the queries that this level took to a place outside state 0
     live: array<vec4<u32>, 8>, // the queries still running
     level: u32,
     node_count: u32,
     span_count: u32,
     column_count: u32,
+    place_count: u32,
+    stride: u32,
     permits: array<vec4<u32>>, // a row for each class of arc, or for each bit of a mask
 }
 

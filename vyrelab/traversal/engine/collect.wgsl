@@ -24,9 +24,11 @@ struct Totals {
     quads: atomic<u32>,
     pieces: atomic<u32>,
     hubs: atomic<u32>,
+    matches: atomic<u32>,
+    states: atomic<u32>,
 }
 // What one invocation found. `expanded` has four bits for each of its turns.
-struct Share { nodes: u32, arcs: u32, quads: u32, pieces: u32, expanded: u32 }
+struct Share { nodes: u32, arcs: u32, quads: u32, pieces: u32, expanded: u32, matches: u32, states: u32 }
 
 var<workgroup> running: u32;
 var<workgroup> words: array<Word, TILE>;
@@ -77,17 +79,24 @@ fn settle_words(word_count: u32, local: u32) -> Share {
         var fresh = (word.fresh >> shift) & 15u;
         if fresh == 0u { continue; }
         let four = 8u * word.index + local % 8u;
-        let starts = offsets[four];
-        let ends = vec4(starts.yzw, offsets[four + 1u].x);
+        let of_state = state_of(4u * four);
+        let rows = four - of_state * (state.query.stride / 4u);
+        let starts = offsets[rows];
+        let ends = vec4(starts.yzw, offsets[rows + 1u].x);
         let old = levels[four];
         fresh &= sum_of(vec4<u32>(old >= vec4(level)) << QUAD); // after narrow, earlier levels look new too
         levels[four] = select(old, vec4(level), flags_of(fresh));
         share.nodes += countOneBits(fresh);
+        if STATES && fresh != 0u {
+            share.matches += select(0u, countOneBits(fresh), of_state == 0u);
+            share.states |= 1u << (of_state & 31u);
+        }
         if HAS_TARGETS {
             let hits = countOneBits(fresh & (marks[mark_index(WANTED, word.index)] >> shift));
             if hits != 0u { atomicAdd(&state.frontiers[state.pending].hits, hits); }
         }
         if HAS_AVOID { fresh &= ~(marks[mark_index(AVOIDED, word.index)] >> shift); }
+        if !expands(of_state) { fresh = 0u; }
         let degrees = select(vec4(0u), ends - starts, flags_of(fresh));
         share.arcs += sum_of(degrees);
         share.quads += sum_of(quads_of(degrees));
@@ -97,16 +106,20 @@ fn settle_words(word_count: u32, local: u32) -> Share {
     return share;
 }
 
-// Adds the tile to the frontier, and gives its place in the work list.
+// Adds the tile to the frontier, and gives its spot in the work list.
 fn reserve() -> vec2<u32> {
     let frontier = &state.frontiers[state.pending];
     let tile = vec3(atomicLoad(&totals.arcs), atomicLoad(&totals.quads), atomicLoad(&totals.pieces));
     atomicAdd(&(*frontier).nodes, atomicLoad(&totals.nodes));
+    if STATES {
+        atomicAdd(&(*frontier).matches, atomicLoad(&totals.matches));
+        atomicOr(&(*frontier).states, atomicLoad(&totals.states));
+    }
     let arcs = atomicAdd(&(*frontier).arcs, tile.x) + tile.x;
-    var place = vec2(0u);
-    if tile.y != 0u { place.x = atomicAdd(&(*frontier).quads, tile.y); }
-    if tile.z != 0u { place.y = atomicAdd(&(*frontier).pieces, tile.z); }
-    return select(place, vec2(NONE), prefers_pull(arcs, (*frontier).arcs_before));
+    var spot = vec2(0u);
+    if tile.y != 0u { spot.x = atomicAdd(&(*frontier).quads, tile.y); }
+    if tile.z != 0u { spot.y = atomicAdd(&(*frontier).pieces, tile.z); }
+    return select(spot, vec2(NONE), prefers_pull(arcs, (*frontier).arcs_before));
 }
 
 fn list_pieces(hub: Hub, first: u32, stride: u32) {
@@ -117,19 +130,21 @@ fn list_pieces(hub: Hub, first: u32, stride: u32) {
     }
 }
 
-// Lists a node's arcs at `place`, a quad and a piece, and gives the place after them.
-fn list_arcs(node: u32, place: vec2<u32>) -> vec2<u32> {
-    let start = offsets[node / 4u][node % 4u];
-    let end = offsets[(node + 1u) / 4u][(node + 1u) % 4u];
+// Lists a node's arcs at `spot`, a quad and a piece, and gives the spot after them.
+fn list_arcs(node: u32, spot: vec2<u32>) -> vec2<u32> {
+    let of_state = state_of(node);
+    let row = node - of_state * state.query.stride;
+    let start = offsets[row / 4u][row % 4u] + of_state * state.query.arc_count;
+    let end = offsets[(row + 1u) / 4u][(row + 1u) % 4u] + of_state * state.query.arc_count;
     let count = vec2(quads_of(vec4(end - start)).x, pieces_of(vec4(end - start)).x);
-    for (var quad = 0u; quad < count.x; quad++) { work[place.x + quad] = quad_of(start + 4u * quad, end); }
+    for (var quad = 0u; quad < count.x; quad++) { work[spot.x + quad] = quad_of(start + 4u * quad, end); }
     if count.y != 0u {
         var slot = HUBS;
         if count.y > 4u { slot = atomicAdd(&totals.hubs, 1u); }
-        let hub = Hub(start, end, place.y);
+        let hub = Hub(start, end, spot.y);
         if slot < HUBS { hubs[slot] = hub; } else { list_pieces(hub, 0u, 1u); }
     }
-    return place + count;
+    return spot + count;
 }
 
 fn collect_tile(first_word: u32, local: u32) {
@@ -140,6 +155,8 @@ fn collect_tile(first_word: u32, local: u32) {
         atomicStore(&totals.quads, 0u);
         atomicStore(&totals.pieces, 0u);
         atomicStore(&totals.hubs, 0u);
+        atomicStore(&totals.matches, 0u);
+        atomicStore(&totals.states, 0u);
     }
     workgroupBarrier();
     if local < TILE && first_word + local < state.query.bitset_words { take_word(first_word + local); }
@@ -147,22 +164,26 @@ fn collect_tile(first_word: u32, local: u32) {
     if word_count == 0u { return; }
 
     let share = settle_words(word_count, local);
-    var place = vec2(0u);
+    var spot = vec2(0u);
     if share.nodes != 0u {
         atomicAdd(&totals.nodes, share.nodes);
         atomicAdd(&totals.arcs, share.arcs);
+        if STATES {
+            atomicAdd(&totals.matches, share.matches);
+            atomicOr(&totals.states, share.states);
+        }
     }
-    if share.quads != 0u { place.x = atomicAdd(&totals.quads, share.quads); }
-    if share.pieces != 0u { place.y = atomicAdd(&totals.pieces, share.pieces); }
+    if share.quads != 0u { spot.x = atomicAdd(&totals.quads, share.quads); }
+    if share.pieces != 0u { spot.y = atomicAdd(&totals.pieces, share.pieces); }
     workgroupBarrier();
     if local == 0u { reserved = reserve(); }
     let first = workgroupUniformLoad(&reserved);
     if first.x == NONE { return; }
 
-    place += first;
+    spot += first;
     for (var left = share.expanded; left != 0u; left &= left - 1u) {
         let bit = firstTrailingBit(left);
-        place = list_arcs(32u * words[32u * (bit / 4u) + local / 8u].index + 4u * (local % 8u) + bit % 4u, place);
+        spot = list_arcs(32u * words[32u * (bit / 4u) + local / 8u].index + 4u * (local % 8u) + bit % 4u, spot);
     }
     let hub_count = min(workgroupUniformLoad(&totals.hubs), HUBS);
     for (var hub = local / 32u; hub < hub_count; hub += 8u) { list_pieces(hubs[hub], local % 32u, 32u); }

@@ -18,6 +18,7 @@ var<workgroup> recent: array<atomic<u32>, RECENT>; // a cache of nodes that have
 // The totals only grow, wrapping round, which saves the barrier that a reset would need.
 var<workgroup> node_total: atomic<u32>;
 var<workgroup> quad_total: atomic<u32>; // arcs << 16 | quads other than a node's first
+var<workgroup> match_total: atomic<u32>;
 var<workgroup> hits: atomic<u32>;
 var<workgroup> stop: atomic<u32>;
 
@@ -58,13 +59,16 @@ fn visit(found: Neighbours) {
 // Gives the number of arcs that it listed.
 fn settle(slot: u32, node_count: u32) -> u32 {
     let node = nodes[slot];
-    let start = offsets[node];
-    var end = offsets[node + 1u];
+    let of_state = state_of(node);
+    let row = node - of_state * state.query.stride;
+    let start = offsets[row] + of_state * state.query.arc_count;
+    var end = offsets[row + 1u] + of_state * state.query.arc_count;
+    if STATES && of_state == 0u { atomicAdd(&match_total, 1u); }
     atomicStore(&recent[slot_in_recent(node)], node);
     if HAS_TARGETS && is_marked(WANTED, node) {
         if atomicAdd(&hits, 1u) + 1u == state.query.target_count { atomicStore(&stop, 1u); }
     }
-    if HAS_AVOID && is_marked(AVOIDED, node) { end = start; }
+    if !expands(of_state) || (HAS_AVOID && is_marked(AVOIDED, node)) { end = start; }
     quads[slot] = select(quad_of(start, end), NONE, start == end);
     if end - start > 4u {
         let further = (end - start - 1u) / 4u;
@@ -85,6 +89,7 @@ fn main(@builtin(local_invocation_index) local: u32) {
         atomicStore(&stop, u32(!takes_turn(NARROW, true)));
         atomicStore(&node_total, 0u);
         atomicStore(&quad_total, 0u);
+        atomicStore(&match_total, 0u);
         atomicStore(&hits, frontier.hits);
     }
     if workgroupUniformLoad(&stop) != 0u { return; }
@@ -97,7 +102,9 @@ fn main(@builtin(local_invocation_index) local: u32) {
     var level = frontier.level + 1u;
     var arcs_before = frontier.arcs_before + frontier.arcs;
     var hits_before = frontier.hits;
-    var turns = (frontier.quads + 32u * frontier.pieces) / NARROW_SIZE; // at least those of any invocation's loops
+    var matches_before = 0u;
+    let per_quad = select(1u, 2u + state.query.most_moves, STATES);
+    var turns = per_quad * ((frontier.quads + 32u * frontier.pieces) / NARROW_SIZE); // at least those of any invocation
     loop {
         workgroupBarrier();
         let node_count = atomicLoad(&node_total) - nodes_before;
@@ -120,11 +127,16 @@ fn main(@builtin(local_invocation_index) local: u32) {
             let quad = quads[at];
             if quad != NONE { visit_quad(quad); }
         }
-        if local == NARROW_SIZE - 1u { state.log[level % LOG_LEVELS] = LogRow(node_count, arcs, NARROW_AGAIN); }
+        var matches = 0u;
+        if STATES { matches = atomicLoad(&match_total) - matches_before; }
+        matches_before += matches;
+        if local == NARROW_SIZE - 1u {
+            state.log[level % LOG_LEVELS] = LogRow(node_count, arcs, (matches << 3u) | NARROW_AGAIN);
+        }
         if HAS_TARGETS { hits_before = atomicLoad(&hits); }
         level++;
         arcs_before += arcs;
-        turns += 8u + further + 4u * (node_count + further) / NARROW_SIZE;
+        turns += 7u + per_quad + further + (3u + per_quad) * (node_count + further) / NARROW_SIZE;
     }
     if local == 0u { hand_over(level, arcs_before, hits_before); }
     report_cut_loops();

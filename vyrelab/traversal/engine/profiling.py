@@ -8,15 +8,15 @@ from numpy.typing import NDArray
 from vyrelab.runtime.backend import Backend, Lap, Stopwatch
 from vyrelab.runtime.timing import sampled
 from vyrelab.traversal.engine.search import NARROW_AGAIN, STRATEGY_NAMES, Search
-from vyrelab.traversal.query import Query
+from vyrelab.traversal.product import Product
 
 
-def timed_levels(query: Query, backend: Backend, samples: int) -> tuple[list[list[Lap]], NDArray[np.float64]]:
+def timed_levels(product: Product, backend: Backend, samples: int) -> tuple[list[list[Lap]], NDArray[np.float64]]:
     """Each sample's laps, with those that did no work named "idle", and the median milliseconds of each level."""
     runs: list[tuple[list[Lap], NDArray[np.float64]]] = []
 
     def run(stopwatch: Stopwatch | None) -> None:
-        (search := Search(query, backend, stopwatch)).run()
+        (search := Search(product, backend, stopwatch)).run()
         if stopwatch:
             runs.append(_attributed(stopwatch.laps, search))
 
@@ -26,7 +26,7 @@ def timed_levels(query: Query, backend: Backend, samples: int) -> tuple[list[lis
 
 def _attributed(laps: list[Lap], search: Search) -> tuple[list[Lap], NDArray[np.float64]]:
     """The laps renamed, and each level's time. The log says which strategy took a level, and so which did any work."""
-    strategies = search.log[:, 2]
+    strategies = search.strategies
     named, level_ms = [], np.zeros(len(strategies))
     for (level, first_lap), (end, end_lap) in itertools.pairwise([*search.resumed, (len(strategies), len(laps))]):
         uncollected: slice | None = None

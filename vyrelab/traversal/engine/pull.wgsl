@@ -2,7 +2,8 @@
 // neighbour is in the frontier, as an earlier one would have reached the node already.
 //
 // A workgroup takes a tile of spans. It first tries each node's hint, which reads memory in order and settles most
-// nodes. The spans that remain are packed together, and LANES invocations scan each.
+// nodes. The spans that remain are packed together, and LANES invocations scan each. With STATES, each state has
+// tiles of its own, which are passed over unless a state of the frontier leads to it.
 
 @group(0) @binding(6) var<storage, read> hints: array<vec4<u32>>;
 
@@ -15,18 +16,25 @@ var<workgroup> found: array<atomic<u32>, TILE / 32u>;
 var<workgroup> remaining: array<u32, TILE>;
 var<workgroup> remaining_count: atomic<u32>;
 
+var<private> pulling_state: u32;
+
+fn first_place() -> u32 {
+    return select(0u, pulling_state * state.query.stride, STATES);
+}
+
 // Spans first .. first + 3 of the tile at `base`. Gives 1 for each that must be scanned.
 fn try_hints(base: u32, first: u32) -> vec4<u32> {
     let node_count = state.query.node_count;
     let spans = base + first + QUAD;
     var scan = vec4(0u);
+    if STATES && (states_before(pulling_state) & state.frontiers[state.current].states) == 0u { return scan; }
     if spans.x < node_count {
-        let unreached = (vec4(~marks[spans.x >> 5u]) & bits_of(spans)) != vec4(0u);
+        let unreached = (vec4(~marks[(first_place() + spans.x) >> 5u]) & bits_of(spans)) != vec4(0u);
         if any(unreached) {
             let hint = hints[spans.x / 4u];
             let tries = vec4<u32>(unreached) & vec4<u32>(hint != vec4(NONE));
             scan = tries;
-            if !FILTERS { // a hint does not say what kind its arc is
+            if !FILTERS && !STATES { // a hint does not say what kind its arc is
                 let nodes = (hint & vec4(~ONLY)) * tries;
                 let hit = tries & vec4<u32>(marked_bits(mark_index(OPEN, 0u), nodes) != vec4(0u));
                 let bits = sum_of(hit * bits_of(spans));
@@ -44,7 +52,7 @@ fn try_hints(base: u32, first: u32) -> vec4<u32> {
 
 fn is_unreached(span: u32) -> bool {
     if span >= state.query.span_count { return false; }
-    return !is_marked(SETTLED, owner_of(span, state.query.node_count));
+    return !is_marked(SETTLED, first_place() + owner_of(span, state.query.node_count));
 }
 
 fn keep(first: u32, scan: vec4<u32>) {
@@ -56,16 +64,29 @@ fn keep(first: u32, scan: vec4<u32>) {
     if scan.w != 0u { remaining[at + scan.x + scan.y + scan.z] = first + 3u; }
 }
 
+fn open_bits(sources: Neighbours) -> vec4<u32> {
+    return marked_bits(mark_index(OPEN, 0u), sources.nodes) & sources.followed;
+}
+
+fn comes_from_open(arcs: vec4<u32>, exist: vec4<bool>) -> bool {
+    var bits = vec4(0u);
+    if STATES {
+        let moves = moves_in(pulling_state);
+        for (var at = moves.first; at < moves.end; at += 2u) { bits |= open_bits(neighbours(arcs, exist, move_at(at))); }
+    } else {
+        bits = open_bits(neighbours(arcs, exist, only_move()));
+    }
+    return any(bits != vec4(0u));
+}
+
 fn scan_span(base: u32, slot: u32, lane: u32) {
     let span = span_of(base + slot, state.query.node_count);
-    let open = mark_index(OPEN, 0u);
     let bit = 1u << (slot & 31u);
     for (var arc = span.start + lane; arc < span.end; arc += 4u * LANES) {
         let arcs = arc + LANES * QUAD;
-        let sources = neighbours(arcs, arcs < vec4(span.end));
-        if any((marked_bits(open, sources.nodes) & sources.followed) != vec4(0u)) {
+        if comes_from_open(arcs, arcs < vec4(span.end)) {
             atomicOr(&found[slot >> 5u], bit);
-            if span.node != base + slot { atomicOr(&seen[span.node >> 5u], 1u << (span.node & 31u)); }
+            if span.node != base + slot { atomicOr(&seen[(first_place() + span.node) >> 5u], 1u << (span.node & 31u)); }
         }
         if (atomicLoad(&found[slot >> 5u]) & bit) != 0u { break; }
     }
@@ -77,9 +98,12 @@ fn main(
     @builtin(workgroup_id) group: vec3<u32>,
     @builtin(num_workgroups) grid: vec3<u32>,
 ) {
-    if local == 0u { running = select(0u, state.query.span_count, takes_turn(PULL, group.x == 0u)); }
-    let span_count = workgroupUniformLoad(&running);
-    for (var base = group.x * TILE; base < span_count; base += grid.x * TILE) {
+    let tiles = (state.query.span_count + TILE - 1u) / TILE;
+    if local == 0u { running = select(0u, tiles * state.query.state_count, takes_turn(PULL, group.x == 0u)); }
+    let tile_count = workgroupUniformLoad(&running);
+    for (var tile = group.x; tile < tile_count; tile += grid.x) {
+        if STATES { pulling_state = tile / tiles; }
+        let base = TILE * select(tile, tile - pulling_state * tiles, STATES);
         if local < TILE / 32u { atomicStore(&found[local], 0u); }
         if local == 0u { atomicStore(&remaining_count, 0u); }
         workgroupBarrier();
@@ -93,7 +117,7 @@ fn main(
         let first = base + 32u * local;
         if local < TILE / 32u && first < state.query.node_count {
             let bits = extractBits(atomicLoad(&found[local]), 0u, min(32u, state.query.node_count - first));
-            if bits != 0u { atomicOr(&seen[first >> 5u], bits); }
+            if bits != 0u { atomicOr(&seen[(first_place() + first) >> 5u], bits); }
         }
     }
     report_cut_loops();

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vyrelab.codegen.effort import BYTE_EFFORT
 from vyrelab.errors import LoopBudgetError
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import ceil_div
@@ -13,12 +12,22 @@ from vyrelab.ir.types import U32
 from vyrelab.runtime.backend import Backend, Stopwatch, dropped_dispatch
 from vyrelab.runtime.schedule import Dispatch, Flag, Repeat, Schedule, Shader, Step
 from vyrelab.traversal.arcs import Words
-from vyrelab.traversal.engine.resident import PIECE, QUAD_DEGREE, SPAN, Resident, bit_words, grid_over, resident, source
-from vyrelab.traversal.query import NO_NODES, Outcome, Query
+from vyrelab.traversal.engine.moves import by_table, move_table
+from vyrelab.traversal.engine.resident import (
+    ARC_EFFORT,
+    PIECE,
+    QUAD_DEGREE,
+    SPAN,
+    Resident,
+    grid_over,
+    resident,
+    source,
+)
+from vyrelab.traversal.product import Product
+from vyrelab.traversal.query import NO_NODES, Outcome
 
 LOG_LEVELS = 4096  # the most levels between two visits of the host
 LOOPS_CUT = "the search needs longer loops than this driver runs (Mesa 22.3 ends them after 65,535 turns)"
-_ARC_EFFORT = 8 * BYTE_EFFORT  # its target, and a word of a bitset
 _NARROW_EFFORT = 6 * 10**9  # its MOST_TURNS, each a wait for memory: 60 ms on a slow GPU
 _WIDE_LEVELS = 5  # levels of push or pull in a round: enough for most small-world graphs
 
@@ -26,7 +35,7 @@ _WIDE_LEVELS = 5  # levels of push or pull in a round: enough for most small-wor
 IDLE, PUSH, PULL, NARROW, NARROW_AGAIN = range(5)
 STRATEGY_NAMES = np.array(["auto", "push", "pull", "narrow", "narrow"])
 _FORCED = {"auto": IDLE, "push": PUSH, "pull": PULL, "narrow": NARROW}
-_FRONTIER_WORDS = 7
+_FRONTIER_WORDS = 9
 _START = [0] * (2 * _FRONTIER_WORDS) + [0, 0, PUSH, IDLE, 0, 0, 0]  # as if a push had found the seeds
 _STATUS_AT = 3 * LOG_LEVELS
 _QUERY_AT = _STATUS_AT + len(_START)
@@ -52,6 +61,7 @@ class _Variant(NamedTuple):
     CLASS_BITS: int
     FILTERS: bool
     BY_TABLE: bool
+    STATES: bool
     HAS_AVOID: bool
     HAS_TARGETS: bool
     NARROW_SIZE: int
@@ -59,35 +69,38 @@ class _Variant(NamedTuple):
     RECENT: int
 
 
-def tuned_search(query: Query, backend: Backend, stopwatch: Stopwatch | None = None) -> Outcome:
-    return Search(query, backend, stopwatch).run()
+def tuned_search(product: Product, backend: Backend, stopwatch: Stopwatch | None = None) -> Outcome:
+    return Search(product, backend, stopwatch).run()
 
 
 class Search:
     """One run of a query, with buffers of its own, so that searches in several threads never meet."""
 
-    def __init__(self, query: Query, backend: Backend, stopwatch: Stopwatch | None) -> None:
-        self._query, self._backend, self._stopwatch = query, backend, stopwatch
-        self._graph = graph = resident(backend, query.arcs)
-        self._variant = _variant_for(query, graph, backend)
-        self._table = bit_words(np.asarray(query.allowed)) if self._variant.BY_TABLE else NO_NODES
-        self._listed = len(query.seeds) + len(query.avoid) + len(query.targets)
-        self._bitset_words = ceil_div(graph.node_count, 32)
+    def __init__(self, product: Product, backend: Backend, stopwatch: Stopwatch | None) -> None:
+        self._product, self._backend, self._stopwatch = product, backend, stopwatch
+        self._graph = graph = resident(backend, product.graph, product.turned)
+        self._variant = _variant_for(product, graph, backend)
+        self._table = move_table(product) if self._variant.STATES or by_table(product) else NO_NODES
+        self._listed = len(product.seeds) + len(product.avoid) + len(product.targets)
+        self._bitset_words = ceil_div(product.place_count, 32)
+        self._work_words = graph.work_words * len(product.expanding)
         self._turned: Resident | None = None  # a directed graph is not turned round until a search wants to pull
-        if query.strategy == "pull" or (query.strategy == "auto" and (graph.has_pulled or not query.graph.directed)):
-            self._turned = resident(backend, query.opposite_arcs)
+        is_at_hand = graph.has_pulled or product.turned or not product.graph.directed
+        if product.strategy == "pull" or (product.strategy == "auto" and is_at_hand):
+            self._turned = resident(backend, product.graph, not product.turned)
             graph.has_pulled = True
         query_words = 1 << (len(self._table) + self._listed + 64).bit_length()  # few sizes, so that buffers are reused
-        sizes = _QUERY_AT + query_words, self._bitset_words, 4 * self._bitset_words, graph.work_words, graph.node_count
-        self._own = [backend.allocate(U32, words) for words in sizes]
-        self.log: Words = NO_NODES  # after the run: nodes, arcs and strategy of each level expanded
+        sizes = _QUERY_AT + query_words, self._bitset_words, 4 * self._bitset_words, self._work_words
+        self._own = [backend.allocate(U32, words) for words in (*sizes, product.place_count)]
+        self.strategies = np.empty(0, np.int64)  # after the run: that of each level expanded
         self.resumed: list[tuple[int, int]] = []  # and for each visit of the host, the level and the laps until then
 
     def run(self) -> Outcome:
-        query, backend, graph, (state, *_, levels) = self._query, self._backend, self._graph, self._own
-        limit = graph.node_count + 1 if query.max_iters is None else query.max_iters
+        product, backend, graph, (state, *_, levels) = self._product, self._backend, self._graph, self._own
+        limit = product.place_count + 1 if product.max_iters is None else product.max_iters
         header = np.array(_START + self._parameters(min(limit, LOG_LEVELS)), np.uint32)
-        backend.write(state, np.concatenate([header, self._table, query.seeds, query.avoid, query.targets]), _STATUS_AT)
+        lists = self._table, product.seeds, product.avoid, product.targets
+        backend.write(state, np.concatenate([header, *lists]), _STATUS_AT)
 
         level, logs = 0, []
         while True:
@@ -96,35 +109,35 @@ class Search:
             if cut:
                 raise LoopBudgetError(LOOPS_CUT, 'Use strategy="auto", a newer Mesa, or device="reference".')
             first = level
-            level, _, nodes, arcs, _, _, hits = frontiers[_FRONTIER_WORDS * current : _FRONTIER_WORDS * (current + 1)]
+            level, _, nodes, arcs, _, _, hits, matches, _ = frontiers[_FRONTIER_WORDS * current :][:_FRONTIER_WORDS]
             logs.append(words[:_STATUS_AT].reshape(-1, 3).take(np.arange(first, level), axis=0, mode="wrap"))
             converged = level > 0 and not nodes
-            if converged or level == limit or 0 < hits == len(query.targets):
+            if converged or level == limit or 0 < hits == len(product.targets):
                 break
             if choice == PULL and not self._turned:
-                self._turned, graph.has_pulled = resident(backend, query.opposite_arcs), True
+                self._turned, graph.has_pulled = resident(backend, product.graph, not product.turned), True
             elif level == first:
                 raise dropped_dispatch(backend.device)
             backend.write(state, np.array(self._parameters(min(limit, level + LOG_LEVELS)), np.uint32), _QUERY_AT)
 
-        self.log = np.concatenate(logs)
-        rows = np.concatenate([self.log] if converged else [self.log, [[nodes, arcs, IDLE]]], dtype=np.int64)
-        if rows[0, 0] != len(query.seeds):
+        rows = np.concatenate(logs if converged else [*logs, [[nodes, arcs, matches << 3]]], dtype=np.int64)
+        if rows[0, 0] != len(product.seeds):
             raise dropped_dispatch(backend.device)
-        download = partial(backend.download, levels, np.int32, graph.node_count)
-        return Outcome(backend.device, rows[:, 0], STRATEGY_NAMES[self.log[:, 2]], rows[:, 1].copy, download, converged)
+        self.strategies, sizes = rows[:level, 2] & 7, rows[:, 2] >> 3 if self._variant.STATES else rows[:, 0]
+        download = partial(backend.download, levels, np.int32, product.place_count)
+        return Outcome(backend.device, sizes, STRATEGY_NAMES[self.strategies], rows[:, 1].copy, download, converged)
 
     def _rounds(self, level: int) -> Words:
         """Run until the device pauses, and give its state. The first time, that includes starting the search."""
-        graph, turned = self._graph, self._turned
+        graph, turned, moves = self._graph, self._turned, len(self._product.moves)
         seed_grid = None if self.resumed else grid_over(self._listed)
         schedule = _schedule(
             self._variant,
-            self._query.strategy,
-            graph.grid,
-            graph.arc_count.bit_length(),
+            self._product.strategy,
+            graph.grid(moves),
+            (graph.arc_count * moves).bit_length(),
             seed_grid,
-            turned.grid if turned else None,
+            turned.grid(moves) if turned else None,
         )
         given = [*self._own, graph.offsets, graph.targets, graph.classes]
         given += (turned.offsets, turned.targets, turned.classes, turned.hints) if turned else [None] * 4
@@ -133,28 +146,32 @@ class Search:
 
     def _parameters(self, last_level: int) -> list[int]:
         """The struct Query."""
-        query, graph = self._query, self._graph
+        product, graph, allowed = self._product, self._graph, self._product.moves[0].allowed
         return [
             last_level,
             graph.node_count,
             graph.arc_count,
             self._turned.span_count if self._turned else 0,
+            product.state_count,
+            product.stride,
+            product.place_count + graph.arc_count * len(product.expanding),
+            min(len(product.moves), product.state_count),
             self._bitset_words,
-            graph.work_words,
-            _FORCED[query.strategy],
-            query.allowed if isinstance(query.allowed, int) else 0,
+            self._work_words,
+            _FORCED[product.strategy],
+            allowed if isinstance(allowed, int) else len(self._table) - ceil_div(len(allowed), 32),
             len(self._table),
-            len(query.seeds),
-            len(query.avoid),
-            len(query.targets),
+            len(product.seeds),
+            len(product.avoid),
+            len(product.targets),
             2,
         ]
 
 
-def _variant_for(query: Query, graph: Resident, backend: Backend) -> _Variant:
-    limits, filters = backend.device.limits, graph.filters(query.allowed)
+def _variant_for(product: Product, graph: Resident, backend: Backend) -> _Variant:
+    limits, filters = backend.device.limits, any(graph.filters(move.allowed) for move in product.moves)
     # A CPU pays for every invocation at each barrier, so it gets few, unless it must do wide levels.
-    few = backend.on_cpu and (query.strategy != "narrow" or graph.arc_count < 1 << 20)
+    few = backend.on_cpu and (product.strategy != "narrow" or graph.arc_count < 1 << 20)
     words = min(limits.workgroup_bytes, 48 << 10) // 4 - 32
     recent = 32 if backend.on_cpu else words // 3
     return _Variant(
@@ -162,9 +179,10 @@ def _variant_for(query: Query, graph: Resident, backend: Backend) -> _Variant:
         backend.cuts_loops,
         graph.class_bits if filters else 0,
         filters,
-        filters and not isinstance(query.allowed, int),
-        len(query.avoid) > 0,
-        len(query.targets) > 0,
+        filters and by_table(product),
+        product.state_count > 1,
+        len(product.avoid) > 0,
+        len(product.targets) > 0,
         32 if few else min(1024, limits.workgroup_invocations, limits.workgroup_size[0]) // 32 * 32,
         (words - recent) // 2,
         recent,
@@ -181,7 +199,7 @@ def _schedule(
     pull_grid: ir.Extent | None,
 ) -> Schedule:
     """Rounds until the device pauses. With a `seed_grid` the search starts first, and with a `pull_grid` it pulls."""
-    efforts = {"push": _ARC_EFFORT << arc_bits, "pull": _ARC_EFFORT << arc_bits, "narrow": _NARROW_EFFORT}
+    efforts = {"push": ARC_EFFORT << arc_bits, "pull": ARC_EFFORT << arc_bits, "narrow": _NARROW_EFFORT}
 
     def dispatch(name: str, workgroups: ir.Extent) -> Dispatch:
         _, buffers, access = _KERNELS[name]
@@ -202,5 +220,5 @@ def _schedule(
 
 @cache
 def _source(name: str, variant: _Variant) -> str:
-    files = ("common", "search", *_KERNELS[name][0], name)
+    files = ("common", "search", "moves", *_KERNELS[name][0], name)
     return source(files, **variant._asdict(), LOG_LEVELS=LOG_LEVELS, SPAN=SPAN, QUAD_DEGREE=QUAD_DEGREE, PIECE=PIECE)

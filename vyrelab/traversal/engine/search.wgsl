@@ -8,6 +8,9 @@
 // `marks` holds four bitsets: SETTLED is `seen` as of the last collect, OPEN is SETTLED without AVOIDED, and WANTED
 // has the targets. `work` lists the frontier's arcs: from the front in quads (first arc << 2 | count - 1), and from
 // the back, for nodes of high degree, in pieces (first arc, end).
+//
+// With STATES the graph searched is a product (product.py), as if each state had a copy of the nodes and arcs. Bitsets
+// and levels are then of places, and arcs are numbered on from one state to the next. Only the numbers are copied.
 
 const SETTLED = 0u;
 const OPEN = 1u;
@@ -35,6 +38,8 @@ struct Frontier {
     quads: Counter,
     pieces: Counter,
     hits: Counter, // targets reached so far
+    matches: Counter, // with STATES: the places of state 0
+    states: Counter, // and a bit for each state that has any place, modulo 32
 }
 
 struct Query {
@@ -42,10 +47,14 @@ struct Query {
     node_count: u32,
     arc_count: u32,
     span_count: u32,
+    state_count: u32,
+    stride: u32,
+    size: u32, // places, and the arcs that leave them
+    most_moves: u32, // out of one state
     bitset_words: u32,
     work_words: u32,
     forced: u32,
-    allow_mask: u32,
+    allowed: u32, // of the only move, without STATES
     table_words: u32,
     seed_count: u32,
     avoid_count: u32,
@@ -53,7 +62,7 @@ struct Query {
     two: u32, // for loops_were_cut
 }
 
-struct LogRow { nodes: u32, arcs: u32, strategy: u32 }
+struct LogRow { nodes: u32, arcs: u32, strategy: u32 } // the matches lie above the strategy's three bits
 
 // No kernel writes a field that its other workgroups read, which is why there are two frontiers.
 struct State {
@@ -67,10 +76,26 @@ struct State {
     round_level: u32, // the level at the end of the last round
     paused: u32, // whether further rounds would do nothing until the host steps in
     query: Query,
-    lists: array<u32>, // a bitset of the allowed classes, then the seeds, the avoided nodes and the targets
+    lists: array<u32>, // the table of moves, then the seeds, the avoided nodes and the targets
 }
 
 @group(0) @binding(0) var<storage, read_write> state: State;
+
+fn listed(at: u32) -> u32 {
+    return state.lists[at];
+}
+
+fn state_of(place: u32) -> u32 {
+    if !STATES { return 0u; }
+    return place / state.query.stride;
+}
+
+// Whether any move leaves this state, so that its arcs are work.
+fn expands(of_state: u32) -> bool {
+    if !STATES { return true; }
+    let moves = moves_out(of_state);
+    return moves.first != moves.end;
+}
 
 fn mark_index(bitset: u32, word: u32) -> u32 {
     return bitset * state.query.bitset_words + word;
@@ -88,6 +113,6 @@ fn quad_of(start: u32, end: u32) -> u32 {
 // Pull once the frontier holds a large enough share of the arcs that are left. More arcs never undo the answer.
 fn prefers_pull(arcs: u32, arcs_before: u32) -> bool {
     if state.query.forced != IDLE { return state.query.forced == PULL; }
-    let left = state.query.arc_count - arcs_before + state.query.node_count;
+    let left = state.query.size - arcs_before;
     return arcs > max(left / PULL_RATIO, LEAST_PULL);
 }

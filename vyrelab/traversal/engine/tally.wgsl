@@ -48,22 +48,28 @@ fn main(
     for (var at = local; at < 1024u; at += 256u) { atomicStore(&counts[at], 0u); }
     atomicStore(&grew[local], 0u);
     atomicStore(&grew[local + 256u], 0u);
-    if local == 0u { shared_node_count = batch.node_count; }
+    if local == 0u { shared_node_count = batch.place_count; }
     let node_count = workgroupUniformLoad(&shared_node_count);
     let word = local % WORDS;
     for (var base = group.x * TILE; base < node_count; base += grid.x * TILE) {
         var low = vec4(0u);
         var high = vec4(0u);
+        var moving = 0u;
         for (var node = base + local / WORDS; node < min(base + TILE, node_count); node += 256u / WORDS) {
             let old = seen[node * WORDS + word];
             let fresh = next[node * WORDS + word] & ~old;
             if fresh == 0u { continue; }
             seen[node * WORDS + word] = old | fresh;
             atomicStore(&grew[node - base], 1u);
+            if STATES && node >= batch.stride {
+                moving |= fresh;
+                continue;
+            }
             low += (vec4(fresh) >> QUAD) & vec4(0x01010101u);
             high += (vec4(fresh) >> (QUAD + 4u)) & vec4(0x01010101u);
             if HAS_TABLE { record(node, word, fresh); }
         }
+        if STATES && (moving & ~atomicLoad(&batch.moving[word])) != 0u { atomicOr(&batch.moving[word], moving); }
         add_counts(low, 0u, word);
         add_counts(high, 4u, word);
         workgroupBarrier();

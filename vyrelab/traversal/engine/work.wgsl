@@ -2,8 +2,21 @@
 
 @group(0) @binding(6) var<storage, read> work: array<u32>;
 
+// Four arcs of the state that the arc `first` is in.
+fn visit_arcs(first: u32, arcs: vec4<u32>, exist: vec4<bool>) {
+    if STATES {
+        let of_state = first / state.query.arc_count;
+        let moves = moves_out(of_state);
+        for (var at = moves.first; at < moves.end; at += 2u) {
+            visit(neighbours(arcs - of_state * state.query.arc_count, exist, move_at(at)));
+        }
+    } else {
+        visit(neighbours(arcs, exist, only_move()));
+    }
+}
+
 fn visit_quad(quad: u32) {
-    visit(neighbours((quad >> 2u) + QUAD, QUAD <= vec4(quad & 3u)));
+    visit_arcs(quad >> 2u, (quad >> 2u) + QUAD, QUAD <= vec4(quad & 3u));
 }
 
 fn visit_work(invocation: u32, invocations: u32) {
@@ -13,6 +26,6 @@ fn visit_work(invocation: u32, invocations: u32) {
     for (var piece = (invocations - 1u - invocation) / 32u; piece < frontier.pieces; piece += invocations / 32u) {
         let at = piece_index(piece);
         let arcs = work[at] + invocation % 32u + 32u * QUAD;
-        visit(neighbours(arcs, arcs < vec4(work[at + 1u])));
+        visit_arcs(work[at], arcs, arcs < vec4(work[at + 1u]));
     }
 }

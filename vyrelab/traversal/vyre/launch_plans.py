@@ -13,7 +13,8 @@ from vyrelab.forms import Shown
 from vyrelab.ir.index import ceil_div
 from vyrelab.ir.program import Program
 from vyrelab.ir.syntax import Extent
-from vyrelab.traversal.csr import ALL_KINDS, CsrGraph, check_graph, require_masks
+from vyrelab.traversal.arcs import ALL_KINDS
+from vyrelab.traversal.csr import CsrGraph, check_graph, require_masks
 from vyrelab.traversal.validation import checked_count, checked_words
 from vyrelab.traversal.vyre.programs import WORKGROUP_SIZE, Problem, forward_pass, persistent_search
 

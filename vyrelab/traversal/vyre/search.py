@@ -16,9 +16,9 @@ from vyrelab.runtime.backend import Backend, Run, Stopwatch, check_all, dropped_
 from vyrelab.runtime.caches import GRAPHS, Cache
 from vyrelab.runtime.schedule import Clear, Flag, Schedule, ScheduleBuilder
 from vyrelab.traversal import reference
-from vyrelab.traversal.arcs import Allowed, Arcs, Words
-from vyrelab.traversal.csr import ALL_KINDS
-from vyrelab.traversal.query import Levels, Outcome, Query
+from vyrelab.traversal.arcs import ALL_KINDS, Allowed, Arcs, Words
+from vyrelab.traversal.product import Product
+from vyrelab.traversal.query import Levels, Outcome
 from vyrelab.traversal.vyre import programs
 from vyrelab.traversal.vyre.launch_plans import MAX_HISTORY, ForwardOrChangedPlan, PersistentBfsPlan, StaticInputKey
 
@@ -27,17 +27,17 @@ _SCHEDULES: Cache[Schedule] = Cache("traversal programs", 256)
 _INPUT_KEYS: WeakKeyDictionary[Arcs, StaticInputKey] = WeakKeyDictionary()
 
 
-def primitive_search(query: Query, backend: Backend, stopwatch: Stopwatch | None = None) -> Outcome:
+def primitive_search(product: Product, backend: Backend, stopwatch: Stopwatch | None = None) -> Outcome:
     """Search with "persistent" or "forward_or_changed".
 
     For the second, `max_iters` counts passes and `targets` are checked now and then, so a search that either one ends
     may have gone further than that many levels. All that it reaches is given level 0.
     """
-    search = _PrimitiveSearch(query, backend, stopwatch)
-    levels, fruitful, converged = search.persistent() if query.strategy == "persistent" else search.forward()
+    search = _PrimitiveSearch(product, backend, stopwatch)
+    levels, fruitful, converged = search.persistent() if product.strategy == "persistent" else search.forward()
     iterations = fruitful + 1 if converged else fruitful
-    sizes, strategies = np.bincount(levels[levels >= 0], minlength=1), np.broadcast_to(query.strategy, iterations)
-    edges = partial(reference.edges_by_level, query, levels)
+    sizes, strategies = np.bincount(levels[levels >= 0], minlength=1), np.broadcast_to(product.strategy, iterations)
+    edges = partial(reference.edges_by_level, product, levels)
     return Outcome(backend.device, sizes, strategies, edges, lambda: levels, converged)
 
 
@@ -64,25 +64,25 @@ class _Edges:
 class _PrimitiveSearch:
     """One run of a query. Each strategy gives the levels, the steps that added a node, and whether it converged."""
 
-    def __init__(self, query: Query, backend: Backend, stopwatch: Stopwatch | None) -> None:
-        self.query, self.backend, self.stopwatch = query, backend, stopwatch
-        arcs = query.arcs
+    def __init__(self, product: Product, backend: Backend, stopwatch: Stopwatch | None) -> None:
+        self.product, self.backend, self.stopwatch = product, backend, stopwatch
+        arcs = product.arcs
         self.node_count = arcs.node_count
         edges = GRAPHS.get((backend, _input_key(arcs)), lambda: _Edges(backend, arcs))
-        self.memory: dict[str, Any] = {**edges.memory, "avoid": backend.upload(self.bitset(query.avoid))}
-        self.sizes = arcs.node_count, arcs.arc_count, self.mask_for(query.allowed)
-        self.missing = np.setdiff1d(query.targets, query.seeds)
+        self.memory: dict[str, Any] = {**edges.memory, "avoid": backend.upload(self.bitset(product.avoid))}
+        self.sizes = arcs.node_count, arcs.arc_count, self.mask_for(product.moves[0].allowed)
+        self.missing = np.setdiff1d(product.targets, product.seeds)
         self.limit = arcs.node_count + 1  # each step but the last adds a node
-        if len(query.targets) and not len(self.missing):
+        if len(product.targets) and not len(self.missing):
             self.limit = 0
-        elif query.max_iters is not None:
-            self.limit = min(self.limit, query.max_iters)
+        elif product.max_iters is not None:
+            self.limit = min(self.limit, product.max_iters)
 
     def persistent(self) -> tuple[Levels, int, bool]:
-        query, plan = self.query, PersistentBfsPlan(*self.sizes, self.limit)
-        visited, progress = self.bitset(query.seeds), np.zeros(programs.OVER + 1, np.uint32)
+        product, plan = self.product, PersistentBfsPlan(*self.sizes, self.limit)
+        visited, progress = self.bitset(product.seeds), np.zeros(programs.OVER + 1, np.uint32)
         progress[programs.WANTED] = len(self.missing)
-        state = {"visited": visited, "current": visited & ~self.bitset(query.avoid), "found": np.zeros_like(visited)}
+        state = {"visited": visited, "current": visited & ~self.bitset(product.avoid), "found": np.zeros_like(visited)}
         state |= {"targets": self.bitset(self.missing), "progress": progress}
         self.memory |= {name: self.backend.upload(array) for name, array in state.items()}
         self.memory["levels"] = self.backend.allocate(U32, self.node_count)
@@ -100,13 +100,13 @@ class _PrimitiveSearch:
         converged = not progress[programs.STOP] and depth < self.limit
         levels = self.backend.download(self.memory["levels"], np.int32, self.node_count)
         levels[levels == 0] = -1
-        levels[query.seeds] = 0
+        levels[product.seeds] = 0
         return levels, depth, converged
 
     def forward(self) -> tuple[Levels, int, bool]:
         # The plan has a flag for each of up to 64 passes. Runs of them start short, as passes past the end are wasted.
         plan, backend = ForwardOrChangedPlan(*self.sizes, MAX_HISTORY), self.backend
-        self.memory["frontier"] = frontier = backend.upload(self.bitset(self.query.seeds))
+        self.memory["frontier"] = frontier = backend.upload(self.bitset(self.product.seeds))
         self.memory["changed"] = changed = backend.allocate(U32, plan.changed_words)
 
         def build(count: int, builder: ScheduleBuilder) -> None:
@@ -130,7 +130,7 @@ class _PrimitiveSearch:
         """The mask to search with. Past 32 kinds, each arc first gets a mask of 1 or 0."""
         if isinstance(allowed, int):
             return allowed
-        arcs, memory = max(1, self.query.arcs.arc_count), self.memory
+        arcs, memory = max(1, self.product.arcs.arc_count), self.memory
         memory["classes"], memory["allowed"] = memory["edge_kind_mask"], self.backend.upload(allowed.astype(np.uint32))
         memory["edge_kind_mask"] = memory["masks"] = self.backend.allocate(U32, arcs)
 

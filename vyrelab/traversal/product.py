@@ -1,0 +1,121 @@
+"""A search as the engines take it: the product of a graph and an automaton, which is never stored.
+
+A *place* is a node in a state, numbered `state * stride + node`. An arc joins two places if some move between their
+states allows it. State 0 is the one that matches, so the first places are the answer. A plain search has no other.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from vyrelab.ir.index import ceil_div
+from vyrelab.traversal.arcs import Allowed, Arcs, Words
+from vyrelab.traversal.automata import Automaton, Step
+from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.edges import kind_count
+from vyrelab.traversal.patterns import ANY_WALK, compiled
+from vyrelab.traversal.query import Query
+from vyrelab.traversal.summaries import Summaries, summaries_for
+
+
+class Move(NamedTuple):
+    """From one state to another, along the allowed classes of arc."""
+
+    before: int
+    after: int
+    allowed: Allowed
+
+
+class Route(NamedTuple):
+    """The walks that a query may take: an automaton over the kinds of `graph`, which with `summaries` is theirs."""
+
+    graph: CsrGraph
+    automaton: Automaton
+    summaries: Summaries | None = None
+
+    @property
+    def stride(self) -> int:
+        """The places in a state. Each state begins on a word of a bitset."""
+        count = self.graph.node_count
+        return count if self.automaton.state_count == 1 else 32 * ceil_div(count, 32)
+
+    def places(self, nodes: Words, states: tuple[int, ...] | range) -> Words:
+        if len(states) == 1 and not states[0]:
+            return nodes
+        return (np.array(states, np.uint32)[:, None] * np.uint32(self.stride) + nodes).ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """The moves follow the arcs of `graph` forwards or, if it is `turned`, backwards. Lists hold places, in order."""
+
+    route: Route
+    graph: CsrGraph
+    turned: bool
+    moves: tuple[Move, ...]
+    seeds: Words
+    avoid: Words
+    targets: Words  # none: run to the end
+    max_iters: int | None
+    strategy: str
+
+    @property
+    def state_count(self) -> int:
+        return self.route.automaton.state_count
+
+    @property
+    def stride(self) -> int:
+        return self.route.stride
+
+    @property
+    def place_count(self) -> int:
+        return self.state_count * self.stride
+
+    @property
+    def expanding(self) -> list[int]:
+        """The states that some move leaves."""
+        return sorted({move.before for move in self.moves})
+
+    @property
+    def arcs(self) -> Arcs:
+        """The arcs as they are followed. The host may first have to turn them round."""
+        return (self.graph._reversed if self.turned else self.graph)._arcs
+
+
+def route_of(query: Query) -> Route:
+    graph, kinds = query.original, query.kinds
+    if query.matched is not None:
+        summaries = summaries_for(query)
+        return Route(summaries.graph, summaries.automaton(query.direction == "in"), summaries)
+    automaton = compiled(ANY_WALK if query.pattern is None else query.pattern, graph.kinds, query.direction == "in")
+    if query.direction == "both" or not graph.directed:
+        return Route(graph, automaton.with_steps(lambda step: step.either_way().within(kinds)))
+    return Route(graph, automaton.with_steps(lambda step: step.within(kinds)))
+
+
+def product_of(query: Query, route: Route | None = None) -> Product:
+    """What to search for a query: along its own route, unless another is given."""
+    route = route_of(query) if route is None else route
+    graph, steps, turned = route.graph, route.automaton.moves.values(), False
+    forward, backward = (any(way) for way in zip(*steps, strict=True))
+    if not forward and not backward:  # nothing is followed, but arcs are still counted the way that was asked
+        forward, backward = query.direction != "in", query.direction != "out"
+    if not backward:
+        kinds = [step.forward for step in steps]
+    elif not forward:
+        kinds, turned = [step.backward for step in steps], True
+    elif all(step == step.flipped() for step in steps):
+        kinds, graph = [step.forward for step in steps], graph._both_ways
+    else:
+        count = kind_count(graph._parts)
+        kinds, graph = [_with_inverses(step, count) for step in steps], graph._with_inverses
+    moves = [Move(*pair, graph._arcs.allowing(bits)) for pair, bits in zip(route.automaton.moves, kinds, strict=True)]
+    seeds = route.places(query.seeds, route.automaton.starts)
+    avoid = route.places(query.avoid, range(route.automaton.state_count))
+    return Product(route, graph, turned, tuple(moves), seeds, avoid, query.targets, query.max_iters, query.strategy)
+
+
+def _with_inverses(step: Step, kind_count: int) -> int:
+    forward, backward = step.within((1 << kind_count) - 1)
+    return forward | backward << kind_count
