@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vyrelab.errors import InputTypeError
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.traversal.arcs import Edges, flags_of
-from vyrelab.traversal.callees import Callees
+from vyrelab.traversal.callees import callees_of
 from vyrelab.traversal.csr import CsrGraph, graph_of
 from vyrelab.traversal.edges import edges_from, joined, kind_count, part_of
 from vyrelab.traversal.product import Product, Route, product_of
@@ -92,5 +92,5 @@ def _opened(route: Route, edges: Edges) -> Edges:
     if (summaries := route.summaries) is None:
         return edges
     is_summary = edges.kinds == summaries.kind
-    rows = Callees(summaries).inside(edges.sources[is_summary], edges.targets[is_summary])
+    rows = callees_of(summaries).inside(edges.sources[is_summary], edges.targets[is_summary])
     return joined(edges.take(~is_summary), summaries.edges.take(rows % max(1, summaries.stored)))

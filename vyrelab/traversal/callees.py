@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import LimitError
+from vyrelab.runtime.caches import Cache
 from vyrelab.traversal.arcs import Words
 from vyrelab.traversal.summaries import Rows, Summaries
 
@@ -87,9 +88,10 @@ class Callees:
         while left:
             if (top := left[-1]) not in self._bodies:
                 self._bodies[top] = self._body(top)
-                left += [~link for link in self._bodies[top] if link < 0]
-            elif left.pop() not in self._lengths:
-                self._lengths[top] = sum(self._lengths[~link] if link < 0 else 1 for link in self._bodies[top])
+            if inner := [~link for link in self._bodies[top] if link < 0 and ~link not in self._lengths]:
+                left += inner
+            else:
+                self._lengths[left.pop()] = sum(self._lengths[~link] if link < 0 else 1 for link in self._bodies[top])
         return self._lengths[pair]
 
     def _body(self, pair: int) -> list[int]:
@@ -119,6 +121,13 @@ class Callees:
     def _leaving(self, node: int) -> Iterator[tuple[int, int]]:
         at = slice(self._offsets[node], self._offsets[node + 1])
         return zip(self._links[at].tolist(), self._ends[at].tolist(), strict=True)
+
+
+_CALLEES: Cache[Callees] = Cache("opened calls", 1)
+
+
+def callees_of(summaries: Summaries) -> Callees:
+    return _CALLEES.get(summaries, lambda: Callees(summaries))
 
 
 def _keys(sources: Words, targets: Words) -> NDArray[np.uint64]:

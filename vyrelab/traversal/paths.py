@@ -9,7 +9,7 @@ import pandas as pd
 
 from vyrelab.forms import Shown
 from vyrelab.traversal.arcs import NO_SITE
-from vyrelab.traversal.callees import MOST_PATH_STEPS, Callees
+from vyrelab.traversal.callees import MOST_PATH_STEPS, callees_of
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.edges import edges_from
 from vyrelab.traversal.product import Route
@@ -87,7 +87,7 @@ def _opened(route: Route, hops: list[_Hop]) -> Iterator[_Hop]:
     """The hops with each summary replaced by what it stands for, and each other hop by one edge, with its site."""
     summaries = route.summaries
     assert summaries is not None
-    callees, room = None, MOST_PATH_STEPS
+    room = MOST_PATH_STEPS
     for hop in hops:
         source, target = (hop.end, hop.start) if hop.backward else (hop.start, hop.end)
         if (kind := (hop.kinds & -hop.kinds).bit_length() - 1) != summaries.kind:
@@ -95,8 +95,7 @@ def _opened(route: Route, hops: list[_Hop]) -> Iterator[_Hop]:
             site = edges.sites[(edges.targets == target) & (edges.kinds == kind)][0]
             yield hop._replace(kinds=1 << kind, site=int(site))
             continue
-        callees = callees or Callees(summaries)
-        rows = np.array(callees.opened(source, target, room))[:: -1 if hop.backward else 1]
+        rows = np.array(callees_of(summaries).opened(source, target, room))[:: -1 if hop.backward else 1]
         room -= len(rows)
         columns = (*summaries.edges.take(rows), (rows >= summaries.stored) != hop.backward)
         for start, end, kind, site, backward in zip(*(column.tolist() for column in columns), strict=True):

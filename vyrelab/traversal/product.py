@@ -78,6 +78,11 @@ class Product:
         return sorted({move.before for move in self.moves})
 
     @property
+    def stored(self) -> Arcs:
+        """The arcs of `graph`."""
+        return self.graph._arcs
+
+    @property
     def arcs(self) -> Arcs:
         """The arcs as they are followed. The host may first have to turn them round."""
         return (self.graph._reversed if self.turned else self.graph)._arcs

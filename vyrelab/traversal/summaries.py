@@ -126,12 +126,12 @@ class Summaries:
                 "Take the part that matters first, with between(graph, sources, targets), or allow fewer kinds.",
             )
 
-        waiting: dict[int, dict[int, list[Any]]] = defaultdict(lambda: defaultdict(list))
-        columns = entries, self._exit_numbers[exits], np.arange(len(exits)), np.where(nested, before, -1), after
-        for entry, number, *candidate in zip(*(column[possible].tolist() for column in columns), strict=True):
-            waiting[entry][number].append(candidate)
-        self._reach = [1 << number if number >= 0 else 0 for number in self._exit_numbers.tolist()]
-        found = _propagate(self._reach, _predecessors(count, starts, ends), waiting)
+        # A candidate that no balanced path can take goes through one further group, which has no exits.
+        links = (np.where(nested, column, count)[possible] for column in (before, after))
+        waiting = _Waiting(entries[possible], self._exit_numbers[exits[possible]], *links)
+        self._reach = [1 << number if number >= 0 else 0 for number in self._exit_numbers.tolist()] + [0]
+        _propagate(self._reach, _predecessors(count + 1, starts, ends), waiting)
+        found = possible[waiting.completed()]
         self._bit_count = sum(map(int.bit_length, self._reach))
         self.pairs = Pairs(candidates.calls[found], candidates.returns[found])
 
@@ -148,21 +148,40 @@ def summaries_for(query: Query) -> Summaries:
     return _SUMMARIES.get((graph._arcs.fingerprint, graph.kinds, digest.digest(), *options), lambda: Summaries(query))
 
 
-def set_bits(bits: int) -> Iterator[int]:
-    while bits:
-        yield (number := bits.bit_length() - 1)
-        bits ^= 1 << number
+class _Waiting:
+    """Candidates, by the entry and the exit whose balanced path would complete them."""
+
+    def __init__(self, entries: NDArray[Any], exits: Rows, befores: NDArray[Any], afters: NDArray[Any]) -> None:
+        keys = entries.astype(np.int64) << 32 | exits
+        self._order = np.argsort(keys, kind="stable")
+        self._keys, self._befores, self._afters = keys[self._order], befores[self._order], afters[self._order]
+        self._arrivals: list[Rows] = [self._order[:0]]
+        self.exits_of: dict[int, int] = defaultdict(int)  # that each entry still waits for
+        for key in self._keys[np.diff(self._keys, prepend=-1) != 0].tolist():
+            self.exits_of[key >> 32] |= 1 << (key & 0xFFFFFFFF)
+
+    def arrive(self, entry: int, exits: int) -> Iterator[tuple[int, int]]:
+        """Complete the candidates that waited for these exits, and give the groups that each one joins."""
+        self.exits_of[entry] ^= exits
+        keys = entry << 32 | np.flatnonzero(flags_of(exits, exits.bit_length()))
+        first = self._keys.searchsorted(keys)
+        rows = ranges(first, self._keys.searchsorted(keys, "right") - first)
+        self._arrivals.append(rows)
+        return zip(self._befores[rows].tolist(), self._afters[rows].tolist(), strict=True)
+
+    def completed(self) -> Rows:
+        """The candidates so far, in the order of their arrival."""
+        return self._order[np.concatenate(self._arrivals)]
 
 
-def _propagate(reach: list[int], predecessors: list[list[int]], waiting: dict[int, dict[int, list[Any]]]) -> Rows:
-    """Spread each group's exits to those before it, and give the candidates that this completes, in order.
+def _propagate(reach: list[int], predecessors: list[list[int]], waiting: _Waiting) -> None:
+    """Spread each group's exits to those before it, by free edges and by the summaries that this completes.
 
     SciPy numbers a group after all that it leads to. So one sweep upwards settles the free edges, and only a summary
     that points the other way needs another.
     """
-    awaited = {entry: sum(1 << number for number in numbers) for entry, numbers in waiting.items()}
-    found, count = [], len(reach)
-    due, turns = [bool(bits) for bits in reach], [group for group, bits in enumerate(reach) if bits]
+    count, due = len(reach), list(map(bool, reach))
+    turns = [group for group, bits in enumerate(reach) if bits]
 
     def grow(group: int, bits: int, turn: int) -> None:
         old = reach[group]
@@ -178,15 +197,10 @@ def _propagate(reach: list[int], predecessors: list[list[int]], waiting: dict[in
         due[group], bits = False, reach[group]
         for before in predecessors[group]:
             grow(before, bits, turn)
-        if arrived := bits & awaited.get(group, 0):
-            awaited[group] ^= arrived
-            for number in set_bits(arrived):
-                for candidate, before, after in waiting[group].pop(number):
-                    found.append(candidate)
-                    if before >= 0:
-                        predecessors[after].append(before)
-                        grow(before, reach[after], turn)
-    return np.array(found, np.intp)
+        if arrived := bits & waiting.exits_of.get(group, 0):
+            for before, after in waiting.arrive(group, arrived):
+                predecessors[after].append(before)
+                grow(before, reach[after], turn)
 
 
 def _same_site(edges: Edges, calls: Rows, returns: Rows) -> Pairs:

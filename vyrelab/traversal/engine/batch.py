@@ -46,7 +46,7 @@ class BatchSearch:
 
     def __init__(self, shared: Query, product: Product, queries: Queries, table: Table, backend: Backend) -> None:
         self._shared, self._queries, self._table, self._backend = shared, queries, table, backend
-        self._product, self._graph = product, resident(backend, product.graph, not product.turned)
+        self._product, self._graph = product, resident(backend, product, against=True)
         # A query's own options would change its moves, or its summaries. It is left to a single search.
         self._apart = list(queries.options) if shared.pattern or shared.matched else []
         self._own = {} if self._apart else queries.options
@@ -166,7 +166,7 @@ class BatchSearch:
 
     def _permits(self) -> NDArray[np.uint32]:
         """For each class, or each bit of a mask, the queries that may cross. One unused vec4 if all may cross all."""
-        shared, count, allowing = self._product.moves[0], len(self._queries), self._product.graph._arcs.allowing
+        shared, count, allowing = self._product.moves[0], len(self._queries), self._product.stored.allowing
         chosen = (at for at, options in self._own.items() if "allowed" in options)
         own = {at: allowing(self._queries.one(self._shared, at).kinds) for at in chosen}
         if not any(map(self._graph.filters, [shared.allowed, *own.values()])):

@@ -17,7 +17,7 @@ def parents_of(product: Product, levels: Levels, backend: Backend) -> Levels:
         levels[product.avoid] |= np.int32(-(1 << 31))
     table = np.append(np.array([product.state_count, product.stride], np.uint32), move_table(product))
     memory = [backend.upload(table), backend.upload(levels), zeros(backend, len(levels))]
-    graph = resident(backend, product.graph, product.turned)
+    graph = resident(backend, product)
     graph.for_each_arc(("moves", "parents"), "rrw", memory, product.state_count, BY_TABLE=by_table(product))
     inverted = backend.download(memory[-1], np.int32, len(levels))
     return np.invert(inverted, out=inverted)

@@ -16,7 +16,6 @@ from vyrelab.runtime.backend import Backend, dropped_dispatch
 from vyrelab.runtime.caches import GRAPHS
 from vyrelab.runtime.schedule import Clear, Dispatch, Repeat, Schedule, Shader
 from vyrelab.traversal.arcs import Allowed, Arcs, Words
-from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.product import Product
 
 SPAN = 256  # the most arcs that a pull scans as one piece of work
@@ -106,14 +105,14 @@ class Resident:
         return Resident(backend, offsets, targets, self._classes._replace(memory=classes))
 
 
-def resident(backend: Backend, graph: CsrGraph, turned: bool) -> Resident:
-    """The graph on the device or, if `turned`, its transpose."""
-    arcs, turned = graph._arcs, turned and graph.directed and graph.edge_count > 0
-    found: Resident = GRAPHS.get(
-        (backend, arcs.fingerprint, turned),
-        lambda: resident(backend, graph, False).turned() if turned else _uploaded(backend, arcs),
-    )
-    return found
+def resident(backend: Backend, product: Product, against: bool = False) -> Resident:
+    """The arcs that a search follows, on the device, or with `against` the same turned round."""
+    arcs = product.stored
+    stored: Resident = GRAPHS.get((backend, arcs.fingerprint), lambda: _uploaded(backend, arcs))
+    if product.turned == against or not product.graph.directed or not arcs.arc_count:
+        return stored
+    turned: Resident = GRAPHS.get((backend, arcs.fingerprint, "turned"), stored.turned)
+    return turned
 
 
 def _uploaded(backend: Backend, graph: Arcs) -> Resident:

@@ -78,7 +78,7 @@ class Search:
 
     def __init__(self, product: Product, backend: Backend, stopwatch: Stopwatch | None) -> None:
         self._product, self._backend, self._stopwatch = product, backend, stopwatch
-        self._graph = graph = resident(backend, product.graph, product.turned)
+        self._graph = graph = resident(backend, product)
         self._variant = _variant_for(product, graph, backend)
         self._table = move_table(product) if self._variant.STATES or by_table(product) else NO_NODES
         self._listed = len(product.seeds) + len(product.avoid) + len(product.targets)
@@ -87,7 +87,7 @@ class Search:
         self._turned: Resident | None = None  # a directed graph is not turned round until a search wants to pull
         is_at_hand = graph.has_pulled or product.turned or not product.graph.directed
         if product.strategy == "pull" or (product.strategy == "auto" and is_at_hand):
-            self._turned = resident(backend, product.graph, not product.turned)
+            self._turned = resident(backend, product, against=True)
             graph.has_pulled = True
         query_words = 1 << (len(self._table) + self._listed + 64).bit_length()  # few sizes, so that buffers are reused
         sizes = _QUERY_AT + query_words, self._bitset_words, 4 * self._bitset_words, self._work_words
@@ -115,7 +115,7 @@ class Search:
             if converged or level == limit or 0 < hits == len(product.targets):
                 break
             if choice == PULL and not self._turned:
-                self._turned, graph.has_pulled = resident(backend, product.graph, not product.turned), True
+                self._turned, graph.has_pulled = resident(backend, product, against=True), True
             elif level == first:
                 raise dropped_dispatch(backend.device)
             backend.write(state, np.array(self._parameters(min(limit, level + LOG_LEVELS)), np.uint32), _QUERY_AT)
