@@ -100,7 +100,7 @@ def reachability(report: Report, asked: list[Question]) -> None:
             report.checked(np.array_equal(result.levels, expected.levels))
         report.views.append(tag("h3", "font-size:15px", question))
         report.show(result)
-        report.show(path, direction=result.direction)
+        report.show(path)
         report.show(profile)
 
 

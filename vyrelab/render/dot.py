@@ -60,6 +60,7 @@ class Arrow:
     solid: bool = False
     key: str = ""
     tip: str = ""
+    points: str = "forward"  # or "back", "both" or "none". It is laid out from tail to head whichever way it points.
 
     @property
     def dashed(self) -> bool:
@@ -130,6 +131,7 @@ def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
             add_boxes(inner, cluster.boxes)
     for k, arrow in enumerate(diagram.arrows):
         look = stroke(arrow, "dashed" if arrow.dashed else "solid")
+        look |= {} if blank or arrow.points == "forward" else {"dir": arrow.points}
         graph.edge(arrow.tail, arrow.head, pill(arrow.label) if arrow.label else None, id=str(k), **look)
     if diagram.caption and not blank:
         graph.attr(label=_label(*diagram.caption))

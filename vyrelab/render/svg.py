@@ -19,6 +19,7 @@ from vyrelab.render.palette import AMBER, GREEN, GREY, PURPLE
 Point = tuple[float, float]
 Marks = Mapping[str, Iterable[str]]  # for some of "chosen", "noted", "changed" and "faint", the keys that have it
 _MARGIN = 4
+_HEAD = 7  # the length of an arrowhead
 _HALOS = {"chosen": PURPLE, "noted": AMBER, "changed": GREEN}  # the first that applies is drawn
 
 
@@ -113,11 +114,23 @@ def _curve(spline: str) -> str:
 
 def _arrow(arrow: Arrow, spline: str) -> Markup:
     """An arrow along a spline, which is the arrowhead's tip and then the points of a cubic Bézier curve."""
-    (tip_x, tip_y), *points = _points(spline.removeprefix("e,"))
+    tip, *points = _points(spline.removeprefix("e,"))
     look = {"stroke": arrow.colour, "stroke_width": arrow.weight * 1.2}
     dashes = {"stroke_dasharray": "5 3"} if arrow.dashed else {}
-    x, y = points[-1]
+    curve, heads = _curve(spline), []
+    if arrow.points in ("forward", "both"):
+        heads.append(_head(tip, points[-1]))
+    else:
+        curve += f" L{tip[0]:g},{tip[1]:g}"
+    if arrow.points in ("back", "both"):
+        (x, y), onward = points[0], next((each for each in points if each != points[0]), tip)
+        share = _HEAD / (math.dist((x, y), onward) or 1)
+        heads.append(_head((x, y), (x + (onward[0] - x) * share, y + (onward[1] - y) * share)))
+    drawn = _element("path", d=curve, fill="none", **look, **dashes)
+    return drawn + Markup().join(_element("path", d=head, fill=arrow.colour, **look) for head in heads)
+
+
+def _head(tip: Point, base: Point) -> str:
+    (tip_x, tip_y), (x, y) = tip, base
     dx, dy = (tip_y - y) * 0.4, (x - tip_x) * 0.4
-    head = f"M{tip_x:g},{tip_y:g} L{x + dx:.1f},{y + dy:.1f} {x - dx:.1f},{y - dy:.1f} Z"
-    curve = _element("path", d=_curve(spline), fill="none", **look, **dashes)
-    return curve + _element("path", d=head, fill=arrow.colour, **look)
+    return f"M{tip_x:g},{tip_y:g} L{x + dx:.1f},{y + dy:.1f} {x - dx:.1f},{y - dy:.1f} Z"

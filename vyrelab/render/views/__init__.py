@@ -15,7 +15,6 @@ def html(subject: Any, **options: Any) -> Markup:
     """The view of an object, as a fragment of HTML.
 
     A plan can highlight a `group=` position or an `edge=` (producer, consumer) pair of names, and a search a `level=`.
-    A path has arrowheads if it is given its search's `direction=`.
     """
     raise InputTypeError(f"A {type(subject).__name__} has no view.", "Print it.")
 

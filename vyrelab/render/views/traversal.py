@@ -1,19 +1,23 @@
-"""Views of graphs, searches and launch plans. They read only what is already on the host."""
+"""Views of graphs, searches and launch plans. They run no kernel, though a search's downloads its levels."""
 
-from collections.abc import Iterator
-from itertools import pairwise
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import suppress
+from itertools import accumulate, pairwise
 from typing import Any
 
 import numpy as np
 from markupsafe import Markup
+from numpy.typing import NDArray
 
+from vyrelab.errors import DeviceError
 from vyrelab.ir.index import ceil_div
-from vyrelab.render import blocks
+from vyrelab.render import blocks, networks
 from vyrelab.render.blocks import badge, bar, card, figures, hints, join, line, mono, muted, notes, table, tag, verdict
 from vyrelab.render.palette import AMBER, BLUE, PURPLE
 from vyrelab.render.views.runtime import where
 from vyrelab.traversal.batch import BatchResult
 from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.edges import edges_from
 from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import SearchOptions
 from vyrelab.traversal.results import BfsResult
@@ -22,35 +26,19 @@ from vyrelab.wording import counted, figure, listed, size, time_name, visible
 
 _MOST_LEVEL_ROWS, _MOST_QUERIES, _MOST_STEPS, _HUBS = 24, 10, 40, 6
 _NODES_AT_ONCE = 1 << 20
+_MOST_NAMED, _MOST_NAMES = 1 << 24, 24  # nodes in a graph whose search names them; names in a row
+_NAMES_WIDTH, _NOTE_WIDTH, _LONGEST_NOTE = 120, 240, 4000  # in characters
 
 
 def csr_graph(graph: CsrGraph) -> Markup:
-    headline = {"nodes": f"{graph.node_count:,}", "arcs": f"{graph.edge_count:,}"}
-    headline["mean degree"] = figure(graph.edge_count / max(1, graph.node_count))
-    headline["in memory"] = size(graph.nbytes)
-    counts, hubs = _degrees(graph)
-    bands = [(k, count) for k, count in enumerate(counts.tolist()) if count]
-    spread = ((_span(4**k // 4, 4**k - 1), bar(count, counts.max(), f"{count:,}")) for k, count in bands)
-
-    def hub(node: int) -> tuple[object, ...]:
-        successors = graph.targets[graph.offsets[node] : graph.offsets[node + 1]]
-        names = listed(graph.labels[successors[:3]], len(successors), 3)
-        return mono(visible(graph.labels[node], 48)), f"{len(successors):,}", names
-
-    busiest = table("busiest node|>arcs|to", map(hub, hubs), len(hubs))
-    return card(
-        "Graph",
-        None,
-        [badge("directed" if graph.directed else "undirected", BLUE)],
-        figures(headline),
-        notes(
-            ("kinds of edge", listed(graph.kinds, len(graph.kinds), 12)),
-            ("call sites", f"{len(graph.sites):,}" if len(graph.sites) else ""),
-            *graph.origin.items(),
-        ),
-        blocks.beside(table(">out-degree|nodes", spread, len(bands)), busiest),
-        hints("graph.to_pandas()", "vl.bfs(graph, source)"),
-    )
+    """A small graph is drawn, and a large one summed up."""
+    title = f"{counted(graph.node_count, 'node')}, {counted(graph.edge_count, 'arc')}"
+    badges = [badge("directed" if graph.directed else "undirected", BLUE)]
+    if not graph.node_count:
+        return card("Graph", "empty", badges, line("It has no nodes."), _origin(graph))
+    body = _drawn(graph, title) if networks.is_small(graph) else _summed_up(graph)
+    more = "graph.to_pandas()", "graph.find(text)", "graph.neighbors(label)", "vl.bfs(graph, source)"
+    return card("Graph", title, badges, body, _origin(graph), hints(*more))
 
 
 def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
@@ -59,32 +47,49 @@ def bfs_result(result: BfsResult, level: int | None = None) -> Markup:
     if has_levels:
         headline["depth"] = f"{result.depth:,}"
     headline["steps"] = f"{result.iterations:,}"
-    sources = listed(result.sources, len(result.sources), 3)
+    sources, reached = listed(result.sources, len(result.sources), 3), _reached(result)
     more = ("result.per_level()", "result.path_to(label)") if has_levels else ()
+    names = None if has_levels or reached is None else _named(result.graph, reached)
     return card(
         "Search",
         f"from {sources or 'no node'}",
-        [verdict(True, "complete") if result.converged else badge("incomplete", AMBER), where(result.device)],
+        [search_status(result), where(result.device)],
         figures(headline),
-        None if result.converged else blocks.callout(AMBER, f"It was {result.status}."),
-        notes(*_options(result.options), ("device", result.device)),
-        _levels(result, level) if has_levels else None,
-        hints("result.to_frame()", *more, "result.profile()"),
+        None if result.converged else line(f"It was {result.status}."),
+        notes(*_options(result.options), ("device", result.device), ("reached", names)),
+        _levels(result, reached, level) if has_levels else None,
+        hints("result.to_frame()", *more, "result.subgraph()", "result.profile()"),
     )
 
 
+def search_status(result: BfsResult) -> Markup:
+    if result.converged:
+        return verdict(True, "complete")
+    cut_short = result.iterations == result.options.max_iters
+    return badge("incomplete", AMBER) if cut_short else verdict(True, "found every target")
+
+
 def batch_result(batch: BatchResult) -> Markup:
-    reached, steps, converged = batch.reached_counts, batch.iterations, batch.converged
-    most, unfinished = reached.max(initial=0), int((~converged).sum())
-
-    def row(k: int) -> tuple[object, ...]:
-        sources = batch.sources_of(k)
-        names = mono(listed(sources, len(sources), 3))
-        return k, names, bar(reached[k], most, f"{reached[k]:,}"), steps[k], "yes" if converged[k] else "no"
-
+    """A query is answered if it ran to its end, or found every target."""
+    reached, steps, wanted = batch.reached_counts, batch.iterations, len(batch.options.targets)
+    answered, shown = batch.converged, range(min(len(batch), _MOST_QUERIES))
+    columns: dict[str, list[object]] = {">query": list(shown)}
+    columns["sources"] = [mono(listed(sources, len(sources), 3)) for sources in map(batch.sources_of, shown)]
+    if any(own := [_own_options(batch, k) for k in shown]):
+        columns["its own options"] = list(own)
+    most = reached.max(initial=0)
+    columns["reached"] = [bar(reached[k], most, f"{reached[k]:,}") for k in shown]
     headline = {"nodes": f"{batch.graph.node_count:,}"}
     if len(batch):
         headline |= {"reached, median": f"{np.median(reached):,.0f}", "reached, most": f"{most:,}"}
+    if wanted:
+        found = batch.reached[:, ~batch.columns.duplicated()].sum(axis=1)
+        answered = answered | (found == wanted)
+        columns[">targets found"] = [f"{found[k]:,} of {wanted:,}" for k in shown]
+        headline["found every target"] = f"{int((found == wanted).sum()):,} of {len(batch):,}"
+    columns[">steps"] = [steps[k] for k in shown]
+    columns["complete"] = ["yes" if answered[k] else "cut short" for k in shown]
+    unfinished = int((~answered).sum())
     status = badge(f"{unfinished:,} incomplete", AMBER) if unfinished else verdict(True, "complete")
     return card(
         "Batch",
@@ -92,7 +97,8 @@ def batch_result(batch: BatchResult) -> Markup:
         [status, *dict.fromkeys(map(where, batch.devices))],
         figures(headline),
         notes(*_options(batch.options), ("device", join(*batch.devices, between="; "))),
-        table(">query|sources|reached|>steps|complete", map(row, range(len(batch))), len(batch), _MOST_QUERIES),
+        table("|".join(columns), zip(*columns.values(), strict=True), len(batch), _MOST_QUERIES),
+        line(muted("A query ends at the level of its last target, and counts no further.")) if wanted else None,
         hints("batch.to_frame()", "batch.table()", "batch[k]"),
     )
 
@@ -126,6 +132,79 @@ def _span(first: int, last: int) -> str:
     return f"{first:,}" if first == last else f"{first:,} to {last:,}"
 
 
+def _drawn(graph: CsrGraph, title: str) -> Markup:
+    """The picture and, as it shortens names and cannot be copied from, the same as a table."""
+    pairs = networks.by_pair(graph, edges_from(graph._parts))
+    rows = (
+        (*(mono(visible(graph.labels[node], 120)) for node in pair), networks.edge_names(graph, edges, 6, 48))
+        for pair, edges in pairs.items()
+    )
+    listing = table("source|target|kinds", rows, len(pairs))
+    picture = blocks.image(lambda: networks.picture(graph, pairs), f"A graph of {title}")
+    return join(picture, blocks.folded("Its edges", listing) if pairs else None)
+
+
+def _summed_up(graph: CsrGraph) -> Markup:
+    counts, hubs = _degrees(graph)
+    bands = [(k, count) for k, count in enumerate(counts.tolist()) if count]
+    spread = ((_span(4**k // 4, 4**k - 1), bar(count, counts.max(), f"{count:,}")) for k, count in bands)
+
+    def hub(node: int) -> tuple[object, ...]:
+        successors = graph.targets[graph.offsets[node] : graph.offsets[node + 1]]
+        names = listed(graph.labels[successors[:3]], len(successors), 3)
+        return mono(visible(graph.labels[node], 48)), f"{len(successors):,}", names
+
+    return join(
+        figures({"mean degree": figure(graph.edge_count / graph.node_count), "in memory": size(graph.nbytes)}),
+        notes(
+            ("kinds of edge", listed(graph.kinds, len(graph.kinds), 12)),
+            ("call sites", f"{len(graph.sites):,}" if len(graph.sites) else ""),
+        ),
+        blocks.beside(
+            table(">out-degree|nodes", spread, len(bands)), table("busiest node|>arcs|to", map(hub, hubs), len(hubs))
+        ),
+    )
+
+
+def _origin(graph: CsrGraph) -> Markup:
+    """How it was read. A note is given whole, as it may end with what to do, but a long one is folded."""
+
+    def note(text: str) -> object:
+        whole = tag("span", "word-break:break-word", Markup.escape(visible(text, _LONGEST_NOTE)))
+        return whole if len(text) <= _NOTE_WIDTH else blocks.folded(f"{text[: _NOTE_WIDTH // 3]}…", whole)
+
+    pairs = [(visible(heading, 32), note(text)) for heading, text in graph.origin.items() if text]
+    return notes(*pairs) if pairs else Markup()
+
+
+def _reached(result: BfsResult) -> NDArray[np.intp] | None:
+    """The nodes reached, unless there are too many to download for a view, or the device has lost them."""
+    with suppress(DeviceError):
+        return np.flatnonzero(result.reached) if result.graph.node_count <= _MOST_NAMED else None
+    return None
+
+
+def _named(graph: CsrGraph, nodes: NDArray[np.intp]) -> Markup:
+    """As many of the nodes as fill a line or two."""
+    names = [visible(label, 48) for label in graph.labels[nodes[:_MOST_NAMES]].tolist()]
+    fitting = sum(end <= _NAMES_WIDTH for end in accumulate(len(name) + 2 for name in names))
+    rest = muted(f" and {len(nodes) - fitting:,} more") if len(nodes) > fitting else None
+    return join(mono(", ".join(names[:fitting])), rest)
+
+
+def _own_options(batch: BatchResult, query: int) -> str:
+    """What sets a query apart from the rest of its batch, but for its sources."""
+    own, shared = batch._queries.one(batch._shared, query).options, batch.options
+    parts = [] if own.allow == shared.allow else [f"follows {_kinds(own.allow)}"]
+    if not own.avoid.equals(shared.avoid):
+        parts.append(f"avoids {listed(own.avoid, len(own.avoid), 3) or 'nothing'}")
+    return "; ".join(parts)
+
+
+def _kinds(kinds: Collection[Hashable] | None) -> str:
+    return "every kind" if kinds is None else listed(sorted(kinds, key=str), len(kinds)) if kinds else "no kind"
+
+
 def _degrees(graph: CsrGraph) -> tuple[np.ndarray[Any, Any], list[int]]:
     """How many nodes have a degree of 0, of 1 to 3, of 4 to 15 and so on, and the nodes of highest degree."""
     counts, hubs = np.zeros(17, np.int64), list[tuple[int, int]]()
@@ -143,7 +222,7 @@ def _options(query: SearchOptions) -> Iterator[tuple[str, object]]:
     kinds = query.allow
     edges = {"out": "edges forward", "in": "edges backward", "both": "edges both ways"}[query.direction]
     if kinds is not None:
-        edges += f", of kind {listed(sorted(kinds, key=str), len(kinds))}" if kinds else ", of no kind"
+        edges += f", of kind {_kinds(kinds)}" if kinds else ", of no kind"
     yield "follows", edges
     yield "pattern", query.pattern and mono(visible(query.pattern, 200))
     yield "matches", " with ".join(listed(kinds, len(kinds)) for kinds in query.matched or ())
@@ -152,7 +231,7 @@ def _options(query: SearchOptions) -> Iterator[tuple[str, object]]:
     yield "strategy", query.strategy
 
 
-def _levels(result: BfsResult, chosen: int | None) -> Markup:
+def _levels(result: BfsResult, reached: NDArray[np.intp] | None, chosen: int | None) -> Markup:
     """A row per level or, for a deep search, per run of levels."""
     frame = result.per_level()
     frontiers, strategies = frame.frontier.to_numpy(), frame.strategy.dropna().to_numpy()
@@ -160,16 +239,19 @@ def _levels(result: BfsResult, chosen: int | None) -> Markup:
     step = ceil_div(len(frontiers), _MOST_LEVEL_ROWS)
     runs = list(pairwise([*range(0, len(frontiers), step), len(frontiers)]))
     nodes = [int(frontiers[first:end].sum()) for first, end in runs]
+    levels = None if reached is None else result.levels[reached]
 
     def row(first: int, end: int, count: int) -> Iterator[object]:
         here = chosen is not None and first <= chosen < end
         yield tag("b", "", "▸ ", _span(first, end - 1)) if here else _span(first, end - 1)
-        yield bar(count, max(nodes), f"{count:,}", PURPLE if here else BLUE, 240)
+        yield bar(count, max(nodes), f"{count:,}", PURPLE if here else BLUE, 96)
+        if reached is not None and levels is not None:
+            yield _named(result.graph, reached[(first <= levels) & (levels < end)])
         yield ", ".join(dict.fromkeys(map(str, strategies[first:end])))
         if times is not None:
             yield figure(times[first:end].sum())
 
-    header = ">level|nodes|strategy" if times is None else ">level|nodes|strategy|>ms"
+    header = f">level|nodes{'' if reached is None else '|reached'}|strategy{'' if times is None else '|>ms'}"
     body = table(header, (row(*run, count) for run, count in zip(runs, nodes, strict=True)), len(runs), len(runs))
     method = f"{time_name(result.device)}, from the last profile. Levels in one dispatch share its time equally."
     return body if times is None else body + line(muted(method))
