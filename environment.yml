@@ -6,6 +6,8 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
+  - networkx>=3.4
+  - pyarrow>=16
   - pip
   - pip:
       - .[lab]

@@ -1,27 +1,37 @@
-"""Graphs from and to columns, pandas, SciPy and NetworkX. The methods of CsrGraph document them."""
+"""Graphs from columns, SciPy and NetworkX, and to those and pandas. The methods of CsrGraph document them."""
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from vyrelab.errors import InputError, InputTypeError, MissingPackageError
+from vyrelab.errors import InputError, InputTypeError, warn
 from vyrelab.traversal.arcs import NO_SITE, Allowed, Arcs, Edges, GraphParts, Words, check_size, from_kinds
-from vyrelab.traversal.columns import DIRECTION_WORDS, Column, choose, named
 from vyrelab.traversal.edges import edges_from, site_names, sites_of
-from vyrelab.traversal.labels import as_index, encode, positions, shown
+from vyrelab.traversal.encoding import encode
+from vyrelab.traversal.labels import as_index, positions, shown, shown_few
+from vyrelab.traversal.libraries import nx
 from vyrelab.traversal.validation import checked_flag
+from vyrelab.wording import listed
 
 if TYPE_CHECKING:
-    import networkx as nx
+    from networkx import Graph
     from scipy import sparse
 
 
 def from_edges(
     sources: Any, targets: Any, kinds: Any = None, *, directed: bool, nodes: Any = (), sites: Any = None
 ) -> GraphParts:
+    graph = _from_edges(sources, targets, kinds, directed, nodes, sites)
+    if graph.labels.inferred_type.startswith("mixed"):
+        _warn_of_twins(graph.labels)
+    return graph
+
+
+def _from_edges(sources: Any, targets: Any, kinds: Any, directed: bool, nodes: Any, sites: Any) -> GraphParts:
     directed = checked_flag(directed, "directed")
     if any(isinstance(column, set | frozenset) for column in (sources, targets, kinds, sites)):
         raise InputTypeError("A set has no order, so it cannot be a column of edges.", "Pass lists or arrays.")
@@ -54,40 +64,24 @@ def _encode_sites(sites: Any) -> tuple[pd.Index, Words]:
     return names, numbers
 
 
-def from_pandas(
-    frame: pd.DataFrame, source: Column, target: Column, kind: Column, directed: bool | None, site: Column = None
-) -> GraphParts:
-    if not isinstance(frame, pd.DataFrame):
-        raise InputTypeError(f"Expected a DataFrame, got {type(frame).__name__}.", "For arrays, use from_edges.")
-    names: list[Any] = frame.columns.tolist()
-    # As in pandas, an integer is a name where columns are named by integers.
-    asked = [names.index(it) if isinstance(it, int) and it in names else it for it in (source, target, kind)]
-    columns = [frame.iloc[:, at] for at in choose(names, len(names), *asked)]
-    if directed is None:
-        for at in named(names, "Type"):
-            if (graph := from_stated_directions(columns, frame.iloc[:, at])) is not None:
-                return graph
-    sites = None if site is None else frame.iloc[:, choose(names, len(names), asked[0], asked[1], site)[2]]
-    return from_edges(*columns, directed=True if directed is None else directed, sites=sites)
+def left_out(names: Sequence[object]) -> tuple[tuple[str, str], ...]:
+    """The note, for a graph's `origin`, of columns or attributes that were not read."""
+    text = listed(names, len(names))
+    reason = "searches count edges" if "weight" in text.lower() else "searches count edges, not weights"
+    return (("left out", f"{text}: {reason}"),) if names else ()
 
 
-def from_stated_directions(columns: list[Any], types: Any) -> GraphParts | None:
-    """The graph as Gephi's Type column directs each edge. None if that column holds something else."""
-    codes, distinct = pd.Series(types).factorize(use_na_sentinel=False)
-    words = ["" if pd.isna(word) else str(word).strip().casefold() for word in distinct]
-    if not DIRECTION_WORDS.keys() & words:
-        return None
-    if strays := sorted(set(words) - DIRECTION_WORDS.keys() - {""}):
-        raise InputError(
-            f"The Type column gives directions, but also holds {shown(strays[0])}.",
-            "Make it Directed or Undirected, or pass directed= to ignore the column.",
-        )
-    both_ways = np.array([DIRECTION_WORDS.get(word, False) for word in words])[codes]
-    if both_ways.all() or not both_ways.any():
-        return from_edges(*columns, directed=not both_ways.any())
-    forth = [pd.Series(column) for column in columns]
-    back = [column[both_ways] for column in [forth[1], forth[0], *forth[2:]]]
-    return from_edges(*(pd.concat(pair) for pair in zip(forth, back, strict=True)), directed=True)
+def _warn_of_twins(labels: pd.Index) -> None:
+    """Warn where a node is text in one place and a number in another, as when pandas gave each column its own type."""
+    texts = [label for label in labels if isinstance(label, str)]
+    others = {label: label for label in labels if not isinstance(label, str)} if texts else {}
+    others |= {it.decode(errors="replace") if isinstance(it, bytes) else str(it): it for it in others}
+    numbers = pd.to_numeric(np.array(texts, object), errors="coerce")
+    for text, number in zip(texts, numbers, strict=True):
+        if (twin := others.get(text, others.get(number))) is not None:
+            cause = f"{shown(twin)} and {shown(text)} are of different types, and so two nodes."
+            warn(f"{cause} If they are one, give the columns one type, as with .astype(str).")
+            return
 
 
 def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> GraphParts:
@@ -107,9 +101,9 @@ def from_scipy(matrix: Any, directed: bool, drop_zeros: bool) -> GraphParts:
     if checked_flag(drop_zeros, "drop_zeros") or padded:
         rows, columns = rows[entries.data != 0], columns[entries.data != 0]
     directed = checked_flag(directed, "directed")
-    return GraphParts(
-        from_kinds(node_count, rows, columns, mirror=not directed), pd.RangeIndex(node_count), (), directed
-    )
+    arcs, origin = from_kinds(node_count, rows, columns, mirror=not directed), left_out(["values"])
+    is_weighted = (entries.data != (entries.data != 0)).any()
+    return GraphParts(arcs, pd.RangeIndex(node_count), (), directed, origin=origin if is_weighted else ())
 
 
 def _validated(matrix: Any) -> Any:
@@ -134,20 +128,29 @@ def square_size(shape: tuple[int, ...]) -> int:
     return int(shape[0])
 
 
-def from_networkx(graph: nx.Graph, kind: str | None) -> GraphParts:
-    if not isinstance(graph, _networkx().Graph):
+def from_networkx(graph: Graph, kind: Hashable, site: Hashable = None, directed: bool | None = None) -> GraphParts:
+    if not isinstance(graph, nx.Graph):
         raise InputTypeError(f"Expected a NetworkX graph, got {type(graph).__name__}.", "For columns, use from_edges.")
     edges = list(graph.edges(data=True))
-    columns = [[edge[0] for edge in edges], [edge[1] for edge in edges]]
-    if kind is not None:
-        for source, target, attributes in edges:
-            if kind not in attributes:
-                raise InputError(
-                    f"The edge from {shown(source)} to {shown(target)} has no attribute {shown(kind)}.",
-                    "Set it on every edge, or leave kind out.",
-                )
-        columns.append([edge[2][kind] for edge in edges])
-    return from_edges(*columns, directed=graph.is_directed(), nodes=list(graph))
+    names = list(dict.fromkeys(name for *_, attributes in edges for name in attributes))
+    asked = {what: name for what, name in [("kind", kind), ("site", site)] if name is not None}
+    for what, name in asked.items():
+        if edges and name not in names:
+            fix = f"Use one of {shown_few(names)}." if names else "Leave it out: the edges have no attributes."
+            raise InputError(f"{what}: the edges have no attribute {shown(name)}.", fix)
+    for source, target, attributes in edges if kind is not None else ():
+        if kind not in attributes:
+            raise InputError(
+                f"The edge from {shown(source)} to {shown(target)} has no attribute {shown(kind)}.",
+                "Set it on every edge, or leave kind out.",
+            )
+    kinds = None if kind is None else [attributes[kind] for *_, attributes in edges]
+    sites = None if site is None else [None if (it := attributes.get(site)) == "" else it for *_, attributes in edges]
+    ends = [edge[0] for edge in edges], [edge[1] for edge in edges]
+    directed = graph.is_directed() if directed is None else directed
+    parts = _from_edges(*ends, kinds, directed, list(graph), sites)
+    used = [("attributes", ", ".join(f"{name} as {what}" for what, name in asked.items()))] if asked else []
+    return parts._replace(origin=(*used, *left_out([name for name in names if name not in asked.values()])))
 
 
 def to_pandas(graph: GraphParts) -> pd.DataFrame:
@@ -172,24 +175,16 @@ def to_scipy(arcs: Arcs, allowed: Allowed) -> sparse.csr_array:
     return matrix
 
 
-def to_networkx(graph: GraphParts) -> nx.Graph:
-    networkx, edges = _networkx(), to_pandas(graph)
+def to_networkx(graph: GraphParts) -> Graph:
+    edges = to_pandas(graph)
     attributes = edges.columns[2:].tolist()
     if graph.directed:
-        result = networkx.MultiDiGraph() if attributes else networkx.DiGraph()
+        result = nx.MultiDiGraph() if attributes else nx.DiGraph()
     else:
-        result = networkx.MultiGraph() if attributes else networkx.Graph()
+        result = nx.MultiGraph() if attributes else nx.Graph()
         starts, ends = (positions(graph.labels, edges[end], end) for end in ("source", "target"))
         edges = edges[starts <= ends]
     result.add_nodes_from(graph.labels.tolist())
     rows = zip(*(edges[name].tolist() for name in edges), strict=True)
     result.add_edges_from((source, target, dict(zip(attributes, rest, strict=True))) for source, target, *rest in rows)
     return result
-
-
-def _networkx() -> Any:
-    try:
-        import networkx
-    except ImportError:
-        raise MissingPackageError("NetworkX is not installed.", "pip install networkx") from None
-    return networkx

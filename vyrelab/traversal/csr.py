@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 from vyrelab.errors import InputError, InputTypeError, LimitError
 from vyrelab.files import PathLike, open_for_reading
 from vyrelab.forms import Shown
-from vyrelab.traversal import conversions, storage
+from vyrelab.traversal import conversions, storage, tables
 from vyrelab.traversal.arcs import (
     ALL_KINDS,
     MASK_BITS,
@@ -29,6 +29,7 @@ from vyrelab.traversal.arcs import (
     with_opposites,
 )
 from vyrelab.traversal.automata import EVERY_KIND
+from vyrelab.traversal.columns import Asked
 from vyrelab.traversal.edges import edges_from, kind_count, part_of, sites_of
 from vyrelab.traversal.labels import as_index, holding, position, positions
 from vyrelab.traversal.validation import check_choice, checked_arcs, checked_count
@@ -183,21 +184,29 @@ class CsrGraph(Shown):
 
     @classmethod
     def from_edges(
-        cls, sources: Any, targets: Any, kinds: Any = None, directed: bool = True, *, nodes: Any = (), sites: Any = None
+        cls,
+        sources: Any,
+        targets: Any = None,
+        kinds: Any = None,
+        directed: bool = True,
+        *,
+        nodes: Any = (),
+        sites: Any = None,
     ) -> CsrGraph:
         """A graph from columns of labels. Duplicates become one arc with all their kinds; `nodes` may have no edges.
 
-        `sites` has each edge's call site, or None, for `bfs(matched=)`.
+        With no `targets`, `sources` holds pairs. `sites` has each edge's call site, or None, for `bfs(matched=)`.
 
         >>> graph = CsrGraph.from_edges(["b", "b", "a"], ["c", "c", "b"], ["calls", "imports", "calls"], nodes=["z"])
         >>> graph.labels.tolist(), graph.kinds, graph.kind_masks.tolist()
         (['a', 'b', 'c', 'z'], ('calls', 'imports'), [1, 3])
         """
+        sources, targets = tables.unzipped(sources) if targets is None else (sources, targets)
         return cls._of(*conversions.from_edges(sources, targets, kinds, directed=directed, nodes=nodes, sites=sites))
 
     @staticmethod
     def from_pandas(
-        frame: pd.DataFrame,
+        frame: Any,
         source: str | int | None = None,
         target: str | int | None = None,
         kind: str | int | None = None,
@@ -205,13 +214,13 @@ class CsrGraph(Shown):
         *,
         site: str | int | None = None,
     ) -> CsrGraph:
-        """A graph from a table with an edge in each row. The arguments are those of `read_graph`.
+        """A graph from a DataFrame, an Arrow table or a list of rows. The arguments are those of `read_graph`.
 
         >>> import pandas as pd
         >>> CsrGraph.from_pandas(pd.DataFrame({"to": ["b", "c"], "from": ["a", "b"], "by": ["air", "sea"]}), kind="by")
         <CsrGraph: 3 nodes, 2 arcs, directed, 2 kinds>
         """
-        return graph_of(conversions.from_pandas(frame, source, target, kind, directed, site))
+        return graph_of(tables.from_table(frame, Asked(source, target, kind, site), directed))
 
     @staticmethod
     def from_scipy(matrix: Any, directed: bool = True, *, drop_zeros: bool = False) -> CsrGraph:
@@ -226,14 +235,14 @@ class CsrGraph(Shown):
         return graph_of(conversions.from_scipy(matrix, directed, drop_zeros))
 
     @staticmethod
-    def from_networkx(graph: nx.Graph, kind: str | None = None) -> CsrGraph:
-        """A NetworkX graph's nodes, edges and direction. `kind` is the edge attribute that holds the kind.
+    def from_networkx(graph: nx.Graph, kind: str | None = None, *, site: str | None = None) -> CsrGraph:
+        """A NetworkX graph's nodes, edges and direction. `kind` and `site` name attributes of its edges.
 
         >>> import networkx as nx
         >>> CsrGraph.from_networkx(nx.path_graph("abc"))
         <CsrGraph: 3 nodes, 4 arcs, undirected>
         """
-        return graph_of(conversions.from_networkx(graph, kind))
+        return graph_of(conversions.from_networkx(graph, kind, site))
 
     def to_pandas(self) -> pd.DataFrame:
         """A row for each kind and site of each arc: source, target, and kind, kind_mask or site if there are any.

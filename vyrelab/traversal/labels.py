@@ -3,7 +3,7 @@
 import difflib
 import heapq
 import reprlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -12,7 +12,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from vyrelab.errors import InputError, InputTypeError, UnknownNameError
-from vyrelab.traversal.arcs import Words, check_size, in_parallel, slices
+from vyrelab.traversal.arcs import Words
 
 _COLUMNS = range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray
 _SPELLCHECKED_LABELS = 50_000
@@ -45,82 +45,23 @@ def as_index(values: Any, what: str) -> pd.Index:
         raise InputTypeError(f"Expected a sequence of {what}, got {shown(values)}.", "Pass a list, array or Series.")
     if isinstance(values, pd.MultiIndex):
         return values.to_flat_index()
+    if type(values).__module__.startswith("pyarrow"):  # whose items are boxes, not labels
+        values = values.to_pandas()  # type: ignore[attr-defined]
     if len(shape := getattr(values, "shape", [0])) != 1:
         raise InputError(f"Expected {what} in one dimension, got the shape {shape}.", "Pass one column.")
     if isinstance(values, np.ndarray) and not values.dtype.isnative:
         values = values.astype(values.dtype.newbyteorder())
     if isinstance(values, _COLUMNS):
         return pd.Index(values, tupleize_cols=False, copy=False)
-    return _narrowed(pd.Index(list(values), dtype=object, tupleize_cols=False))
+    return narrowed(pd.Index(list(values), dtype=object, tupleize_cols=False))
 
 
-def _narrowed(objects: pd.Index) -> pd.Index:
+def narrowed(objects: pd.Index) -> pd.Index:
     """The labels in the type that all share. Integers beside floats stay objects, or large ones would run together."""
     if not pd.api.types.infer_dtype(objects, skipna=False).startswith("mixed"):
         with suppress(UnicodeError):  # Arrow cannot hold the lone surrogates of undecodable file names
             return objects.infer_objects()
     return objects
-
-
-def encode(columns: Mapping[str, Any]) -> tuple[pd.Index, list[Words]]:
-    """The distinct labels of all the columns, sorted if they can be, and each column as positions among them."""
-    indexes = {what: as_index(values, what) for what, values in columns.items()}
-    filled = [index for index in indexes.values() if len(index)]
-    if not filled:
-        return pd.RangeIndex(0), [np.empty(0, np.uint32) for _ in indexes]
-    if all(isinstance(index.dtype, np.dtype) and np.can_cast(index.dtype, np.int64) for index in filled):
-        low, high = min(index.min() for index in filled), max(index.max() for index in filled)
-        if all(index.dtype != bool for index in filled) and int(high) - int(low) < 2 * sum(map(len, filled)):
-            return _encode_dense([index.to_numpy() for index in indexes.values()], int(low), int(high))
-
-    codes, distinct = zip(*(_factorize(index, what) for what, index in indexes.items()), strict=True)
-    parts = [part for part in distinct if len(part)]
-    if len({part.dtype for part in parts}) > 1:
-        parts = [part.astype(object) for part in parts]
-    joined = pd.concat([pd.Series(part, dtype=part.dtype) for part in parts])
-    numbers, labels = _factorize(pd.Index(joined, dtype=joined.dtype, tupleize_cols=False), "labels")
-    check_size(len(labels))
-    labels = _narrowed(labels) if labels.dtype == object else labels
-    with suppress(TypeError):  # labels with no order stay in order of appearance
-        order = labels.argsort()
-        labels, numbers = labels[order], np.argsort(order)[numbers]
-    tables = np.split(numbers.astype(np.uint32), np.cumsum([len(part) for part in distinct[:-1]], dtype=int))
-    return labels.rename(None), [table[code] for table, code in zip(tables, codes, strict=True)]
-
-
-def _factorize(index: pd.Index, what: str) -> tuple[np.ndarray, pd.Index]:
-    try:
-        codes, distinct = index.factorize()
-    except TypeError as error:
-        raise InputTypeError(f"The {what} cannot be labels: {error}.", "Use numbers, text or tuples.") from None
-    if len(codes) and codes.min() < 0:
-        raise InputError(
-            f"The {what} have a missing value at position {codes.argmin()}.",
-            "Drop or fill such rows. If it was text such as NA, read it with keep_default_na=False, or read_graph.",
-        )
-    assert isinstance(distinct, pd.Index)
-    return codes, distinct.astype(distinct.categories.dtype) if isinstance(distinct, pd.CategoricalIndex) else distinct
-
-
-def _encode_dense(columns: Sequence[np.ndarray], low: int, high: int) -> tuple[pd.Index, list[Words]]:
-    """Encode integers in a narrow range with no hashing or sorting: mark those present, and count them off."""
-    present = np.zeros(high - low + 1, bool)
-    codes = [np.empty(len(column), np.uint32) for column in columns]
-    pieces = [(column[at], code[at]) for column, code in zip(columns, codes, strict=True) for at in slices(len(code))]
-
-    def mark(piece: tuple[np.ndarray, Words]) -> None:
-        present[np.subtract(piece[0], low, dtype=np.int64)] = True
-
-    def rank(piece: tuple[np.ndarray, Words]) -> None:
-        ranks.take(np.subtract(piece[0], low, dtype=np.int64), out=piece[1], mode="clip")  # "raise" would copy
-
-    in_parallel(mark, pieces)
-    labels = np.flatnonzero(present)
-    check_size(len(labels))
-    ranks = np.empty(len(present), np.uint32)
-    ranks[labels] = np.arange(len(labels), dtype=np.uint32)
-    in_parallel(rank, pieces)
-    return pd.Index(labels + low), codes
 
 
 def position(known: pd.Index, label: Any) -> int | None:

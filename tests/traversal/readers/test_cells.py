@@ -1,9 +1,11 @@
-"""The fast ways to read a block against the slow one, and whole files against what the csv module wrote."""
+"""The fast way to read a block against the careful one, and whole files against what the csv module wrote."""
 
 import csv
 import io
 import random
+from functools import partial
 
+import pyarrow as pa
 import pytest
 
 from vyrelab.errors import InputError
@@ -11,14 +13,14 @@ from vyrelab.traversal.readers import cells, text
 from vyrelab.traversal.readers.layout import Layout
 
 
-def outcome(read_block, block, layout):
+def outcome(read):
     try:
-        return [list(map(str, column.tolist())) for column in read_block(block, layout)]
+        return [row for row in zip(*(column.to_pylist() for column in read()), strict=True) if any(row)]
     except InputError as error:
         return error.cause
 
 
-def test_every_way_to_read_a_block_agrees(long):
+def test_both_ways_to_read_a_block_agree(long):
     generator = random.Random(0)
     odd = [
         "",
@@ -38,6 +40,9 @@ def test_every_way_to_read_a_block_agrees(long):
         '"',
         '"1"',
         '"a b"',
+        '"a"@en',
+        '"a\\"',
+        '"a,\nb"',
         "é",
         "\x0c",
     ]
@@ -47,11 +52,22 @@ def test_every_way_to_read_a_block_agrees(long):
         return generator.choice(odd) if generator.random() < oddness else str(generator.randrange(-size // 3, size))
 
     for _ in range(30_000 if long else 700):
-        layout = Layout(generator.choice(" ,\t"), None, columns=generator.choice([(0, 1), (2, 0), (0, 1, 2)]))
+        dialect = Layout(generator.choice(" ,\t"), None).dialect()
+        wanted = generator.choice([(0, 1), (2, 0), (0, 1, 2)])
         oddness, widths = generator.choice([0, 0.05, 0.3]), generator.choice([[3], [3, 4], [0, 1, 2, 3, 3, 3, 4]])
         rows = [[cell(oddness) for _ in range(generator.choice(widths))] for _ in range(generator.randrange(5))]
-        block = text.Lines(1, "".join(layout.sep.join(row) + "\n" for row in rows))
-        assert outcome(cells._read_block, block, layout) == outcome(cells._read_row_by_row, block, layout), block
+        block = text.Lines(1, "".join(dialect.sep.join(row) + "\n" for row in rows))
+        fast = outcome(partial(cells.read_cells, block, dialect, wanted))
+        assert fast == outcome(lambda: cells.rows_of(block, dialect).columns(wanted)), block  # noqa: B023
+
+
+@pytest.mark.parametrize("odd", ["007", "-0", "+1", "-", "0x1", "-0x1", "1.0", "1 1", "1-", "", "\u0661", "9" * 101])
+def test_only_plain_spellings_are_integers(odd):
+    plain = [0, -1, 10, 2**31, -(2**63), 2**63, 10**30]
+    for count in range(1, len(plain) + 1):
+        words = list(map(str, plain[:count]))
+        assert cells.plain_integers(pa.array(words)).tolist() == plain[:count]
+        assert cells.plain_integers(pa.array([*words, odd])).to_pylist() == [*words, odd]
 
 
 @pytest.mark.filterwarnings("ignore::vyrelab.errors.VyrelabWarning")

@@ -116,10 +116,10 @@ def test_konect_counts_nodes_without_edges(read):
         (f"% bip\n% 1 {10**8} {10**8}\n1 2\n", "would have no edge"),
         ("a,b\né,b\n".encode("cp1252"), "encoding="),
         ("a,b\n".encode("utf-16-le"), "zero byte"),
-        ('<?xml version="1.0"?>\n<graphml a="b">\n', "XML"),
-        ('{"nodes": [], "links": []}', "JSON"),
+        ('<?xml version="1.0"?>\n<svg a="b">\n', "XML"),
+        ('{"a": [], "b": []}', "JSON"),
+        pytest.param("1,2" + "," * 20_000 + "\n", "Line 1 has over 16,384 cells", id="endless row"),
         ("digraph g {\na -> b\n}", "DOT"),
-        ("*Vertices 2\n1 a\n", "Pajek"),
     ],
 )
 def test_refusals_name_the_cause(content, message, read):
@@ -136,7 +136,7 @@ def test_refusals_name_the_cause(content, message, read):
         ("a,b\n#b,c\n", {}, "pass comment='#'"),
         ("1 2\n2 3\n3 4\n4 5x\n", {}, "no plain integers: '5x'"),
         ("a,b # one\nb,a\n", {}, "lines of their own"),
-        ("Rome Oslo\nNew York Rome\nOslo Rome\n", {}, "Line 2 was split at blanks"),
+        ("Rome Oslo\nNew York Rome\nOslo Rome\n", {}, "'New', 'York', 'Rome'.*split at blanks"),
         ("3 3\n0 1\n1 2\n2 0\n", {}, "counts of nodes and edges"),
         ("0,1\n5,6\n6,7\n7,5\n", {}, "names that pandas gives"),
         ("(1, 2)\n(2, 3)\n", {}, "opens a bracket"),
@@ -166,7 +166,16 @@ def test_an_endless_line_is_refused(read):
 
 
 @pytest.mark.parametrize(
-    "options", [{"sep": "ab"}, {"encoding": "none"}, {"directed": "no"}, {"drop_zeros": True}, {"member": "x"}]
+    "options",
+    [
+        {"sep": "ab"},
+        {"format": "csv"},
+        {"site": 2},
+        {"encoding": "none"},
+        {"directed": "no"},
+        {"drop_zeros": True},
+        {"member": "x"},
+    ],
 )
 def test_bad_options_are_refused(options, read):
     with pytest.raises(VyrelabError):

@@ -4,6 +4,7 @@ import io
 import lzma
 import os
 import random
+import sys
 import tarfile
 import zipfile
 from pathlib import Path
@@ -12,7 +13,7 @@ import pandas as pd
 import pytest
 from scipy.sparse.csgraph import dijkstra
 
-from vyrelab.errors import FileAccessError, InputError, LimitError, MissingFileError, VyrelabError
+from vyrelab.errors import FileAccessError, InputError, LimitError, MissingFileError, MissingPackageError, VyrelabError
 from vyrelab.traversal.readers import read_graph
 
 LINES = b"".join(b"%d %d\n" % (node, node + 1) for node in range(50))
@@ -76,6 +77,34 @@ def test_parquet(read, edges):
         read(data[:-10])
 
 
+def test_a_folder_of_parquet_files(tmp_path):
+    frame = pd.DataFrame({"source": ["a", "b"], "target": ["b", "c"], "how": ["calls", "imports"]})
+    frame.to_parquet(tmp_path / "edges", partition_cols=["how"])
+    (tmp_path / "edges" / "_SUCCESS").touch()
+    assert read_graph(tmp_path / "edges", kind="how").to_pandas().to_numpy().tolist() == frame.to_numpy().tolist()
+    (tmp_path / "edges" / "part-9.parquet").write_bytes(b"PAR1")
+    with pytest.raises(InputError, match="cut short"):
+        read_graph(tmp_path / "edges")
+
+
+def test_open_files(tmp_path):
+    (path := tmp_path / "edges.gz").write_bytes(gzip.compress(b"1 2\n2 3\n"))
+    begun = io.BytesIO(b"skipped line\n1 2\n2 3\n")
+    begun.readline()
+    with path.open("rb") as packed, gzip.open(path) as binary, gzip.open(path, "rt") as text:
+        for file in packed, binary, text, begun, io.StringIO("\ufeff1,2\r\n2,3"):
+            assert read_graph(file).to_pandas().to_numpy().tolist() == [[1, 2], [2, 3]]
+            assert not file.closed
+    with pytest.raises(VyrelabError, match=r"edges\.gz: The file is not open"):
+        read_graph(packed)
+
+
+def test_text_needs_pyarrow_and_says_so(read, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.compute", None)
+    with pytest.raises(MissingPackageError, match="pip install pyarrow"):
+        read(LINES)
+
+
 def test_paths_that_cannot_be_read(tmp_path):
     with pytest.raises(MissingFileError):
         read_graph(tmp_path / "none")
@@ -92,6 +121,12 @@ def test_damaged_files_give_a_valid_graph_or_a_refusal(read, long):
         b"% bip unweighted\n% 2 2 2\n1 2\n2 1\n",
         b"% sym unweighted\n% 2 2 2\n1 2\n2 1\n",
         b"%%MatrixMarket matrix coordinate real symmetric\n3 3 2\n2 1 0.5\n3 1 0\n",
+        b'*Vertices 2\n1 "a"\n2 "b"\n*Arcs\n1 2 1\n*Edgeslist\n2 1\n',
+        b'graph [ node [ id 1 label "a" ] edge [ source 1 target 1 ] ]',
+        b'{"nodes": [{"id": 1}], "links": [{"source": 1, "target": 1}]}',
+        b'<graphml><graph><node id="a"/><edge source="a" target="a"/></graph></graphml>',
+        b"3 2\n2\n1 3\n2\n",
+        b"a pp b c\nb pd c 1\nc pp a\n",
         b"c x\np sp 3 2\na 1 2 7\na 2 3 7\n",
     ]
     seeds = [
@@ -110,6 +145,7 @@ def test_damaged_files_give_a_valid_graph_or_a_refusal(read, long):
         "é\u2028".encode(),
     ]
     options = [{}] * 6 + [{"kind": 2}, {"header": True}, {"header": False}, {"sep": ","}, {"source": "Target"}]
+    options += [{"kind": 2, "site": 3}, {"format": "metis"}, {"format": "sif"}, {"format": "adjlist"}]
     generator, outcomes = random.Random(0), set()
     for _ in range(30_000 if long else 600):
         data = bytearray(generator.choice(seeds))
@@ -126,6 +162,35 @@ def test_damaged_files_give_a_valid_graph_or_a_refusal(read, long):
             assert graph.labels.is_unique
             assert len(graph.labels) == graph.node_count
     assert outcomes == {"read", "refused"}
+
+
+def public(name):
+    if not (folder := os.environ.get("VYRELAB_GRAPHS")):
+        pytest.skip("VYRELAB_GRAPHS names no folder of public graphs")
+    return Path(folder, name)
+
+
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [
+        ("routes.dat", "Pass source=2, target=4,"),
+        ("SiouxFalls_net.csv", "Pass source='A', target='B',"),
+        ("wn18rr-train.txt", "Pass source=0, target=2, kind=1,"),
+        ("umls-train.txt", "Pass source=0, target=2, kind=1,"),
+        ("lp_afiro.mtx", "27 x 51"),
+    ],
+)
+def test_public_graphs_that_are_refused(name, message):
+    with pytest.raises(InputError, match=message):
+        read_graph(public(name))
+
+
+@pytest.mark.filterwarnings("error::vyrelab.errors.VyrelabWarning")
+def test_a_public_graph_with_sites():
+    graph = read_graph(public("crafty.vfg"), kind=2, site=3)
+    levels = dijkstra(graph.to_scipy(), indices=graph.labels.get_loc(6000), unweighted=True)
+    assert (graph.node_count, (levels < float("inf")).sum()) == (95_716, 64_898)
+    assert graph.to_pandas().groupby("kind").site.count().to_dict() == {"a": 0, "call_i": 19_051, "ret_i": 10_009}
 
 
 TRIPLES = {"source": 0, "kind": 1, "target": 2}
@@ -153,12 +218,13 @@ ROUTES = {"source": 2, "target": 4}
         ("wn18rr-train.txt", TRIPLES, None, "08860123", (40_559, 15_549, 21, 114_829)),
         ("wn18rr-train.txt", TRIPLES, "_has_part", "08860123", (40_559, 36, 3, 74)),
         ("umls-train.txt", TRIPLES, None, "pathologic_function", (135, 132, 4, 214)),
+        ("lesmis.graph", {}, None, 1, (77, 77, 4, 177)),
+        ("air-routes-small-latest.graphml", {}, None, "1", (47, 46, 2, 47)),
+        ("SiouxFalls_net.csv", {"source": "A", "target": "B"}, None, 1, (24, 24, 6, 87)),
     ],
 )
 def test_public_graphs(name, options, allow, source, nodes_reached_depth_sum):
-    if not (folder := os.environ.get("VYRELAB_GRAPHS")):
-        pytest.skip("VYRELAB_GRAPHS names no folder of public graphs")
-    graph = read_graph(Path(folder, name), **options)
+    graph = read_graph(public(name), **options)
     levels = dijkstra(graph.to_scipy(allow), indices=graph.labels.get_loc(source), unweighted=True)
     levels = levels[levels < float("inf")]
     assert (graph.node_count, len(levels), levels.max(), levels.sum()) == nodes_reached_depth_sum

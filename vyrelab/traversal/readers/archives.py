@@ -14,7 +14,6 @@ from pathlib import PurePosixPath
 from typing import IO, Any
 
 from vyrelab.errors import InputError, LimitError, UnknownNameError, VyrelabError
-from vyrelab.files import PathLike, as_path, open_for_reading
 from vyrelab.traversal.labels import shown_few
 
 MAX_EXPANSION = 250
@@ -57,19 +56,20 @@ class _Bounded(io.RawIOBase):
         return self._unpacked.seek(offset)
 
 
-def first_bytes(stream: IO[bytes]) -> bytes:
-    start = stream.read(512)
+def first_bytes(stream: IO[bytes], count: int = 512) -> bytes:
+    start = stream.read(count)
     stream.seek(0)
     return start
 
 
 @contextmanager
-def unpacked(path: PathLike, member: str | None) -> Iterator[tuple[IO[bytes], str]]:
+def unpacked(file: IO[bytes], name: str, member: str | None) -> Iterator[tuple[IO[bytes], str]]:
     """The innermost stream and its name. Damage that shows while it is being read is reported too."""
-    with open_for_reading(path) as file, ExitStack() as layers:
-        packed: IO[bytes] = file if file.seekable() else io.BytesIO(file.read())
-        stream, name, compressed = packed, as_path(path).name, []
+    with ExitStack() as layers:
         try:
+            is_whole = hasattr(file, "seekable") and file.seekable() and file.tell() == 0
+            packed: IO[bytes] = file if is_whole else io.BytesIO(file.read())
+            stream, compressed = packed, []
             for _ in range(_MAX_LAYERS):
                 start = first_bytes(stream)
                 if opener := next((it for magic, it in _COMPRESSIONS.items() if re.match(magic, start)), None):

@@ -1,105 +1,215 @@
-"""The chosen columns of an edge list.
+"""Delimited text to columns of cells, through pyarrow.
 
-Each block takes the fastest way that is sure to read it right: as plain integers, through pandas, or row by row. The
-last is the definition, and the only one that raises errors, since it alone knows the line.
+pyarrow wants rows of one width, and knows no comments, runs of blanks or misplaced quotes. A block that has any of
+these is first made into `Rows`, which also know their line numbers.
 """
 
-import functools
-import io
+import itertools
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from vyrelab.errors import InputError
-from vyrelab.traversal.labels import shown_few
-from vyrelab.traversal.readers.integers import plain_integers
-from vyrelab.traversal.readers.layout import Layout
-from vyrelab.traversal.readers.text import Lines, parsed
+from vyrelab.errors import InputError, LimitError
+from vyrelab.traversal.encoding import text_buffers
+from vyrelab.traversal.libraries import csv, pa, pc
+from vyrelab.traversal.readers.text import Lines
+
+Text = Any  # a pyarrow array of strings
+Cells = Any  # Text, or a NumPy array of integers
 
 PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,99}")
-
-Cells = np.ndarray | pd.Series  # integers, or text
-
-
-def read_columns(blocks: Iterable[Lines], layout: Layout) -> list[Any]:
-    """An array of integers or a Categorical of text for each column. Sources and targets are of one type."""
-    sources, targets, *others = zip(*parsed(lambda block: _read_block(block, layout), blocks), strict=True)
-    return [*_joined([sources, targets]), *(column for parts in others for column in _joined([parts]))]
+MAX_WIDTH = 1 << 14
+# What stands for a separator and a line end inside quotes. The text itself holds no zero byte.
+_INNER_SEP, _INNER_END = "\0§", "\0¶"
 
 
-def _joined(columns: list[Sequence[Cells]]) -> list[Any]:
-    """Each column in one piece: integers if every cell of them all is a plain one, else text."""
-    if all(isinstance(part, np.ndarray) for parts in columns for part in parts):
-        return [np.concatenate(parts) for parts in columns]
-    cuts = [sum(map(len, parts)) for parts in columns[:-1]]
-    parts = [part for parts in columns for part in parts]
-    if all(isinstance(part, np.ndarray) or all(map(PLAIN_INTEGER.fullmatch, part)) for part in parts):
-        return np.split(np.concatenate([it if isinstance(it, np.ndarray) else _integers(it) for it in parts]), cuts)
-    codes, labels = pd.concat([pd.Series(part).astype(str) for part in parts], ignore_index=True).factorize()
-    dtype = pd.CategoricalDtype(pd.Index(labels))
-    return [pd.Categorical.from_codes(column, dtype=dtype) for column in np.split(codes, cuts)]
+@dataclass(frozen=True)
+class Dialect:
+    sep: str  # " " is any run of blanks
+    marks: tuple[str, ...] = ()
+    is_comment: Callable[[str], bool] = bool  # asked of the lines that start with a mark
+
+    @property
+    def marked(self) -> str:
+        return rf"(?m:^[ \t]*(?:{'|'.join(map(re.escape, self.marks))}).*)"
+
+    def evened(self, text: str) -> str:
+        """The text with one kind of blank, if blanks separate, and without the marks that start joined files."""
+        for blank in "\t\f\v" if self.sep == " " else "":
+            text = text.replace(blank, " ")
+        return text.replace("\ufeff", "")
+
+    def has_marks(self, text: str) -> bool:
+        return any(mark[0] in text for mark in self.marks) and _holds(text, self.marked)
 
 
-def _integers(cells: pd.Series) -> np.ndarray:
-    values = list(map(int, cells.tolist()))
-    return np.array(values, np.int64 if max(map(abs, values), default=0) < 1 << 63 else object)
+@dataclass(frozen=True)
+class Rows:
+    """The rows of a block that are neither empty nor comments."""
+
+    sep: str
+    texts: Text
+    lines: NDArray[np.intp]
+
+    def take(self, which: NDArray[np.intp]) -> "Rows":
+        return Rows(self.sep, self.texts.take(which), self.lines[which])
+
+    def columns(self, wanted: Sequence[int]) -> list[Text]:
+        """These columns, with an empty cell where a row is too short."""
+        widths = self._widths()
+        if widths.max(initial=0) > MAX_WIDTH:
+            line = self.lines[widths.argmax()]
+            raise LimitError(f"Line {line:,} has over {MAX_WIDTH:,} cells.", "Put one edge on each line.")
+        groups = {width: np.flatnonzero(widths == width) for width in np.flatnonzero(np.bincount(widths)).tolist()}
+        parts = [self._parse(self.texts.take(rows), width, wanted) for width, rows in groups.items()]
+        if len(parts) < 2:
+            return parts[0] if parts else [pa.array([], pa.string())] * len(wanted)
+        order = np.argsort(np.concatenate([*groups.values()]), kind="stable")
+        return [pa.concat_arrays(column).take(order) for column in zip(*parts, strict=True)]
+
+    def lists(self) -> list[list[str]]:
+        """Every cell of each row. They are parsed as one column, beside an empty one that keeps empty cells."""
+        texts = pc.binary_join_element_wise(pc.split_pattern(self.texts, self.sep).flatten(), "", self.sep)
+        cells = iter(self._parse(texts, 2, [0])[0].to_pylist() if len(texts) else ())
+        return [list(itertools.islice(cells, width)) for width in self._widths().tolist()]
+
+    def _widths(self) -> NDArray[np.int32]:
+        return pc.count_substring(self.texts, self.sep).to_numpy() + 1
+
+    def _parse(self, texts: Text, width: int, wanted: Sequence[int]) -> list[Text]:
+        data = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\n")[0].as_py() + "\n"
+        return _parse(data.replace(_INNER_SEP, self.sep).replace(_INNER_END, "\n"), self.sep, width, wanted)
 
 
-def _read_block(block: Lines, layout: Layout) -> Sequence[Cells]:
-    text = block.text
-    if any(mark[0] in text for mark in layout.marks):
-        marked = rf"\n[^\S\n]*(?:{'|'.join(map(re.escape, layout.marks))}).*"
-        if '"' not in text:  # else a line may lie inside a cell
-            is_comment = functools.cache(layout.is_comment)
-            text = re.sub(marked, lambda line: "\n" if is_comment(line[0][1:]) else line[0], f"\n{text}")[1:]
-        elif re.search(marked, f"\n{text}"):
-            return _read_row_by_row(block, layout)
-    if '"' not in text and (values := plain_integers(text, layout.sep, layout.columns)) is not None:
-        return list(values)
-    return _read_with_pandas(text, layout) or _read_row_by_row(block, layout)
+def read_cells(block: Lines, dialect: Dialect, wanted: Sequence[int]) -> list[Text]:
+    """These columns of a block. An empty row may be kept: where cells are empty, ask `rows_of`."""
+    text, sep = dialect.evened(block.text), dialect.sep
+    if not dialect.has_marks(text) and ('"' not in text or _is_plainly_quoted(text, sep)):
+        first = text[: text.find("\n")]
+        width = re.sub(r'"[^"]*"', "", first).count(sep) + 1
+        needed = range(min(width, max(wanted) + 1)) if sep == " " else ()  # an empty one shows a run of blanks
+        try:
+            if first and width <= MAX_WIDTH:
+                columns = _parse(text, sep, width, [*wanted, *needed])
+                if not any(empty(column).any() for column in columns[len(wanted) :]):
+                    return columns[: len(wanted)]
+        except pa.ArrowInvalid:  # rows of several widths
+            pass
+    return rows_of(block, dialect).columns(wanted)
 
 
-def _read_with_pandas(text: str, layout: Layout) -> Sequence[Cells] | None:
-    """The columns as text, or None if some row needs a closer look."""
-    sep = re.escape(layout.sep)
-    text = text.replace("\t", " ") if layout.sep == " " else text
-    # pandas passes over stray quotes in silence, so it gets only cells that are wholly quoted, on one line.
-    if '"' in text and not re.fullmatch(rf'(?:[^"]*+(?<![^{sep}\n])"[^"\n]*+"(?=[{sep}\n]))*+[^"]*+', text):
-        return None
-    words = layout.sep.join("x" * (max(layout.columns) + 1))  # a first row that makes every column text
+def rows_of(block: Lines, dialect: Dialect) -> Rows:
+    text, sep = dialect.evened(block.text), dialect.sep
+    if '"' in text or dialect.has_marks(text):
+        text = _tidied(Lines(block.line, text), dialect)
+    texts = pc.split_pattern(pa.array([text]), "\n").flatten()
+    lines = block.line + np.arange(len(texts))
+    if "\0" in text:
+        lines[1:] += pc.count_substring(texts, _INNER_END).to_numpy()[:-1].cumsum()
+    if sep == " ":
+        texts = pc.binary_join(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(texts)), " ")
+    return Rows(sep, texts, lines).take(np.flatnonzero(~empty(pc.utf8_ltrim(texts, f'{sep}" \t\f\v\x1a\xa0\u3000'))))
+
+
+def empty(cells: Text) -> NDArray[np.bool_]:
+    offsets = text_buffers(cells)[0]
+    return offsets[1:] == offsets[:-1]
+
+
+def plain_integers(cells: Text) -> Cells:
+    """The cells as integers if each is one's plain spelling, else as they are: 007, +7 and 7 are three nodes."""
+    if not len(cells):
+        return np.empty(0, np.int32)
+    offsets, data = text_buffers(cells)
+    sizes = np.diff(offsets)
+    if sizes.min() == 0 or data.max() > ord("9"):
+        return cells
+    odd = np.flatnonzero((data.take(offsets[:-1]) < ord("1")) | (sizes > 18))
+    if len(odd) and not pc.all(pc.match_substring_regex(cells.take(odd), f"^({PLAIN_INTEGER.pattern})$")).as_py():
+        return cells
     try:
-        table = pd.read_csv(
-            io.BytesIO(f"{words}\n{text}".encode()),
-            sep=r"\s+" if layout.sep == " " else layout.sep,
-            header=None,
-            usecols=sorted(set(layout.columns)),
-            na_filter=False,
-            low_memory=False,
-        )
-    except ValueError:
-        return None
-    columns = [table[at].iloc[1:].str.strip() for at in layout.columns]
-    source_name = layout.names[layout.columns[0] :][:1]
-    return None if columns[0].isin(["", *source_name]).any() or (columns[1] == "").any() else columns
+        return cells.cast(pa.int32() if sizes.max() < 10 else pa.int64()).to_numpy().copy()  # pyarrow would hoard it
+    except pa.ArrowInvalid:  # no integers, or some past 64 bits
+        words = cells.to_pylist()
+        return np.array(list(map(int, words)), object) if all(map(PLAIN_INTEGER.fullmatch, words)) else cells
 
 
-def _read_row_by_row(block: Lines, layout: Layout) -> Sequence[Cells]:
-    columns: list[list[str]] = [[] for _ in layout.columns]
-    for row in layout.rows(block):
-        if tuple(row.cells) == layout.names:
-            continue  # files joined end to end repeat their header
-        cells = [row.cells[at] if at < len(row.cells) else "" for at in layout.columns]
-        if not cells[0] or not cells[1]:
-            side = cells.index("")
+def joined(*columns: Sequence[Cells]) -> list[pd.Series]:
+    """Each column from its parts, with no copy: integers if every part of them all is, else text."""
+    parts = [part for column in columns for part in column]
+    common = (
+        np.result_type(*{part.dtype for part in parts}) if all(isinstance(it, np.ndarray) for it in parts) else None
+    )
+    if common is not None and common.kind == "O":
+        return [pd.Series(np.concatenate(column), dtype=object) for column in columns]
+    dtype = pa.string() if common is None else pa.from_numpy_dtype(common)
+    whole = (pa.chunked_array([_as_arrow(part).cast(dtype) for part in column], dtype) for column in columns)
+    return [pd.Series(pd.arrays.ArrowExtensionArray(column)) for column in whole]
+
+
+def _as_arrow(part: Cells) -> Any:
+    return pa.array(part.astype(str) if part.dtype == object else part) if isinstance(part, np.ndarray) else part
+
+
+def _parse(text: str, sep: str, width: int, wanted: Sequence[int]) -> list[Text]:
+    """Rows of one width. All cells stay text, so that none is taken for a missing value or respelt."""
+    data = pa.scalar(text).as_buffer()  # pyarrow's own, as its threads may free it after Python has gone
+    names, is_quoted = [str(at) for at in range(width)], '"' in text
+    present = list(dict.fromkeys(names[at] for at in wanted if at < width)) or names[:1]
+    table = csv.read_csv(
+        pa.BufferReader(data),
+        csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        csv.ParseOptions(delimiter=sep, quote_char='"' if is_quoted else False, newlines_in_values=is_quoted),
+        csv.ConvertOptions(check_utf8=False, column_types=dict.fromkeys(present, pa.string()), include_columns=present),
+    )
+    columns = {int(name): _trimmed(table[name].chunk(0)) for name in present}
+    return [columns[at] if at < width else pa.repeat("", len(table)) for at in wanted]
+
+
+def _trimmed(cells: Text) -> Text:
+    data = text_buffers(cells)[1].view(np.int8)  # what is not ASCII is negative
+    return cells if data.min(initial=127) > ord(" ") else pc.utf8_trim_whitespace(cells)
+
+
+def _holds(text: str, pattern: str) -> bool:
+    """`re.search`, by pyarrow's far faster automaton."""
+    return pc.match_substring_regex(pa.array([text]), pattern)[0].as_py()
+
+
+def _is_plainly_quoted(text: str, sep: str) -> bool:
+    """Whether every quote is where CSV allows one. pyarrow passes over the others in silence."""
+    sep = rf"\x{ord(sep):02x}"
+    return '\\"' not in text and _holds(text, rf'^(?:(?:"(?:[^"]|"")*"|[^"\n{sep}]*)[\n{sep}])*$')
+
+
+def _tidied(block: Lines, dialect: Dialect) -> str:
+    """The text with comments blanked and quotes as in CSV, and nothing inside those that would split a cell."""
+    sep = re.escape(dialect.sep)
+    forms = [r'(?P<quoted>"(?:[^"]++|"")*+")']
+    if dialect.sep in " \t":  # no standard makes quotes special here, so literals such as "a"@en and "\"" stay as typed
+        forms.insert(0, r'""(?= \.\n)|"(?:[^"\\\n]++|\\[^"\n])*+(?:\\"(?:[^"\\\n]++|\\.)*+"|"(?=[@^]))(?:[@^]\S++)?')
+    if dialect.sep == "\t":
+        forms.append(r'"[^"\t\n]*+"[^\t\n]*+')
+    blanks = "" if dialect.sep == " " else " *+"
+    cell = rf'(?<![^{sep}\n]){blanks}(?=")(?:(?P<cell>{"|".join(forms)}){blanks}(?![^{sep}\n]))?'
+
+    def tidy(found: re.Match[str], start: int = 0) -> str:
+        if found.lastgroup == "marked":
+            line = found[0]
+            return "" if dialect.is_comment(line) else re.sub(cell, lambda it: tidy(it, found.start()), line)
+        if found["cell"] is None:
+            at = block.line + block.text.count("\n", 0, start + found.start())
             raise InputError(
-                f"Line {row.line:,}: there is no {('source', 'target')[side]} in column {layout.columns[side]} of "
-                f"{shown_few(row.cells)}, split at {layout.sep!r}.",
-                "Fill it in or remove the line, or start a remark with '# '. If it is the last, the file may be cut "
-                "short. If the separator is another, pass sep=.",
+                f"Line {at:,}: a quote is left open or stands in the wrong place.",
+                'Put a whole cell in quotes and double those inside it, as in "say ""hi""". Or the file is cut short.',
             )
-        for column, cell in zip(columns, cells, strict=True):
-            column.append(cell)
-    return [pd.Series(column, dtype=str) for column in columns]
+        quoted = found["quoted"] or '"{}"'.format(found["cell"].replace('"', '""'))
+        return quoted.replace(dialect.sep, _INNER_SEP).replace("\n", _INNER_END)
+
+    patterns = [f"(?P<marked>{dialect.marked})"] if dialect.marks else []
+    return re.sub("|".join([*patterns, cell] if '"' in block.text else patterns), tidy, block.text)

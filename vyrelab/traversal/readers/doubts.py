@@ -1,88 +1,89 @@
-"""Warnings of a header, a comment or a slip that was read as a label, which only the whole file shows."""
+"""Warnings of a header, a comment or a slip that was read as part of the graph."""
 
 import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from functools import partial
 
-import numpy as np
 import pandas as pd
 
+from vyrelab.traversal.arcs import GraphParts
+from vyrelab.traversal.columns import paired
+from vyrelab.traversal.ends import is_number
 from vyrelab.traversal.labels import shown, shown_few
 from vyrelab.traversal.readers.cells import PLAIN_INTEGER
-from vyrelab.traversal.readers.layout import MARKS, Layout, is_number
+from vyrelab.traversal.readers.layout import MARKS, Layout
 from vyrelab.traversal.readers.options import ReadOptions
 
 _FEW = 3
+_normal = partial(unicodedata.normalize, "NFKC")
 
 
-def doubts(columns: list[Any], layout: Layout, options: ReadOptions) -> Iterator[str]:
-    """A warning for each sign that the file does not mean what it was read as."""
-    sources, targets, *others = columns
-    if isinstance(sources, pd.Categorical):
-        yield from itertools.islice(_about_nodes(sources, targets, layout, options), 1)
-    elif options.header is None and not layout.names and len(sources) > _FEW:
-        yield from _about_the_first_numbers(sources, targets, layout)
-    if options.kind is not None and isinstance(others[0], pd.Categorical):
-        yield from _spelt_two_ways("kinds", others[0].categories.tolist(), lambda kind: _normal(kind).casefold())
+def doubts(graph: GraphParts, ends: list[pd.Series], at: list[int], layout: Layout, asked: ReadOptions) -> list[str]:
+    """A warning for each sign that the file does not mean what it was read as. `at` is the columns that were read."""
+    signs = [_spelt_two_ways("kinds", map(str, graph.kinds), lambda kind: _normal(kind).casefold())]
+    signs += [_about_the_first_edge(graph, ends, layout)] if asked.header is None and not layout.names else []
+    signs += [_about_labels(graph.labels, ends[1], at, layout, asked)] if ends[0].dtype.type is str else []
+    return [doubt for sign in signs for doubt in itertools.islice(sign, 1)]
 
 
-def _about_the_first_numbers(sources: np.ndarray, targets: np.ndarray, layout: Layout) -> Iterator[str]:
-    first, second = sources[0], targets[0]
-    if second == len(sources) - 1 and first - max(sources[1:].max(), targets[1:].max()) in (0, 1):
-        meaning = "the counts of nodes and edges"
-    elif (first, second, layout.sep) == (0, 1, ",") and min(sources[1:].min(), targets[1:].min()) > 1:
+def doubts_about_rows(layout: Layout, at: list[int]) -> Iterator[str]:
+    """Signs, in the first rows, that labels were split or that a row lists several targets."""
+    for row in layout.body:
+        if re.fullmatch(r"[^][()]*[([][^][()]*", "".join(row[at[0] :][:1])) and row[-1].endswith((")", "]")):
+            yield f"A source opens a bracket, and was split off: {shown_few(row)}. Quote such labels, or pass sep=."
+    rows = [list(itertools.takewhile(lambda cell: cell[:1] not in "#{", row)) for row in layout.body]
+    widths, used, sources = set(map(len, rows)), max(at) + 1, {row[0] for row in rows if row}
+    if (
+        len(layout.names) <= at[1] + 1 == used
+        and used in widths
+        and (longer := [row for row in rows if len(row) > used])
+    ):
+        is_worded = not is_number(longer[0][0]) and longer[0][used][0].isalpha()
+        has_nodes = any(cell in sources for row in longer for cell in row[used:])
+        is_a_list = is_worded or len(sources) == len(rows) or rows[0][:1] == [str(len(rows) - 1)]
+        if (is_worded and layout.sep == " ") or len(widths) > _FEW or (has_nodes and is_a_list):
+            lists = "'sif'" if used == 3 else "'adjlist' or 'metis'"
+            yield (
+                f"Only some rows go on after their target, as {shown_few(longer[0])} does. If those are more targets, "
+                f"pass format={lists}. If labels were split at blanks, quote them. Else pass format='edgelist'."
+            )
+
+
+def _about_the_first_edge(graph: GraphParts, ends: list[pd.Series], layout: Layout) -> Iterator[str]:
+    first, rest, count, meaning = layout.body[0], [column[1:] for column in ends], len(ends[0]) - 1, ""
+    if ends[0].dtype.type is str:
+        recurs = any((column == end[0]).any() for column in rest for end in ends)
+        is_dense = len(graph.labels) - 2 <= 1.5 * count  # else many edges stand alone
+        if count > 1 and not recurs and (is_dense or paired(ends[0][0], ends[1][0])):
+            meaning = "names of columns, as they occur nowhere else"
+    elif count >= _FEW and [*first[:2], layout.sep] == ["0", "1", ","] and min(it.min() for it in rest) > 1:
         meaning = "the names that pandas gives to columns"
-    else:
-        return
-    yield (
-        f"Line {layout.first_line} was read as an edge, but {first} and {second} may be {meaning}. "
-        "If so, pass header=True; if not, header=False."
-    )
+    elif count >= _FEW and str(count) in first[:3]:
+        counts_nodes = str(count) in first[1:] and ends[0][0] - max(it.max() for it in rest) in (0, 1)
+        meaning = "the counts of nodes and edges" if counts_nodes or len(first) < len(layout.body[-1]) else ""
+    if meaning:
+        said = f"Line {layout.first_line} was read as an edge, but {shown_few(first)} may be {meaning}."
+        yield f"{said} If so, pass header=True; if not, header=False."
 
 
-def _about_nodes(
-    sources: pd.Categorical, targets: pd.Categorical, layout: Layout, options: ReadOptions
-) -> Iterator[str]:
-    labels = sources.categories.tolist()
-    as_source, as_target = (np.bincount(ends.codes, minlength=len(labels)) for ends in (sources, targets))
-    marked = np.flatnonzero(sources.categories.str.startswith(MARKS))
-    if options.comment is None and layout.columns[0] == 0 and len(marked) and not as_target[marked].any():
-        label = labels[marked[0]]
-        yield (
-            f"{shown(label)} starts a line and was read as a node. "
-            f"If such lines are comments, pass comment={label[0]!r}; if not, comment=''."
-        )
-    if options.comment is None and (label := next((it for it in labels if " # " in it), None)):
-        yield f"{shown(label)} was read as a node. Put remarks on lines of their own or, if it is one, pass comment=''."
-    opens_bracket = (re.fullmatch(r"[(\[][^()\[\]]*", labels[at]) for at in np.flatnonzero(as_source))
-    if options.sep is None and labels and all(opens_bracket):
-        yield f"Every source opens a bracket, like {shown(sources[0])}. Remove them or, if they belong, pass sep=."
-    if options.header is None:
-        occurs_once = as_source + as_target == 1
-        is_alone = occurs_once[sources.codes] & occurs_once[targets.codes]
-        if not layout.names and is_alone[0] and is_alone.mean() < 0.4:
-            yield (
-                f"Line {layout.first_line} was read as an edge, but {shown(sources[0])} and {shown(targets[0])} occur "
-                "nowhere else. If they are names of columns, pass header=True; if not, header=False."
-            )
-        names = [name for at, name in enumerate(layout.names) if at in layout.columns[:2] and name in labels]
-        if names:
-            yield (
-                f"Line {layout.first_line - 1} was read as the header, but {shown(names[0])} is also a node. "
-                "If that line is an edge, pass header=False; if not, header=True."
-            )
+def _about_labels(labels: pd.Index, to: pd.Series, at: list[int], layout: Layout, asked: ReadOptions) -> Iterator[str]:
+    if asked.comment is None:
+        marked = labels[labels.str.startswith(MARKS)].tolist() if at[0] == 0 else []
+        if marked and not to.str.startswith(mark := marked[0][0]).any():
+            yield f"{shown(marked[0])} was read as a node. For a comment, pass comment={mark!r}; else comment=''."
+        for label in labels[labels.str.contains(" # ", regex=False)]:
+            yield f"{shown(label)} was read as a node. Put remarks on lines of their own, or pass comment=''."
+    for name in (name for end in at[:2] for name in layout.names[end : end + 1]):
+        if asked.header is None and (labels == name).any():
+            yield f"The header's {shown(name)} is also a node. If that line is an edge, pass header=False; else True."
     words = list(itertools.islice(itertools.filterfalse(PLAIN_INTEGER.fullmatch, labels), _FEW + 1))
     padded = all(word.isascii() and word.isdigit() for word in words)  # codes such as 007 are meant as text
     if not padded and ((len(words) <= _FEW and len(labels) > 3 * len(words)) or all(map(is_number, labels))):
         yield f"The labels are text, as typed, because these are no plain integers: {shown_few(words[:_FEW])}."
-    if not all(map(str.isascii, labels)):
-        yield from _spelt_two_ways("nodes", labels, _normal)
-
-
-def _normal(label: str) -> str:
-    return unicodedata.normalize("NFKC", label)
+    if labels.str.contains(r"[^ -~]").any():
+        yield from _spelt_two_ways("nodes", labels.tolist(), _normal)
 
 
 def _spelt_two_ways(what: str, labels: Iterable[str], fold: Callable[[str], str]) -> Iterator[str]:
@@ -90,4 +91,3 @@ def _spelt_two_ways(what: str, labels: Iterable[str], fold: Callable[[str], str]
     for label in labels:
         if (other := seen.setdefault(fold(label), label)) != label:
             yield f"{other[:80]!a} and {label[:80]!a} look alike, but were read as two {what}."
-            return

@@ -1,94 +1,98 @@
-"""Which reader a file goes to."""
+"""Which reader an input goes to."""
 
+import io
 import itertools
+import os
 import re
-from typing import IO
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import IO, Any
 
-from vyrelab.errors import InputError, LimitError, MissingPackageError
-from vyrelab.files import PathLike
+from vyrelab.errors import InputError, InputTypeError
+from vyrelab.files import as_path, open_for_reading
 from vyrelab.traversal import storage
-from vyrelab.traversal.arcs import GraphParts, check_size
-from vyrelab.traversal.columns import choose, named
-from vyrelab.traversal.conversions import from_pandas
+from vyrelab.traversal.arcs import GraphParts
 from vyrelab.traversal.csr import CsrGraph, graph_of
-from vyrelab.traversal.readers.archives import FREE_BYTES, MAX_EXPANSION, first_bytes, unpacked
+from vyrelab.traversal.readers import adjacency, documents, numbered, parquet
+from vyrelab.traversal.readers.archives import first_bytes, unpacked
 from vyrelab.traversal.readers.edge_list import read_edge_list
-from vyrelab.traversal.readers.numbered import PROBLEMS, read_dimacs, read_matrix_market
 from vyrelab.traversal.readers.options import ReadOptions
-from vyrelab.traversal.readers.text import Lines, blocks
+from vyrelab.traversal.readers.text import blocks
+from vyrelab.traversal.tables import from_table
 
-_MATRIX_MARKET = re.compile(r"\s*%%?\s*MatrixMarket", re.IGNORECASE)
-_DIMACS = re.compile(
-    rf"(?:\s*+[c#%].*\n)*+\s*p[ \t]+(?:(?:{'|'.join(PROBLEMS)})[ \t]+\d|[a-z]+[ \t]+\d+[ \t]+\d)", re.I
-)
-# Formats that would pass for an edge list and give nonsense: how each starts, and its file names.
-_OTHER_FORMATS = {
-    "XML, such as GraphML or GEXF": (r"<(\?xml|graphml|gexf|!doctype|html)", "graphml|gexf"),
-    "JSON": (r'\{\s*"|\[\s*[\[{]', "json|jsonl"),
-    "GML": (r"(creator .*\s+)?graph\s*\[", "gml"),
-    "DOT": (r"(strict\s+)?(di)?graph\b[^\n,;]*\s*\{", "dot|gv"),
-    "Pajek": (r"\*(vertices|network)\b", "paj"),
-    "an adjacency list": (r"(?!)", "adjlist|metis|graph"),
+_DIMACS = rf"(?:\s*+[c#%].*\n)*+\s*p[ \t]+(?:(?:{'|'.join(numbered.PROBLEMS)})[ \t]+\d|[a-z]+[ \t]+\d+[ \t]+\d)"
+_XML_PROLOG = r"(?s:\s*+(?:<\?.*?\?>|<!--.*?-->|<!(?!--)[^>]*+>|\]>))*+\s*"
+# How each format starts, and how its files are named. The start counts first.
+_SIGNS = {
+    "dimacs": (_DIMACS, ""),
+    "graphml": (rf"{_XML_PROLOG}<(\w+:)?graphml\b", "graphml"),
+    "gexf": (rf"{_XML_PROLOG}<(\w+:)?gexf\b", "gexf"),
+    "XML of another kind": (r"\s*<(\?xml|!doctype|html)", ""),
+    "json": (r'\s*(\{\s*"|\[\s*[\[{])', "json|jsonl"),
+    "gml": (r'(\s*+(#.*|(creator|version)\s++("[^"]*+"|\S++)))*+\s*graph\s*\[', "gml"),
+    "DOT": (r"(\s*+(//|#).*\n)*+\s*(strict\s+)?(di)?graph\b[^\n,;{]*+\s*\{", "dot|gv"),
+    "pajek": (r"(\s*+%.*\n)*+\s*\*(vertices|network)\b", "paj"),
+    "mtx": ("", "mtx"),
+    "adjlist": ("", "adjlist|adj"),
+    "metis": ("", "metis|graph"),
+    "sif": ("", "sif"),
 }
+_BY_LINE: dict[str, Callable[[Iterator[Any], ReadOptions], GraphParts]] = {
+    "edgelist": read_edge_list,
+    "mtx": numbered.read_matrix_market,
+    "dimacs": numbered.read_dimacs,
+    "adjlist": adjacency.read_adjacency_list,
+    "metis": adjacency.read_metis,
+    "sif": adjacency.read_sif,
+}
+_START = 1 << 19  # bytes in which to look for signs
 
 
-def read(path: PathLike, options: ReadOptions) -> CsrGraph:
-    with unpacked(path, options.member) as (stream, name):
-        start = first_bytes(stream)
+def read(given: Any, name: str, options: ReadOptions) -> CsrGraph:
+    if isinstance(given, str | os.PathLike):
+        if files := parquet.files_in(as_path(given)):
+            return graph_of(parquet.read_folder(as_path(given), files, options))
+        with open_for_reading(given) as file:
+            return _read_file(file, name, options)
+    if not callable(getattr(given, "read", None)):
+        options.only("a table in memory", "source", "target", "kind", "site", "directed")
+        return graph_of(from_table(given, options.columns, options.directed))
+    try:
+        is_text = isinstance(given.read(0), str)
+        content = io.BytesIO(given.read().encode()) if is_text else given
+    except UnicodeError as error:
+        raise InputError(f"It is not text in the encoding it was opened with ({error}).", "Pass its path.") from None
+    except (OSError, ValueError) as error:
+        raise InputTypeError(f"The file is not open for reading ({error}).", "Pass its path.") from None
+    return _read_file(content, name, replace(options, encoding="utf-8-sig") if is_text else options)
+
+
+def _read_file(file: IO[bytes], name: str, options: ReadOptions) -> CsrGraph:
+    with unpacked(file, name, options.member) as (stream, name):
+        start = first_bytes(stream, _START)
         if start.startswith(storage.MAGIC):
             options.only("a saved graph", "directed")
             return graph_of(storage.load(stream), both_ways=not options.is_directed())
         if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable() and start[4:5] != b"\t":
-            return graph_of(_read_parquet(stream, options))
-        return graph_of(_read_text(stream, name, options))
+            return graph_of(parquet.read_file(stream.read(), options))
+        form = options.format or _format(start.decode(options.encoding, "replace").replace("\r", "\n"), name, options)
+        if form in _BY_LINE:
+            return graph_of(_BY_LINE[form](blocks(stream, options.encoding), options))
+        if form in documents.READERS:
+            return graph_of(documents.read(form, stream, options))
+        raise InputError(
+            f"It looks like {form}, which vyrelab does not read.",
+            "Read it with NetworkX and use CsrGraph.from_networkx. If it is an edge list, pass format='edgelist'.",
+        )
 
 
-def _read_text(stream: IO[bytes], name: str, options: ReadOptions) -> GraphParts:
-    rest = blocks(stream, options.encoding)
-    first = next(rest, Lines(1, ""))
-    text = itertools.chain([first], rest)
-    if _MATRIX_MARKET.match(first.text):
-        return read_matrix_market(text, options)
-    if options.sep is None and options.header is None:  # either one says that this is an edge list
-        if _DIMACS.match(first.text) or (name.lower().endswith(".gr") and re.match(r"\s*[acep]\s", first.text)):
-            return read_dimacs(text, options)
-        if name.lower().endswith(".mtx"):
-            raise InputError(
-                "Line 1 is no %%MatrixMarket banner, so its direction and size are unknown.",
-                "Add the banner. For a plain edge list, pass header=False.",
-            )
-        for form, (opening, suffixes) in _OTHER_FORMATS.items():
-            if re.match(opening, first.text.lstrip()[:1000], re.I) or re.search(rf"\.({suffixes})$", name, re.I):
-                raise InputError(
-                    f"It looks like {form}, which vyrelab does not read.",
-                    "Read it with NetworkX and use CsrGraph.from_networkx. If it is an edge list, pass sep=.",
-                )
-    return read_edge_list(text, options)
-
-
-def _read_parquet(stream: IO[bytes], options: ReadOptions) -> GraphParts:
-    options.only("a Parquet file", "source", "target", "kind", "directed")
-    try:
-        import pyarrow
-        import pyarrow.parquet
-    except ImportError:
-        raise MissingPackageError("Reading Parquet needs pyarrow.", "pip install pyarrow") from None
-    data = stream.read()
-    try:
-        file = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data))
-        names, row_count = file.schema_arrow.names, file.metadata.num_rows
-        check_size(0, row_count)
-        if row_count > max(FREE_BYTES, MAX_EXPANSION * len(data)):
-            raise LimitError(
-                f"It claims {row_count:,} rows in {len(data):,} bytes.",
-                "If you trust it, read it with pandas and use CsrGraph.from_pandas.",
-            )
-        chosen = choose(names, len(names), options.source, options.target, options.kind)
-        wanted = list(dict.fromkeys(names[at] for at in [*chosen, *named(names, "Type")]))
-        table = file.read(wanted).replace_schema_metadata()
-        table.validate(full=True)
-        frame = table.to_pandas()
-    except (pyarrow.ArrowException, UnicodeError) as error:
-        raise InputError(f"The Parquet file is cut short or damaged ({error}).", "Copy or export it again.") from None
-    source, target, *kind = (names[at] for at in chosen)
-    return from_pandas(frame, source, target, kind[0] if kind else None, options.directed)
+def _format(start: str, name: str, options: ReadOptions) -> str:
+    if re.match(r"\s*%%?\s*MatrixMarket", start, re.I):
+        return "mtx"
+    by_name = [form for form, (_, ends) in _SIGNS.items() if ends and re.search(rf"\.({ends})$", name, re.I)]
+    if options.header is not None or options.sep is not None:  # either says that this is a table
+        return by_name[0] if options.header is None and by_name in (["sif"], ["adjlist"]) else "edgelist"
+    if name.lower().endswith(".gr") and re.match(r"\s*[acep]\s", start):
+        return "dimacs"
+    by_start = (form for form, (opening, _) in _SIGNS.items() if opening and re.match(opening, start, re.I))
+    return next(itertools.chain(by_start, by_name), "edgelist")

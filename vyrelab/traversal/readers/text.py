@@ -14,7 +14,7 @@ from vyrelab.traversal.arcs import HOST_THREADS
 
 T = TypeVar("T")
 
-BLOCK = 1 << 19  # characters; a block's working arrays stay in the processor's cache
+BLOCK = 1 << 20  # characters; a block's working arrays stay in the processor's cache
 MAX_LINE = 1 << 20
 _THREADS = min(HOST_THREADS, 4)  # more only wait for the thread that reads
 
@@ -56,13 +56,15 @@ def blocks(stream: IO[bytes], encoding: str) -> Iterator[Lines]:
             yield Lines(line, text if text.endswith("\n") else text + "\n")
             line += int(np.count_nonzero(np.frombuffer(text.encode(), np.uint8) == ord("\n")))  # beats str.count
     except UnicodeError as error:
-        raise InputError(
-            f"It is not text in {encoding}, at or after line {line:,} ({error}).",
-            "Save it as UTF-8, or pass its encoding, such as encoding='cp1252' or 'utf-16'.",
-        ) from None
+        raise undecodable(encoding, f"at or after line {line:,} ({error})") from None
     finally:
         if not stream.closed:
             reader.detach()
+
+
+def undecodable(encoding: str, where: str) -> InputError:
+    fix = "Save it as UTF-8, or pass its encoding, such as encoding='cp1252' or 'utf-16'."
+    return InputError(f"It is not text in {encoding}, {where}.", fix)
 
 
 def parsed(parse: Callable[[Lines], T], pending: Iterable[Lines]) -> Iterator[T]:
