@@ -120,3 +120,11 @@ def test_check_reports_wrong_values_and_skipped_work(adapter, drop, monkeypatch,
 def test_check_needs_an_adapter(capsys):
     assert main(["check", "--device", "reference"]) == 1
     assert "mesa-vulkan-drivers" in capsys.readouterr().err
+
+
+def test_the_report_says_how_it_was_made(no_adapter, folder):
+    (folder / "my <edges>.csv").write_text("source,target\na,b\n")
+    assert main(["demo", "my <edges>.csv", "--from", "a"]) == 0
+    page = (folder / "vyrelab-demo.html").read_text("utf-8")
+    assert "vyrelab demo &#39;my &lt;edges&gt;.csv&#39; --from a" in page and ">my &lt;edges&gt;.csv<" in page
+    assert f"vyrelab {vl.__version__}" in page

@@ -5,6 +5,7 @@ import errno
 import io
 import os
 import re
+import shlex
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,6 +22,7 @@ _READING = ("source", "target", "kind", "directed", "header", "sep", "comment", 
 def main(argv: Sequence[str] | None = None) -> int:
     """The exit status: 0 if all went well, 1 after a refusal or a wrong result, 2 for a mistake in the command."""
     arguments = _parser().parse_args(argv)
+    arguments.command = shlex.join(["vyrelab", *(sys.argv[1:] if argv is None else argv)])
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)  # labels come in any script
     with warnings.catch_warnings():
@@ -121,6 +123,7 @@ def _demo(arguments: argparse.Namespace) -> int:
     if device.kind != "gpu":
         print("These are not GPU times. `vyrelab devices` says how to get an adapter.")
     report = demo.Report()
+    report.introduce(arguments.command, arguments.graph, device)
     demo.fusion(report, arguments.device)
     demo.reachability(report, searches)
     with replacing(output) as file:

@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 import vyrelab as vl
 from vyrelab.errors import InputError
-from vyrelab.render.blocks import tag
+from vyrelab.render.blocks import mono, notes, tag
 from vyrelab.render.views import html
 from vyrelab.render.views.runtime import measured_on
 from vyrelab.runtime.devices import DeviceLike
@@ -24,6 +24,16 @@ _SAMPLES = 5
 class Report:
     views: list[Markup] = field(default_factory=list)
     all_right: bool = True
+
+    def introduce(self, command: str, file: str | None, device: object) -> None:
+        """What a reader needs to make the same report again."""
+        graph = file or "the sample of Python's standard library"
+        facts = (
+            ("command", mono(Markup.escape(visible(command, 4000)))),
+            ("graph", graph),
+            ("version", f"vyrelab {vl.__version__}"),
+        )
+        self.views.append(notes(*facts, ("device", device)))
 
     def begin(self, title: str) -> None:
         print(f"\n== {title}")

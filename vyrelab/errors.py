@@ -1,9 +1,15 @@
 """Every refusal: a cause, a fix, and the built-in exception that a caller would expect."""
 
 import contextlib
+import copy
 import os
 import sys
 import warnings
+from collections.abc import Callable
+from types import FrameType, TracebackType
+
+PACKAGE_DIRECTORY = os.path.dirname(__file__) + os.sep
+_GO_BETWEENS = "IPython", "contextlib", "functools", "numpy", "traitlets"  # between the user's code and ours
 
 
 class VyrelabError(Exception):
@@ -21,6 +27,27 @@ class VyrelabError(Exception):
 
     def __str__(self) -> str:
         return f"{self.cause}\nFix: {self.fix}"
+
+    @property
+    def _render_traceback_(self) -> Callable[[], list[str]]:
+        """What IPython shows, if this attribute exists: the user's own frames.
+
+        A device's failure may be no mistake of theirs, and so keeps every frame. So does an error that wraps anything
+        but a refused value or file, whose words it already has.
+        """
+        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+        own, entry = list[TracebackType](), self.__traceback__
+        while entry:
+            own += [entry] if _is_users(entry.tb_frame) else []
+            entry = entry.tb_next
+        in_doubt = isinstance(self, DeviceError) or not isinstance(self.__cause__, ValueError | OSError | None)
+        if shell is None or not own or in_doubt or os.environ.get("VYRELAB_TRACEBACK") == "full":
+            raise AttributeError("_render_traceback_")
+        for each in reversed(own):
+            entry = TracebackType(entry, each.tb_frame, each.tb_lasti, each.tb_lineno)
+        alone = copy.copy(self) if self.__cause__ else self  # a copy has no cause
+        switch = "For vyrelab's own frames, run %env VYRELAB_TRACEBACK=full and then %tb."
+        return lambda: [*shell.InteractiveTB.structured_traceback(type(self), alone, entry, tb_offset=0), "", switch]
 
 
 class InputError(VyrelabError, ValueError):
@@ -83,7 +110,9 @@ class VyrelabWarning(UserWarning):
     """The work was done, but not quite as asked."""
 
 
-PACKAGE_DIRECTORY = os.path.dirname(__file__) + os.sep
+def _is_users(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    return package not in _GO_BETWEENS and not frame.f_code.co_filename.startswith(PACKAGE_DIRECTORY)
 
 
 def warn(message: str) -> None:
