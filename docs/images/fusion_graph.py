@@ -16,7 +16,7 @@ from markupsafe import Markup
 import vyrelab as vl
 from vyrelab.files import replacing
 from vyrelab.fusion.codes import CODES
-from vyrelab.render import diagrams
+from vyrelab.render.fusion_graph import fusion_graph
 from vyrelab.render.palette import GREY, RED
 from vyrelab.render.svg import to_svg
 from vyrelab.render.views.runtime import measured_on
@@ -58,7 +58,7 @@ def draw(saved: dict) -> str:
         profile = Profile("softmax", device, tuple(KernelTime(**kernel) for kernel in saved["kernels"][rules]))
         if [kernel.kernel for kernel in profile.kernels] != [group.name for group in plan.groups]:
             raise SystemExit("The plan has changed since these times were taken. Measure again.")
-        picture = to_svg(replace(diagrams.fusion_graph(plan, profile), caption=()))
+        picture = to_svg(replace(fusion_graph(plan, profile), caption=()))
         width, height = (int(ElementTree.fromstring(picture).attrib[side]) for side in ("width", "height"))
         middle, bottom = COLUMN * (column + 0.5), max(bottom, TITLES + height)
         summary = f"{counted(len(plan.groups), 'kernel')}, {size(plan.bytes)} moved, {figure(profile.total_ms)} ms"

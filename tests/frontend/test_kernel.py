@@ -359,7 +359,7 @@ def test_a_kernel_in_a_notebook_cell():
     shell = InteractiveShell(user_ns={"k": k, "kernel": kernel}, config=Config(HistoryManager={"enabled": False}))
     try:
         shell.run_cell("x = 1\n@kernel\ndef one(out: k.Write[k.u32, 4]):\n    out[0] = x").raise_error()
-        assert shell.user_ns["one"].program().body[0].source == Source("cell", 4, "out[0] = x")
+        assert shell.user_ns["one"].program().body[0].source == Source("In[1]", 4, "out[0] = x")
     finally:
         shell.restore_sys_module_state()
 

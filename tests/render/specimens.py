@@ -46,6 +46,12 @@ def roots(x):
     return vl.loop(lambda r: (r + x / r) / 2, x + 1, 50, until=lambda r: (abs(r * r - x) < 1e-5).all()) * 2
 
 
+def corrected(x, y):
+    """At 2048 x 2048, its best plan has a conflict and recomputes a node."""
+    error = x - y
+    return x - error.mean(0), np.abs(error).max(1)
+
+
 def plan_of(workload, rules, size=(64, 512)):
     return vl.plan_fusion(vl.trace(workload, *vl.workloads.inputs(workload, size)), rules)
 

@@ -82,7 +82,7 @@ def test_a_failed_layout_costs_only_the_picture(script, why, monkeypatch, tmp_pa
 
 
 def test_a_plan_of_nothing_exports():
-    assert texts(specimens()["empty plan"].to_svg()) == []
+    assert texts(specimens()["empty plan"].to_svg()) == ["There are no kernels."]
 
 
 def test_a_report_stands_alone_and_has_each_shader(tmp_path):

@@ -19,7 +19,6 @@ from vyrelab.ir.dataflow import Node, Value
 from vyrelab.ir.program import Kernel, Program
 from vyrelab.render.comparison_table import comparison
 from vyrelab.render.views import html
-from vyrelab.render.views.plans import fusion_graph
 from vyrelab.runtime.devices import REFERENCE
 from vyrelab.runtime.gpu import Gpu
 from vyrelab.wording import visible
@@ -141,15 +140,6 @@ def test_only_a_gpus_time_is_called_one(kind):
         assert ("GPU time" in text, "CPU time" in text) == (kind == "gpu", kind != "gpu")
 
 
-@pytest.mark.parametrize("options", [{"group": 1}, {"edge": ("exp_2", "sum_3")}, {"edge": ("subtract_1", "exp_2")}])
-def test_a_highlight_is_a_heavier_line(options):
-    def widths(**options):
-        source = re.search('base64,([^"]*)', fusion_graph(specimens()["plan"], **options))[1]
-        return {float(each.get("stroke-width", 0)) for each in ElementTree.fromstring(base64.b64decode(source))}
-
-    assert max(widths(**options)) == 3 > max(widths())
-
-
 def test_divergence_marks_are_words():
     text = read("divergence").text
     assert re.findall(r"(taint|gate|write) +(\d) │", text) == [
@@ -237,8 +227,7 @@ def test_a_large_plan_is_summarised(rules):
     plan = vl.plan_fusion(vl.trace(long, np.ones(8, np.float32)), rules)
     for subject in plan, plan.groups[0], plan.graph:
         assert len(html(subject)) < 150_000
-    last = len(plan.groups) - 1
-    assert f"kernel {last}" in Read(html(plan, group=last)).drawn
+    assert "add_999 output" in Read(html(plan)).drawn
 
 
 def test_a_deep_search_is_summarised():

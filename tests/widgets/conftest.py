@@ -54,7 +54,8 @@ def lab_server(chromium, tmp_path_factory):
 def opened_lab(chromium, lab_server):
     url, home = lab_server
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
-    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
+    options = {"executable_path": chromium, "ignore_default_args": ["--hide-scrollbars"]}  # they take room
+    with sync_playwright() as playwright, playwright.chromium.launch(**options) as browser:
         page = browser.new_page(viewport=WIDE)
         page.set_default_timeout(PATIENCE_SECONDS * 1000)
         page.goto(url)

@@ -1,8 +1,12 @@
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 
 import vyrelab as vl
-from tests.render.specimens import halve_and_sort, roots
+from tests.render.specimens import corrected, halve_and_sort, roots
+from tests.render.test_views import HOSTILE, named_graph
+from vyrelab.wording import visible
 from vyrelab.workloads import softmax
 
 X = np.random.default_rng(0).random((8, 100), np.float32)
@@ -120,12 +124,92 @@ def test_a_jitted_function_keeps_its_settings():
 def test_a_loop_shows_its_step(device):
     explorer = vl.widgets.FusionExplorer(roots, X, device=device)
     explorer.measuring = True
-    assert (explorer.error, explorer.group) == (None, "loop_1") and "A step of" in still(explorer)
+    assert (explorer.error, explorer.group, explorer.loop) == (None, "loop_1", None)
     explorer.flip()
     assert "VL102_LOOP_BOUNDARY" in explorer.error.cause
+    explorer.loop, explorer.baseline = "loop_1", "none"
+    assert (explorer.error, explorer.explanation.producer) == (None, "divide_0") and "VL124" in still(explorer)
+    explorer.flip()
+    assert "inside a loop" in explorer.error.cause
+    explorer.loop = None
+    assert explorer.edge == ("add_0", "loop_1")
 
 
 def test_a_choice_that_is_not_on_offer_is_refused():
     explorer = vl.widgets.FusionExplorer(softmax, X)
     with pytest.raises(vl.VyrelabError, match="'extended', 'vyre', 'none'"):
         explorer.rules = "best"
+
+
+def test_it_takes_the_settings_that_compare_takes():
+    x, planned = np.broadcast_to(np.float32(0), (2048, 2048)), []
+
+    def alone(graph):
+        planned.append(graph)
+        return []
+
+    settings = {"greedy": {}, "exact": {"planner": "exact"}, "alone": {"planner": alone}, "odd": {"cost": len}}
+    explorer = vl.widgets.FusionExplorer(corrected, x, x.copy(), rules=settings)
+    for explorer.rules in (*settings, "alone", "exact"):
+        assert explorer.error is None
+    assert explorer.plan.optimal and "proved optimal" in still(explorer) and len(planned) == 1
+    table = vl.compare([(explorer.plan.graph, x, x)], settings, measure=False)
+    assert explorer.to_frame().predicted_ms.tolist() == table.predicted_ms.tolist()
+
+
+@pytest.mark.parametrize("wrap", [lambda fn: fn, vl.jit])
+def test_other_keywords_go_to_the_function(wrap):
+    scaled = wrap(lambda x, scale=None, shift=0: x * scale + shift)
+    explorer = vl.widgets.FusionExplorer(scaled, X, scale=2.0, shift=X + 1, workgroup_size=64)
+    assert np.allclose(*explorer.plan.run(X, X + 1).values(), 3 * X + 1)
+    assert explorer.plan.groups[0].program.workgroup_size == (64, 1, 1)
+    for subject in scaled, explorer.plan.graph:
+        with pytest.raises(vl.VyrelabError, match="scal= is neither an argument"):
+            vl.widgets.FusionExplorer(subject, X, scal=2.0)
+
+
+def test_the_last_choice_alone_is_marked():
+    explorer = vl.widgets.FusionExplorer(lambda x: softmax(softmax(x)), X, rules=["none"])
+    for k, group in enumerate(explorer.plan.groups):
+        explorer.group = group.name
+        assert explorer._picture.marks["chosen"] == [f"k{k}"] and f"Kernel {k}" in still(explorer)
+    explorer.edge = ("exp_2", "sum_3")
+    assert explorer._picture.marks["chosen"] == ["e2"]
+
+
+def test_a_baseline_is_any_plan_tried_and_is_measured_too():
+    explorer = vl.widgets.FusionExplorer(softmax, X, device="reference")
+    explorer.flip()
+    explorer.reset()
+    explorer.baseline, explorer.measuring = "extended, forbid max_0 → subtract_1", True
+    assert explorer._picture.marks["changed"] == ["e0", "k0"]
+    assert explorer.to_frame().measured_ms.notna().tolist() == [True, True]
+    explorer.baseline = None
+    assert explorer._picture.marks["changed"] == [] and "Changes from" not in still(explorer)
+
+
+def test_it_works_on_without_a_picture(monkeypatch):
+    def missing(_source):
+        raise vl.errors.MissingPackageError("No Graphviz.", "Install it.")
+
+    monkeypatch.setattr("vyrelab.render.svg.laid_out", missing)
+    explorer = vl.widgets.FusionExplorer(softmax, X)
+    explorer.flip()
+    assert (explorer.error, explorer.plan.dispatch_count) == (None, 2) and "No Graphviz" in still(explorer)
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_names_stay_text(name):
+    explorer = vl.widgets.FusionExplorer(named_graph(name), rules={name: "vyre", "none": "none"})
+    explorer.rules, explorer.baseline = "none", name
+    drawn = ElementTree.fromstring(explorer._picture._picture["svg"])
+    assert {each.tag.partition("}")[2] for each in drawn.iter()} == {
+        "svg",
+        "g",
+        "title",
+        "rect",
+        "path",
+        "text",
+        "tspan",
+    }
+    assert f"{visible(name)}1" in "".join(drawn.itertext()) and "<script>" not in explorer._saved()["text/html"]

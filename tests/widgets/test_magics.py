@@ -12,6 +12,7 @@ def vyre(monkeypatch):
     monkeypatch.setenv("VYRELAB_DEVICE", "reference")
     monkeypatch.setattr(magics, "display", lambda *objects: shown.extend(objects))
     shell.push({"vl": vl, "np": np, "x": np.ones((4, 100), np.float32)})
+    shell.push({"softmax": vl.workloads.softmax, "held": {"scale": np.float32([2])}})
     vl.load_ipython_extension(shell)
 
     def run(line):
@@ -45,7 +46,34 @@ def test_a_side_effect_happens_once(vyre, capsys):
     assert capsys.readouterr().out == "ran\n"
 
 
-@pytest.mark.parametrize("line", ["", "x + 1", "y = np.exp(x)", "np.exp(x"])
-def test_anything_but_a_call_is_refused(vyre, line):
-    with pytest.raises(vl.VyrelabError, match="takes one call"):
+@pytest.mark.parametrize(
+    ("line", "operations", "shapes"),
+    [
+        ("softmax(x).sum()", "max subtract exp sum divide sum", [(4, 100)]),
+        ("np.log(softmax(x))", "max subtract exp sum divide log", [(4, 100)]),
+        ("np.log(np.exp(np.ones(7).astype(np.float32)))", "exp log", [(7,)]),
+        ("np.exp(-x)", "negative exp", [(4, 100)]),
+        ("x[0] * held['scale'] + 1", "multiply add", [(100,), (1,)]),
+        ("x.sum(axis=0)", "sum", [(4, 100)]),
+        ("[np.exp(each) for each in (x, x + 1)]", "add exp exp", [(4, 100)]),
+        ("np.exp(x) if x.ndim else 1 / 0", "exp", [(4, 100)]),
+    ],
+)
+def test_the_whole_expression_is_planned(vyre, line, operations, shapes):
+    plan, _ = vyre(line)
+    assert " ".join(node.kind for node in plan.graph.nodes) == operations
+    assert [value.shape for value in plan.graph.inputs] == shapes
+
+
+def test_a_jitted_function_lends_the_expression_its_options(vyre):
+    plan, _ = vyre("vl.jit(softmax, rules='none')(x) + 1")
+    assert (plan.dispatch_count, str(plan.graph.nodes[-1].source)) == (
+        6,
+        "%vyre:1: vl.jit(softmax, rules='none')(x) + 1",
+    )
+
+
+@pytest.mark.parametrize("line", ["", "x", "1 + 1", "y = np.exp(x)", "np.exp(x"])
+def test_anything_but_a_computation_is_refused(vyre, line):
+    with pytest.raises(vl.VyrelabError, match="Write %vyre f"):
         vyre(line)

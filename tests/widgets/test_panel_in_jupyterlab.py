@@ -68,7 +68,7 @@ def test_the_keyboard_does_it_all_and_fires_no_shortcut(lab):
     keys.press("ArrowDown")
     keys.press("Enter")
     ladder.view("said").to_have_text("rung 30, once")
-    for key in ("Tab", "Tab", "Tab", "Tab", "x", "d", "d", "ArrowDown", "Enter"):
+    for key in (*["Tab"] * 5, "x", "d", "d", "ArrowDown", "Enter"):
         keys.press(key)
     ladder.view("said").to_have_text("step 30, once")
     expect(ladder.part("step 30")).to_be_in_viewport()

@@ -13,14 +13,23 @@ from typing import Literal
 
 from vyrelab.ir.syntax import Source
 
-_CELL = re.compile(r"<ipython-input-|.*[\\/](ipykernel|xpython)_\d+[\\/]")
+_CELL = re.compile(r"<ipython-input-(?P<count>\d*)|.*[\\/](ipykernel|xpython)_\d+[\\/]")
 _STATED: ContextVar[Source | None] = ContextVar("source", default=None)
 
 
 def source_at(filename: str, line: int) -> Source:
-    """A notebook cell is called "cell", as its real name holds a process id and would differ between runs."""
-    file = "cell" if _CELL.match(filename) else os.path.basename(filename)
-    return Source(file, line, linecache.getline(filename, line).strip())
+    return Source(_name_of(filename), line, linecache.getline(filename, line).strip())
+
+
+def _name_of(filename: str) -> str:
+    """A notebook's cell goes by its prompt, such as In[3], as in a traceback. Its file's name is a hash."""
+    if not (cell := _CELL.match(filename)):
+        return os.path.basename(filename)
+    if cell["count"]:
+        return f"In[{cell['count']}]"
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    named = getattr(getattr(shell, "compile", None), "format_code_name", lambda _: None)(filename)
+    return named[1] if named else "cell"
 
 
 @lru_cache(maxsize=1 << 12)
@@ -52,13 +61,14 @@ def caller_source(own_package: str | None = None) -> Source | None:
     frame: FrameType | None = sys._getframe(1)
     while frame:
         if role_of(frame.f_globals.get("__name__") or "", own_package) == "user":
-            return _source_in(frame.f_code, frame.f_code.co_filename, frame.f_lineno)
+            filename = frame.f_code.co_filename
+            return _source_in(frame.f_code, filename, _name_of(filename), frame.f_lineno)
         frame = frame.f_back
     return None
 
 
 @lru_cache(maxsize=1 << 12)
-def _source_in(code: CodeType, filename: str, line: int) -> Source:
-    """`code` is in the key so that a module that was edited and reloaded gets its new text."""
+def _source_in(code: CodeType, filename: str, name: str, line: int) -> Source:
+    """`code` and `name` are in the key, so that a module that was reloaded, or a cell run again, is seen afresh."""
     linecache.checkcache(filename)
     return source_at(filename, line)

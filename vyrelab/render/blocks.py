@@ -72,6 +72,10 @@ def inset(*parts: object) -> Markup:
     return tag("div", f"border:{_RULE};border-radius:4px;padding:4px 12px;margin:6px 0", *parts)
 
 
+def scrolling(*parts: object, height: int = 560) -> Markup:
+    return tag("div", f"max-height:{height}px;overflow:auto", *parts)
+
+
 def folded(summary: str, *parts: object) -> Markup:
     return tag("details", "margin:6px 0", tag("summary", "cursor:pointer", summary), *parts)
 

@@ -5,7 +5,7 @@ from typing import Any, Self
 import pandas as pd
 from markupsafe import Markup
 
-from vyrelab.render.blocks import badge, bar, card, hints, line, muted, table, verdict
+from vyrelab.render.blocks import badge, bar, card, hints, join, line, muted, table, verdict
 from vyrelab.render.palette import AMBER, BLUE, GREY
 from vyrelab.wording import counted, figure, size, time_name
 
@@ -40,22 +40,26 @@ def comparison(frame: pd.DataFrame) -> Markup:
         (
             *((row["workload"], f"{row['size']:,}") if row["first"] else (None, None)),
             *(row["rules"], row["dispatches"], size(row["bytes"])),
-            bar(row["ms"], row["slowest"], figure(row["ms"]), BLUE if measured else GREY, 120),
+            bar(row["ms"], row["slowest"], figure(row["ms"]), BLUE if measured else GREY, 80),
             f"{figure(row['gain'])}\N{MULTIPLICATION SIGN}",
             f"+{row['from_best']:.1%}" if row["from_best"] else "best",
-            badge("proved optimal", BLUE) if row["optimal"] else None,
-            verdict(bool(row["verified"]), "verified" if row["verified"] else "wrong") if measured else None,
+            join(
+                badge("optimal", BLUE) if row["optimal"] else None,
+                verdict(bool(row["verified"]), "verified" if row["verified"] else "wrong") if measured else None,
+                between=" ",
+            ),
         )
         for row in named.head(_MOST_COMPARED).to_dict("records")
     )
     places = frame[["device", "clock"]].dropna().drop_duplicates().itertuples(index=False)
     method = "; ".join(f"{time_name(place)} on {place}, by {clock}" for place, clock in places)
-    columns = f"workload|>size|rules|>dispatches|>traffic|{'' if measured else 'predicted '}ms|>speed-up|>from best||"
+    columns = f"workload|>size|rules|>dispatches|>traffic|{'' if measured else 'predicted '}ms|>speed-up|>from best|"
+    optimal = " An optimal plan is proved the best for its own rules and cost model." if frame.optimal.any() else ""
     return card(
         "Comparison",
         counted(frame.workload.nunique(), "workload"),
         [badge("measured", BLUE) if measured else badge("predicted, not measured", AMBER)],
         table(columns, rows, len(frame), _MOST_COMPARED),
-        line(muted(method or "Times are the cost model's", ". Speed-ups are over each workload's first row.")),
+        line(muted(method or "Times are the cost model's", ". Speed-ups are over each workload's first row.", optimal)),
         hints("pd.DataFrame(table)", "vl.plots.speedups(table)"),
     )

@@ -90,10 +90,11 @@ def pill_width(text: str) -> int:
     return round(text_width(text, SMALL)) + 10
 
 
-def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
+def to_graphviz(diagram: Diagram, blank: bool = False, roomy: bool = False) -> graphviz.Digraph:
     """The diagram as a graph to lay out.
 
     `blank` gives only what decides the layout, so that a highlight moves nothing: room for each label, and no look.
+    `roomy` makes the arrows long enough to be clicked.
     """
 
     def pill(text: str) -> str:
@@ -120,7 +121,7 @@ def to_graphviz(diagram: Diagram, blank: bool = False) -> graphviz.Digraph:
         node_attr=font | shape,
         edge_attr=font | {"arrowsize": "0.6"},
     )
-    if any(arrow.key for arrow in diagram.arrows):  # long enough to be clicked
+    if roomy:
         graph.graph_attr.update(ranksep="0.32")
     if diagram.across:
         graph.graph_attr.update(rankdir="LR", ranksep="0.4", nodesep="0.1")

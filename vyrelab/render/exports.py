@@ -9,7 +9,8 @@ from graphviz import Digraph
 from vyrelab.errors import InputError
 from vyrelab.fusion.plan import Plan
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.render import blocks, diagrams, dot
+from vyrelab.render import blocks, dot
+from vyrelab.render.fusion_graph import with_loops
 from vyrelab.render.layout import laid_out
 from vyrelab.render.svg import to_svg
 from vyrelab.render.views import plans
@@ -32,12 +33,12 @@ class ShownDigraph(Digraph):
 
 def graphviz(subject: Plan | ProgramGraph) -> Digraph:
     """A picture with every node, however many."""
-    made = dot.to_graphviz(diagrams.with_loops(subject, sys.maxsize))
+    made = dot.to_graphviz(with_loops(subject, sys.maxsize))
     return ShownDigraph(graph_attr=made.graph_attr, node_attr=made.node_attr, edge_attr=made.edge_attr, body=made.body)
 
 
 def svg(plan: Plan) -> str:
-    return to_svg(diagrams.with_loops(plan, MOST_DRAWN))
+    return to_svg(with_loops(plan, MOST_DRAWN))
 
 
 def report(plan: Plan, profile: Profile | None) -> str:

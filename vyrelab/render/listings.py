@@ -51,12 +51,14 @@ def listing(lines: Sequence[str], language: str, marks: Mapping[int, tuple[str, 
 
 def quoted(*sources: Source | None) -> Markup:
     """The user's lines, each once, behind their places."""
-    distinct = list(dict.fromkeys(filter(None, sources)))
+    every = list(dict.fromkeys(filter(None, sources)))
+    distinct = every[:MOST_LINES]
     places = [visible(f"{source.file}:{source.line}") for source in distinct]
     width = max(map(len, places), default=0)
-    code = _highlighted((source.text for source in distinct), "python")
+    is_model = all(source.file.endswith(".onnx") for source in distinct)
+    code = _highlighted((source.text for source in distinct), "text" if is_model else "python")
     rows = [join(_gutter(place.rjust(width)), text) for place, text in zip(places, code, strict=True)]
-    return _box(rows) if rows else Markup()
+    return _box(rows) + more(len(every) - len(rows), "lines") if rows else Markup()
 
 
 def _highlighted(lines: Iterable[str], language: str) -> Iterable[Markup]:

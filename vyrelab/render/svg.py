@@ -24,12 +24,12 @@ _HALOS = {"chosen": PURPLE, "noted": AMBER, "changed": GREEN}  # the first that 
 
 
 def to_svg(diagram: Diagram, marks: Marks | None = None) -> str:
-    """The picture. A part with a key is a group that has it as `data-key`, and its marks as classes."""
+    """The picture. Given `marks`, it is a canvas's: a part has its key as `data-key`, and its marks as classes."""
     marked = {mark: set(keys) for mark, keys in (marks or {}).items()}
 
     def part(each: Box | Cluster | Arrow, shape: Markup, outline: Markup) -> Markup:
         """`outline` is a wide stroke round or along the shape, which takes clicks and shows the mark."""
-        if not each.key:
+        if marks is None or not each.key:
             return shape
         own = [mark for mark, keys in marked.items() if each.key in keys]
         colour = next((colour for mark, colour in _HALOS.items() if mark in own), "transparent")
@@ -41,7 +41,7 @@ def to_svg(diagram: Diagram, marks: Marks | None = None) -> str:
     def pill(each: Cluster | Arrow, text: str, place: Mapping[str, str]) -> Markup:
         return part(each, _pill(text, each.colour, *_points(place["lp"])[0]), Markup())
 
-    layout = json.loads(laid_out(dot.to_graphviz(diagram, blank=True).source))
+    layout = json.loads(laid_out(dot.to_graphviz(diagram, blank=True, roomy=marks is not None).source))
     placed = {each["name"]: each for each in layout.get("objects", ())}
     clusters = [(each, placed[f"cluster_{k}"]) for k, each in enumerate(diagram.clusters)]
     arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ())]

@@ -33,7 +33,7 @@ class Viewport {
   }
 
   get scale() {
-    return this.zoom ?? clamp(this.fitting(true), READABLE, ROOMY);
+    return this.zoom ?? clamp(this.fitting, READABLE, ROOMY);
   }
 
   // A key's first part is its shape, and any other its label.
@@ -41,11 +41,10 @@ class Viewport {
     return key == null ? null : this.node.querySelector(`[data-key="${CSS.escape(key)}"]`);
   }
 
-  // The zoom that shows it all. A picture too long to be read that way can be fitted only in its width.
-  fitting(readably) {
+  // The zoom that shows it all.
+  get fitting() {
     const { width, height } = this.svg.viewBox.baseVal;
-    const across = (this.node.offsetWidth - MARGIN) / width, down = (this.node.offsetHeight - MARGIN) / height;
-    return Math.min(across, readably && down < READABLE ? 1 : down);
+    return Math.min((this.node.offsetWidth - MARGIN) / width, (this.node.offsetHeight - MARGIN) / height);
   }
 
   // The picture may be laid out anew, so what the user last touched is kept where it was.
@@ -83,7 +82,7 @@ class Viewport {
   }
 
   fit() {
-    this.zoomTo(() => Math.min(ROOMY, this.fitting(false)));
+    this.zoomTo(() => Math.min(ROOMY, this.fitting));
   }
 
   // Not scrollIntoView, which would move the notebook too. Of a large part, its label is what must be seen.
@@ -236,6 +235,11 @@ function search(model, placeholder, pick) {
   return [box, list];
 }
 
+function toggleFullScreen(el) {
+  if (document.fullscreenElement) document.exitFullscreen();
+  else (el.closest(".vyrelab-panel") ?? el).requestFullscreen();
+}
+
 function render({ model, el }) {
   const words = model.get("_words"), view = new Viewport(words.label);
   const pick = (key, twice) => {
@@ -250,7 +254,8 @@ function render({ model, el }) {
   const tools = element("div", { class: "vyrelab-tools" }, box, list,
     button("−", "Zoom out", () => view.zoomBy(1 / STEP)),
     button("+", "Zoom in", () => view.zoomBy(STEP)),
-    button("Fit", "Fit", () => view.fit()));
+    button("Fit", "Fit", () => view.fit()),
+    ...(document.fullscreenEnabled ? [button("⤢", "Full screen", () => toggleFullScreen(el))] : []));
   el.append(tools, view.node, help("pointer", forPointer), help("keys", forKeys), spoken);
   listenToPointer(view, pick);
   listenToKeys(view, pick, box, (text) => (spoken.textContent = text));

@@ -84,7 +84,7 @@ class Canvas(anywidget.AnyWidget):
         if not (svg := self._picture["svg"]):
             return blocks.line(self._picture["note"])
         image = blocks.image(lambda: svg, self._words["label"])
-        return blocks.tag("div", "max-height:560px;overflow:auto", image)
+        return blocks.scrolling(image)
 
     def _among_drawn(self, text: str) -> Iterator[tuple[str, str]]:
         titled: list[Box | Cluster] = [*self.diagram.every_box, *self.diagram.clusters]

@@ -20,13 +20,17 @@ function fitTables(panel) {
 
 // Calls back when the panel's content or its width changes. The panel is not known until `el` is attached.
 function watch(el, callback) {
-  const changed = () => {
+  const changed = (records) => {
     const panel = el.closest(".vyrelab-panel");
     if (!panel) return;
+    for (const { target } of records) { // new details are read from their top
+      if (target.matches(".vyrelab-details > * > .widget-html-content")) target.closest(".vyrelab-details").scrollTop = 0;
+    }
     contents.observe(panel, { childList: true, subtree: true });
     callback(panel);
   };
-  const contents = new MutationObserver(changed), width = new ResizeObserver(() => requestAnimationFrame(changed));
+  const contents = new MutationObserver(changed);
+  const width = new ResizeObserver(() => requestAnimationFrame(() => changed([])));
   width.observe(el);
   return () => [contents, width].forEach((observer) => observer.disconnect());
 }

@@ -1,7 +1,8 @@
 """What the widgets share: controls as attributes, failures that show in the widget, and a still that outlives it."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,9 @@ import traitlets
 from IPython.display import display, update_display
 
 from vyrelab.comparison import named_settings
-from vyrelab.errors import InputError, VyrelabWarning
+from vyrelab.errors import InputError, InputTypeError, VyrelabWarning
+from vyrelab.frontend.numpy.trace import function_name
+from vyrelab.fusion.plan import plan_fusion
 from vyrelab.jit.calls import Jitted, unwrapped
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.widgets import views
@@ -80,7 +83,7 @@ class Panel(w.VBox):
         return proposal.value if fittings in (None, *proposal.value) else (*proposal.value, fittings)
 
     def _view(self, name: str) -> Any:
-        self._views.append(w.HTML(layout={"max_width": "100%", "overflow": "auto"}).add_class(f"vyrelab-{name}"))
+        self._views.append(w.HTML(layout={"overflow": "auto"}).add_class(f"vyrelab-{name}"))
         return self._views[-1]
 
     def _canvas(self, name: str, pick: Callable[[str, bool], None], find: Finder | None = None, **words: str) -> Canvas:
@@ -104,7 +107,7 @@ class Panel(w.VBox):
 
     def _act(self, handler: Handler, undo: Handler = lambda: None) -> None:
         error: BaseException | None = None
-        self._message.value = views.hint("Working…")
+        self._message.value = views.WORKING
         was_acting, self._acting = self._acting, True
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always", VyrelabWarning)
@@ -157,6 +160,21 @@ def row(*children: Any) -> Any:
 def split(canvas: Canvas, *details: Any) -> Any:
     """A canvas with what it explains, both on one screen: side by side, or one above the other in a narrow panel."""
     return w.Box([canvas, w.Box(details).add_class("vyrelab-details")]).add_class("vyrelab-split")
+
+
+def keywords_of(subject: Any, options: Iterable[str]) -> list[str]:
+    """Those of the options that are not `jit`'s, and so are arguments of the function."""
+    known = [*_OF_JIT, *list(signature(plan_fusion).parameters)[1:]]
+    others = [name for name in options if name not in known]
+    for name in others:
+        try:
+            signature(subject, follow_wrapped=isinstance(subject, Jitted)).bind_partial(**{name: None})
+        except ValueError:  # it has no signature, so only the call can tell
+            break
+        except TypeError:
+            cause = f"{name}= is neither an argument of {function_name(subject)} nor an option of jit."
+            raise InputTypeError(cause, f"The options are {', '.join(known)}.") from None
+    return others
 
 
 def taken_apart(

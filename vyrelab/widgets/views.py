@@ -13,10 +13,11 @@ from vyrelab.wording import counted, figure, size, time_name, visible
 
 Row = Mapping[str, Any]
 _MOST_ROWS, _MOST_LABELS = 8, 60
+WORKING = Markup('<div class="vyrelab-working">{}</div>').format(line(muted("Working…")))
 
 
 def hint(text: str) -> Markup:
-    return _framed(line(muted(text)))
+    return framed(line(muted(text)))
 
 
 def saved(name: str, title: str, still: str) -> Markup:
@@ -41,26 +42,7 @@ def messages(error: BaseException | None, warnings: Iterable[str]) -> Markup:
             cause, fix = error.cause, error.fix
         lines = map(line, cause.splitlines()[:_MOST_ROWS])
         parts.append(callout(RED, verdict(False, type(error).__name__), *lines, notes(("fix", fix))))
-    return _framed(*parts) if parts else Markup()
-
-
-def plans_tried(plans: Sequence[Row], present: Row) -> Markup:
-    shown = _recent(plans, present)
-    measured = [plan for plan in shown if plan["device"]]
-    slowest = max((plan["measured_ms"] for plan in measured), default=0)
-    rows = (
-        (
-            join(_marked(plan["rules"], plan is present), plan["flips"] and muted(plan["flips"]), between=", "),
-            plan["dispatches"],
-            size(plan["bytes"]),
-            figure(plan["predicted_ms"]),
-            _time(plan, slowest, PURPLE if plan is present else BLUE) if plan["device"] else muted("not measured"),
-        )
-        for plan in shown
-    )
-    body = table("rules and flips|>dispatches|>traffic|>predicted ms|measured ms", rows, len(shown))
-    note = line(muted("Predictions are the cost model's. ", _measured_on(measured)))
-    return card("Plans tried", f"{len(plans):,}", [], body, note)
+    return framed(*parts) if parts else Markup()
 
 
 def runs(made: Sequence[Row], pinned: Row | None, up_to_date: bool) -> Markup:
@@ -100,7 +82,7 @@ def frontier(level: int, facts: Any, labels: Any) -> Markup:
     return card("Frontier", f"level {level:,}", badges, body, more(len(labels) - _MOST_LABELS, "in .frontier"))
 
 
-def _framed(*parts: object) -> Markup:
+def framed(*parts: object) -> Markup:
     return Markup('<div class="tex2jax_ignore mathjax_ignore" style="line-height:1.5">{}</div>').format(join(*parts))
 
 

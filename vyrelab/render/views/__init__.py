@@ -14,7 +14,7 @@ from vyrelab.render.views import decisions, plans, programs, recordings, runtime
 def html(subject: Any, **options: Any) -> Markup:
     """The view of an object, as a fragment of HTML.
 
-    A plan can highlight a `group=` position or an `edge=` (producer, consumer) pair of names, and a search a `level=`.
+    A search can highlight a `level=`.
     """
     raise InputTypeError(f"A {type(subject).__name__} has no view.", "Print it.")
 

@@ -16,7 +16,8 @@ from vyrelab.render.palette import AMBER, RED
 from vyrelab.runtime.races import Race
 from vyrelab.wording import counted, figure, size
 
-_MOST_RACES, _MOST_CODES, _MOST_OF_A_KIND = 5, 8, 5
+_MOST_RACES, _MOST_CODES, _MOST_OF_A_KIND, _MOST_OPENABLE = 5, 12, 5, 100
+_LEAST_MS = 1e-4  # a fiftieth of a dispatch
 
 
 def arrow(edge: PairDecision | Decision | Explanation | Witness | Cut) -> Markup:
@@ -42,8 +43,7 @@ def refusals(refused: list[Decision]) -> Markup:
         callout(
             RED,
             line(verdict(False, code), " ", blocks.muted(alike[0].category)),
-            notes(*((arrow(each), each.reason) for each in alike[:_MOST_OF_A_KIND])),
-            more(len(alike) - _MOST_OF_A_KIND, "edges"),
+            _reasons(alike),
             line(blocks.tag("b", "", "Fix: "), fix) if fix else None,
         )
         for (code, fix), alike in list(by_code.items())[:_MOST_CODES]
@@ -52,12 +52,20 @@ def refusals(refused: list[Decision]) -> Markup:
     return join(title, *parts, more(len(by_code) - _MOST_CODES, "codes"))
 
 
+def _reasons(alike: list[Decision]) -> Markup:
+    """The first few, with the others a click away."""
+    reasons = [(arrow(each), each.reason) for each in alike[:_MOST_OPENABLE]]
+    first, rest = reasons[:_MOST_OF_A_KIND], reasons[_MOST_OF_A_KIND:]
+    others = notes(*rest), more(len(alike) - len(reasons), "in plan.to_frame()")
+    return join(notes(*first), folded(counted(len(alike) - len(first), "more edge"), *others) if rest else None)
+
+
 def explanation(edge: Explanation) -> Markup:
-    traffic = f"{size(abs(edge.price_bytes))} {'less' if edge.price_bytes < 0 else 'more'} memory traffic"
-    time = f"{figure(abs(edge.price_ms))} ms {'less' if edge.price_ms < 0 else 'more'} time"
+    traffic = _difference(edge.price_bytes, size(abs(edge.price_bytes)), "memory traffic")
+    time = _time_difference(edge.price_ms)
     basis = "the whole plan, with this edge flipped" if edge.can_flip else "the value's trip through memory"
-    price = f"Apart, the two take {traffic} and {time} than together (predicted, from {basis})."
-    cuts = [(arrow(cut), f"{cut.price_ms:+.3g}") for cut in edge.other_cuts]
+    price = f"Keeping the two apart takes {traffic} and {time} (predicted, from {basis})."
+    cuts = [(arrow(cut), _time_difference(cut.price_ms)) for cut in edge.other_cuts]
     return card(
         "Explanation",
         arrow(edge),
@@ -66,14 +74,23 @@ def explanation(edge: Explanation) -> Markup:
         quoted(edge.producer_source, edge.consumer_source),
         _conflict(edge) if edge.conflict else None,
         notes(*(("fact", fact) for fact in edge.facts), ("price", price), ("fix", edge.fix)),
-        table("the cut could fall on|>predicted change, ms", cuts, len(cuts)) if cuts else None,
+        table("the cut could fall on|which would take", cuts, len(cuts)) if cuts else None,
         hints(f"plan.flip({edge.producer!r}, {edge.consumer!r})", "plan.price(...)") if edge.can_flip else None,
     )
 
 
+def _difference(amount: float, text: str, what: str) -> str:
+    return f"{text} {'less' if amount < 0 else 'more'} {what}" if amount else f"the same {what}"
+
+
+def _time_difference(ms: float) -> str:
+    return "about the same time" if abs(ms) < _LEAST_MS else _difference(ms, f"{figure(abs(ms))} ms", "time")
+
+
 def _conflict(edge: Explanation) -> Markup:
     names = join(*map(mono, edge.conflict or ()), between=" and ")
-    return callout(AMBER, line("In conflict: ", names), quoted(*edge.conflict_sources))
+    others = (each for each in edge.conflict_sources if each not in (edge.producer_source, edge.consumer_source))
+    return callout(AMBER, line("In conflict: ", names), quoted(*others))
 
 
 def witness(found: Witness) -> Markup:

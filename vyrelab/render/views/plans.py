@@ -11,39 +11,33 @@ from vyrelab.fusion.snapshot import Snapshot
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.render import blocks, diagrams
 from vyrelab.render.blocks import badge, bar, callout, card, heading, hints, join, line, mono, more, muted, notes, table
-from vyrelab.render.diagrams import Edge
+from vyrelab.render.fusion_graph import fusion_graph
 from vyrelab.render.listings import listing
 from vyrelab.render.palette import AMBER, BLUE, GREY
 from vyrelab.render.svg import to_svg
 from vyrelab.render.views.decisions import arrow, refusals
 from vyrelab.render.views.programs import MOST_LOOPS, nodes_of
-from vyrelab.render.views.runtime import kernel_times, longest
+from vyrelab.render.views.runtime import kernel_times, longest, numbered_kernel
 from vyrelab.runtime.profile import Profile
 from vyrelab.wording import counted, dispatches, figure, listed, size, time_name, visible
 
 _MOST_OF_A_KIND = 5
 
 
-def plan(
-    subject: Plan,
-    group: int | None = None,
-    edge: Edge | None = None,
-    profile: Profile | None = None,
-    name: str = "plan",
-) -> Markup:
+def plan(subject: Plan, profile: Profile | None = None, name: str = "plan") -> Markup:
     """`name` is what the user types to reach it."""
     calls = "explain(producer, consumer)", "groups[k]", "to_frame()", "groups_frame()"
     return card(
         "Plan",
         subject.graph.name,
-        [badge(f"rules: {subject.rules}", BLUE), *_provenance(subject)],
-        _plan_body(subject, group, edge, profile),
+        [badge(f"rules: {subject.rules}", BLUE), *provenance(subject)],
+        _plan_body(subject, profile),
         _steps([(f"{name}.groups[{k}]", each) for k, each in enumerate(subject.groups)]),
         hints(*(f"{name}.{call}" for call in calls)),
     )
 
 
-def _provenance(subject: Plan) -> Iterator[Markup]:
+def provenance(subject: Plan) -> Iterator[Markup]:
     if subject.planner not in ("greedy", "partition"):
         yield badge(f"planner: {visible(subject.planner, 32)}", BLUE)
     if subject.optimal:
@@ -52,9 +46,7 @@ def _provenance(subject: Plan) -> Iterator[Markup]:
         yield badge(f"{figure(subject.predicted_ms)} ms predicted, and no plan under {figure(bound)}")
 
 
-def _plan_body(
-    subject: Plan, group: int | None = None, edge: Edge | None = None, profile: Profile | None = None
-) -> Markup:
+def _plan_body(subject: Plan, profile: Profile | None = None) -> Markup:
     profile = profile or subject.last_profile
     bound = ", at most" if diagrams.may_end_early(subject.graph.nodes) else ""
     fused = [decision for decision in subject.decisions if decision.fused]
@@ -67,6 +59,8 @@ def _plan_body(
     }
     if profile:
         headline[time_name(profile.device)] = f"{figure(profile.total_ms)} ms"
+    elif subject.groups and _sizes_known(subject.graph):
+        headline["predicted" + bound] = f"{figure(subject.predicted_ms)} ms"
     passages = table("edge|how", ((arrow(each), each.reason) for each in fused), len(fused))
     details = (
         join(heading("Kernels"), kernel_times(profile, numbered=True)) if profile else _predictions(subject),
@@ -74,19 +68,22 @@ def _plan_body(
         refusals([decision for decision in subject.decisions if not decision.fused]),
         blocks.folded(counted(len(fused), "fused edge"), passages) if fused else None,
     )
-    drawn = blocks.beside(fusion_graph(subject, group, edge, profile), *details) if subject.groups else None
+    drawn = blocks.beside(_picture(subject, profile), *details) if subject.groups else None
     return join(blocks.figures(headline), drawn)
 
 
-def fusion_graph(
-    subject: Plan, group: int | None = None, edge: Edge | None = None, profile: Profile | None = None
-) -> Markup:
-    diagram = diagrams.fusion_graph(subject, profile or subject.last_profile, group=group, edge=edge)
+def _picture(subject: Plan, profile: Profile | None) -> Markup:
+    diagram = fusion_graph(subject, profile)
     counts = f"{counted(len(subject.graph.nodes), 'node')} in {counted(len(subject.groups), 'kernel')}"
-    return blocks.image(lambda: to_svg(diagram), f"The fusion graph of {subject.graph.name}: {counts}")
+    image = blocks.image(lambda: to_svg(diagram), f"The fusion graph of {subject.graph.name}: {counts}")
+    if len(subject.graph.nodes) <= diagrams.MOST_BOXES:
+        return image
+    hint = line(muted("To zoom, search and unfold: ", mono("vl.widgets.FusionExplorer(plan.graph)")))
+    return blocks.scrolling(image) + hint
 
 
-def group(subject: Group, position: int | None = None) -> Markup:
+def group(subject: Group, position: int | None = None, time: str = "", drawn: bool = True) -> Markup:
+    """`time` is what it takes, in words. It is not `drawn` where its plan's picture is beside it."""
     counts = counted(len(subject), "node"), dispatches(subject.dispatch_count)
     why = subject.why_several_dispatches
     bound = "at most " if diagrams.may_end_early(subject.nodes) else ""
@@ -96,16 +93,17 @@ def group(subject: Group, position: int | None = None) -> Markup:
         subject.name,
         [badge(subject.kind, BLUE), *map(badge, counts)],
         notes(
+            ("time", time),
             ("reads", mono(listed(subject.inputs, len(subject.inputs)) or "nothing")),
             ("stores", mono(listed(subject.outputs, len(subject.outputs)) or "nothing")),
             ("layout", subject.layout),
             ("estimated", estimate if _sizes_known(subject.graph) else None),
         ),
         callout(AMBER, f"It takes {dispatches(subject.dispatch_count)}, because {why}.") if why else None,
-        nodes_of(subject.graph, subject.positions),
-        _steps([("group", subject)]),
+        nodes_of(subject, drawn),
+        _steps([("group", subject)]) if drawn else None,
         _shader(subject),
-        hints("group.plan" if subject.plan else "group.program", "group.wgsl"),
+        hints("group.plan" if subject.plan else "group.program", "group.wgsl") if drawn else None,
     )
 
 
@@ -148,8 +146,7 @@ def _predictions(subject: Plan) -> Markup:
     largest, known = max(times, default=0), _sizes_known(subject.graph)
     rows = (
         (
-            join(muted(k), mono(visible(subject.groups[k].name, 48)), between=" "),
-            subject.groups[k].kind,
+            join(numbered_kernel(k, subject.groups[k].name), " ", muted(subject.groups[k].kind)),
             subject.groups[k].dispatch_count,
             size(subject.groups[k].bytes) if known else "?",
             bar(times[k], largest, figure(times[k]), GREY) if known else "?",
@@ -159,7 +156,7 @@ def _predictions(subject: Plan) -> Markup:
     note = "predicted by the cost model; plan.profile(...) measures them"
     if len(times) > blocks.MOST_ROWS:
         note += f". These are the {blocks.MOST_ROWS} longest"
-    return join(heading("Kernels", note), table("kernel|kind|>dispatches|>traffic|predicted ms", rows, len(times)))
+    return join(heading("Kernels", note), table("kernel|>dispatches|>traffic|predicted ms", rows, len(times)))
 
 
 def _remarks(subject: Plan) -> Markup:

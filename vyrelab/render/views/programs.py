@@ -1,12 +1,11 @@
 """Views of code: programs, kernels, shaders, program graphs and divergence reports."""
 
-from collections.abc import Sequence
-
 from markupsafe import Markup
 
 from vyrelab.codegen.wgsl import Wgsl
 from vyrelab.frontend.kernel.decorator import KernelFunction
 from vyrelab.fusion.divergence import DivergenceReport, Finding
+from vyrelab.fusion.groups import Group
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.program import Program
 from vyrelab.render import blocks, diagrams
@@ -44,12 +43,12 @@ def wgsl(text: Wgsl) -> Markup:
 def program_graph(graph: ProgramGraph) -> Markup:
     counts = {"node": graph.nodes, "input": graph.inputs, "output": graph.outputs}
     badges = (badge(counted(len(items), noun)) for noun, items in counts.items())
-    body = nodes_of(graph, range(len(graph.nodes)))
+    body = nodes_of(graph)
     loops = list(diagrams.loops_in(graph.nodes))
     steps = (
         blocks.inset(
             blocks.heading(f"A step of {node.name}", diagrams.steps_of(loop)),
-            nodes_of(loop.body, range(len(loop.body.nodes))),
+            nodes_of(loop.body),
         )
         for node, loop in loops[:MOST_LOOPS]
     )
@@ -57,24 +56,27 @@ def program_graph(graph: ProgramGraph) -> Markup:
     return card("Program graph", graph.name, badges, body, *steps, *rest)
 
 
-def nodes_of(graph: ProgramGraph, positions: Sequence[int]) -> Markup:
-    """The first of these nodes, drawn and listed."""
+def nodes_of(subject: ProgramGraph | Group, drawn: bool = True) -> Markup:
+    """All that it computes: drawn, listed, and as the user's lines. If it is not `drawn`, the lines come first."""
+    graph, positions = diagrams.computed_by(subject)
     if not positions:
         return line("It has no nodes.")
-    shown = positions[: diagrams.MOST_BOXES]
-    nodes = [graph.nodes[position] for position in shown]
+    nodes, again = [graph.nodes[position] for position in positions], getattr(subject, "recomputed", ())
     rows = (
         (
-            mono(node.name),
+            join(mono(node.name), badge("recomputed") if node in again else None, between=" "),
             mono(listed(node.inputs.values(), len(node.inputs), 4)),
             mono(listed((graph.flow.named[v].signature for v in node.outputs.values()), len(node.outputs), 3)),
             node.source and f"{node.source.file}:{node.source.line}",
         )
         for node in nodes
     )
-    picture = image(lambda: to_svg(diagrams.dataflow(graph, shown)), f"The dataflow of {counted(len(shown), 'node')}")
-    listed_nodes = table("node|reads|gives|from", rows, len(positions), len(shown))
-    return beside(picture, listed_nodes, quoted(*(node.source for node in nodes)))
+    listed_nodes = table("node|reads|gives|from", rows, len(nodes), diagrams.MOST_BOXES)
+    lines = quoted(*(node.source for node in nodes))
+    if not drawn:
+        return lines + blocks.folded(counted(len(nodes), "node"), listed_nodes)
+    picture = image(lambda: to_svg(diagrams.dataflow(subject)), f"The dataflow of {counted(len(nodes), 'node')}")
+    return beside(picture, listed_nodes, lines)
 
 
 def divergence_report(report: DivergenceReport) -> Markup:

@@ -95,13 +95,18 @@ def longest(times: Sequence[float]) -> list[int]:
     return sorted(heapq.nlargest(MOST_ROWS, range(len(times)), key=times.__getitem__))
 
 
+def numbered_kernel(position: int, name: str) -> Markup:
+    """A kernel's number, which is in its plan's picture, and its name."""
+    return blocks.tag("span", "white-space:nowrap", muted(position), " ", mono(visible(name, 48)))
+
+
 def kernel_times(subject: Profile, numbered: bool = False) -> Markup:
     """The table of a profile. `numbered` is for a plan's view, whose picture already shows what each kernel does."""
     kernels, times = subject.kernels, [kernel.device_ms for kernel in subject.kernels]
     total, moves_bytes = sum(times), any(kernel.bytes for kernel in kernels)
 
     def row(k: int, kernel: KernelTime) -> Iterator[object]:
-        yield join(muted(k) if numbered else None, mono(visible(kernel.kernel, 48)), between=" ")
+        yield numbered_kernel(k, kernel.kernel) if numbered else mono(visible(kernel.kernel, 48))
         if not numbered:
             ops = kernel.ops.split(", ")
             yield listed(ops, len(ops), 5)
