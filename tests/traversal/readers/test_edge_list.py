@@ -80,6 +80,7 @@ def test_ids_that_look_like_something_else(sep, first, edges):
         ("Source,Target,Type\n1,2,Undirected\n", {"directed": True}, {(1, 2)}),
         ("Source,Target,Type\n1,2,calls\n", {"kind": "Type"}, {(1, 2, "calls")}),
         ("% asym\n1 2\n", {}, {(1, 2)}),
+        ("# n1 n2\nn2 n1\n", {}, {("n2", "n1")}),
         ("% bip unweighted\n% 1 1 1\n1 1\n", {}, {("left:1", "right:1"), ("right:1", "left:1")}),
         ("é,b\n".encode("utf-16"), {"encoding": "utf-16"}, {("é", "b")}),
     ],

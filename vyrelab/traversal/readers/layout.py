@@ -171,7 +171,8 @@ def _commented_header(head: Lines, rows: list[Row], sep: str, options: ReadOptio
     """Names in the last comment above the edges, as SNAP and numpy.savetxt write them."""
     above = "\n".join(head.lines()[: rows[0].line - 1] if rows else head.lines()).rstrip()
     cells = split(above.rpartition("\n")[2].lstrip("#%/ \t"), sep)[: len(rows[0].cells) + 1 if rows else 1000]
-    is_named = _has_names(cells, options) or any(itertools.starmap(paired, itertools.pairwise(cells)))
+    has_twins = len(cells) > 2 and not any(map(is_number, cells)) and any(map(paired, cells, cells[1:]))
+    is_named = has_twins or _has_names(cells, options)
     return Row(above.count("\n") + 1, cells) if is_named and (not rows or len(cells) == len(rows[0].cells)) else None
 
 
