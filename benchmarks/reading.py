@@ -2,7 +2,8 @@
 
     python benchmarks/reading.py [--edges 10000000] [--repeats 5]
 
-Each measurement has a process of its own. Memory is its peak resident size above that after the imports (Linux only).
+Each measurement has a process of its own. CPU time is that of all its threads, which other work on the machine disturbs
+less. Memory is its peak resident size above that after the imports (Linux only).
 """
 
 import argparse
@@ -28,13 +29,13 @@ def resident_bytes(field: str) -> float:
     return 1024 * int(re.search(rf"{field}:\s*(\d+)", status.read_text())[1]) if status.exists() else float("nan")
 
 
-def measure(reader: str, path: Path, sep: str) -> tuple[float, float]:
-    before, start = resident_bytes("VmRSS"), time.perf_counter()
+def measure(reader: str, path: Path, sep: str) -> tuple[float, float, float]:
+    before, start, cpu = resident_bytes("VmRSS"), time.perf_counter(), time.process_time()
     _ = read_graph(path) if reader == "read_graph" else pd.read_csv(path, sep=sep, header=None)
-    return time.perf_counter() - start, resident_bytes("VmHWM") - before
+    return time.perf_counter() - start, time.process_time() - cpu, resident_bytes("VmHWM") - before
 
 
-def in_new_process(reader: str, path: Path, sep: str) -> tuple[float, float]:
+def in_new_process(reader: str, path: Path, sep: str) -> tuple[float, float, float]:
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(measure, reader, path, sep).result()
 
@@ -69,10 +70,11 @@ def main() -> None:
                 [in_new_process(reader, path, sep) for reader in ("read_graph", "read_csv")]
                 for _ in range(arguments.repeats)
             ]
-            ours, theirs = (statistics.median(run[side][0] for run in runs) for side in (0, 1))
-            peaks = (max(run[side][1] for run in runs) / len(edges) for side in (0, 1))
-            rows.append((form, ours, theirs, ours / theirs, *peaks))
-    columns = ["file", "read_graph s", "read_csv s", "ratio", "read_graph bytes/edge", "read_csv bytes/edge"]
+            times = (statistics.median(run[side][clock] for run in runs) for clock in (0, 1) for side in (0, 1))
+            peaks = (max(run[side][2] for run in runs) / len(edges) for side in (0, 1))
+            rows.append((form, *times, *peaks))
+    units = "s", "CPU s", "bytes/edge"
+    columns = ["file", *(f"{reader} {unit}" for unit in units for reader in ("read_graph", "read_csv"))]
     print(f"{len(edges):,} edges, {multiprocessing.cpu_count()} cores, pandas {pd.__version__}")
     print(pd.DataFrame(rows, columns=columns).round(2).to_string(index=False))
 
