@@ -1,5 +1,6 @@
 import doctest
 import re
+import runpy
 import tomllib
 from operator import attrgetter
 from pathlib import Path
@@ -61,3 +62,9 @@ def test_the_links_lead_somewhere(page):
         target = page.parent / path if path else page
         assert target.exists()
         assert not anchor or anchor in anchors_of(target)
+
+
+def test_the_reference_has_every_public_name_as_its_docstring_stands():
+    written = runpy.run_path(str(ROOT / "docs" / "reference.py"))["page"]()
+    assert [name for name in vl.__all__ if f"`vl.{name}" not in written] == []
+    assert text_of(ROOT / "docs" / "reference.md") == written, "Run python docs/reference.py"

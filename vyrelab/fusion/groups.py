@@ -52,6 +52,7 @@ class Group(Shown):
 
     @cached_property
     def positions(self) -> tuple[int, ...]:
+        """Where its nodes stand in `graph.nodes`."""
         return tuple(sorted(self._members))
 
     @cached_property
@@ -108,10 +109,12 @@ class Group(Shown):
 
     @property
     def program(self) -> Program:
+        """The kernel, in the IR."""
         return self._kernel.program
 
     @property
     def grid(self) -> ir.Extent:
+        """Its workgroups along each axis."""
         return self._kernel.grid
 
     @cached_property

@@ -189,6 +189,7 @@ class Plan(Grouping, Shown):
 
     @cached_property
     def decisions(self) -> tuple[Decision, ...]:
+        """One for each edge: whether it is fused, and if not, why."""
         return tuple(map(self._decision, self.graph.edges))
 
     @property
@@ -206,6 +207,7 @@ class Plan(Grouping, Shown):
         self._runner.state = {}
 
     def group_of(self, node: Member) -> Group:
+        """The kernel that a node is in."""
         return self.groups[self._group_ids[node_position(self.graph, node)]]
 
     def to_frame(self) -> pd.DataFrame:

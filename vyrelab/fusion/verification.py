@@ -56,6 +56,7 @@ class Verification(Shown):
 
     @property
     def ok(self) -> bool:
+        """Whether there was no race, and no wrong output."""
         return not self.races and not any(output.wrong for output in self.outputs)
 
     def __bool__(self) -> bool:

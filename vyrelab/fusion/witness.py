@@ -61,6 +61,7 @@ class Witness(Shown):
 
     @property
     def found(self) -> bool:
+        """Whether some element came out wrong."""
         return self.value is not None
 
     def __repr__(self) -> str:

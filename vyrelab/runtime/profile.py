@@ -57,6 +57,7 @@ class Profile(Shown):
 
     @property
     def clock(self) -> str:
+        """What measured the times, in words."""
         return clock_name(self.device)
 
     @property
