@@ -4,7 +4,7 @@ import pandas as pd
 import pytest
 
 from tests.traversal.searches import random_edges, random_options, some_nodes
-from vyrelab.errors import UnknownNameError
+from vyrelab.errors import InputTypeError, UnknownNameError, VyrelabWarning
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.between import between
 from vyrelab.traversal.bfs import bfs
@@ -21,7 +21,7 @@ SEVERAL = {
     "filter": lambda: filter(str.isalpha, GRAPH.labels),
     "mask": lambda: np.array([True, False, True, False]),
     "list mask": lambda: [True, False, True, False],
-    "counted mask": lambda: pd.Series([True, None, True, False], dtype="boolean"),
+    "partial mask": lambda: pd.Series([True, None, True], ["run", "os.popen", "main"], "boolean"),
     "indexed mask": lambda: pd.Series([True, True, False, False], ["run", "main", "os.popen", "subprocess.Popen"]),
 }
 
@@ -37,8 +37,17 @@ def test_every_form_of_several_nodes_serves_everywhere(form):
     assert GRAPH.subgraph(nodes()).edge_count == between(GRAPH, nodes(), nodes(), **on_host).edge_count == 2
     batch = bfs_batch(GRAPH, [nodes(), {"sources": nodes()}], targets=nodes(), levels=True, **on_host)
     assert batch.levels.tolist() == [[0, 0], [0, 0]]
-    if not form.endswith("set"):  # queries need an order
-        assert bfs_batch(GRAPH, nodes(), **on_host).to_frame().sources.tolist() == ["main", "run"]
+    assert sorted(bfs_batch(GRAPH, nodes(), **on_host).to_frame().sources) == ["main", "run"]
+
+
+def test_flags_are_never_taken_for_something_else():
+    assert GRAPH.subgraph({"main": True, "run": False}).labels.tolist() == ["main"]
+    with pytest.warns(VyrelabWarning, match="not in that of to_frame"):
+        assert GRAPH.subgraph(pd.Series(GRAPH.labels).str.isalpha()).labels.tolist() == ["main", "run"]
+    for labels in [0, 1], [0, 1, "a"], [1]:
+        for flags in True, [True] * 5, [True, 1], {True, False}:
+            with pytest.raises(UnknownNameError, match="a flag for each"):
+                CsrGraph.from_edges(labels, labels).subgraph(flags)
 
 
 def test_a_label_that_can_be_iterated_is_still_one_label():
@@ -59,6 +68,8 @@ def test_find_in_and_the_level_of_a_label():
     assert [label in result for label in ("main", "os.popen", "nothing")] == [True, False, False]
     with pytest.raises(UnknownNameError, match=r"Did you mean 'subprocess\.Popen' or 'os\.popen'"):
         result["Popen"]
+    with pytest.raises(InputTypeError, match="text to find"):
+        GRAPH.find(["main"])
 
 
 def rows_of(graph):

@@ -9,6 +9,7 @@ from tests.traversal import solvers
 from tests.traversal.searches import TUNED
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError, UnsupportedError
 from vyrelab.runtime.caches import cache_info
+from vyrelab.traversal import summaries
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.between import between
 from vyrelab.traversal.bfs import bfs
@@ -157,6 +158,8 @@ def test_summaries_are_computed_once_for_a_graph_and_its_options(device):
     ("options", "error", "words"),
     [
         ({"matched": "call"}, InputTypeError, "two kinds"),
+        ({"matched": ("call", None)}, InputTypeError, "two kinds"),
+        ({"matched": ("call", [])}, InputError, "names no kind"),
         ({"matched": ("call", "call")}, InputError, "both call and return"),
         ({"matched": ("call", "rets")}, UnknownNameError, "Did you mean 'ret'"),
         ({"matched": ("call", "flow")}, InputError, "'flow' from 'in' to 'out' has no site"),
@@ -179,3 +182,24 @@ def test_a_graph_needs_sites_a_direction_and_more_than_one_site():
     line = CsrGraph.from_edges(range(20_000), range(1, 20_001), MATCHED * 10_000, sites=[0] * 20_000)
     with pytest.raises(LimitError, match="a site of its own"):
         bfs(line, 0, matched=MATCHED)
+
+
+def test_graphs_that_differ_only_in_their_sets_of_kinds_share_no_summaries():
+    others = [("p", f"q{k}", f"kind {k}", None) for k in range(33)]
+    for kind, is_reached in ("kind 1", True), ("kind 2", False):
+        graph = graph_of([*TWO_CALLERS, *others, ("s", "t", "kind 0", None), ("s", "t", kind, None)])
+        result = bfs(graph, "s", matched=MATCHED, allow=[*MATCHED, "kind 1"], device="reference")
+        assert ("t" in result) == is_reached
+    assert bfs(graph, "a", matched=result.options.matched, device="reference")["x"] == 1
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_calls_in_a_row_take_linear_work_whatever_their_labels(monkeypatch, sign):
+    count, turns, pop = 300, [], summaries.heapq.heappop
+    rows = [(9000, 0, "call", -1)]
+    for k in range(count):
+        before, after = sign * k, sign * (k + 1)
+        rows += [(before, 1000, "call", k), (1000, after, "ret", k), (after, 2000 + k, "ret", -1)]
+    monkeypatch.setattr(summaries.heapq, "heappop", lambda heap: turns.append(1) or pop(heap))
+    assert bfs(graph_of(rows), 9000, matched=MATCHED, device="reference")[2000 + count - 1] == 1
+    assert len(turns) < 5 * count

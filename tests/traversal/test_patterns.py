@@ -211,6 +211,8 @@ def test_a_mistake_is_pointed_at(pattern, pointer, words):
 
 
 def test_refusals(program):
+    with pytest.raises(LimitError, match="in each of 101 states"):
+        bfs(CsrGraph(22_000_000, [], []), 0, pattern=". " * 100, device="reference")
     with pytest.raises(InputTypeError, match="text for pattern"):
         bfs(program, "main", pattern=["calls"])
     with pytest.raises(UnsupportedError, match="takes no pattern"):

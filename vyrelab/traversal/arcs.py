@@ -17,6 +17,7 @@ import xxhash
 from numpy.typing import NDArray
 
 from vyrelab.errors import LimitError
+from vyrelab.traversal.automata import EVERY_KIND
 
 T = TypeVar("T")
 Words = NDArray[np.uint32]
@@ -59,9 +60,10 @@ class Arcs:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of all that a device holds of them. It is the same on every machine."""
+        """A hash of them all. It is the same on every machine."""
         digest = xxhash.xxh3_128(f"{self.node_count} {self.arc_count} {self.kind_sets is None}".encode())
-        for array in self.offsets, self.targets, self.classes:
+        sets = () if self.kind_sets is None else (self.kind_sets.offsets, self.kind_sets.members)
+        for array in self.offsets, self.targets, self.classes, *sets:
             if array is not None:
                 digest.update(np.ascontiguousarray(array, "<u4").data)
         return digest.hexdigest()
@@ -82,6 +84,8 @@ class Arcs:
         """The classes of arc that have any of these kinds, given with a bit for each."""
         if (sets := self.kind_sets) is None:
             return kinds & ALL_KINDS
+        if kinds == EVERY_KIND:
+            return np.ones(len(sets.offsets) - 1, bool)
         chosen = flags_of(kinds, len(sets.offsets) - 1)
         return np.logical_or.reduceat(chosen[sets.members], sets.offsets[:-1].astype(np.intp))
 

@@ -129,14 +129,17 @@ class BatchResult(Shown):
 
     @property
     def iterations(self) -> NDArray[np.int64]:
+        """The steps that each query ran, the one that added nothing included."""
         return self._column("iterations")
 
     @property
     def converged(self) -> NDArray[np.bool_]:
+        """Whether each query ran until a step added nothing."""
         return self._column("converged")
 
     @property
     def changed(self) -> NDArray[np.bool_]:
+        """Whether some step of each query added a node."""
         if self._shared.pattern and 0 not in route_of(self._shared).automaton.starts:
             return self.reached_counts > 0
         return self.reached_counts > np.diff(self._queries.starts)

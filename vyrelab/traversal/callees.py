@@ -30,13 +30,17 @@ class Callees:
         self._offsets = starts[order].searchsorted(np.arange(len(summaries.avoided) + 1, dtype=np.uint32))
         self._links = np.append(summaries.free, ~firsts)[order]
         self._ends = np.append(free.targets, targets[firsts])[order]
+        # Pairs of one entry and one exit share the path between them, which is kept under the first.
+        inner_ends = _keys(self._edges.targets[self._pairs.calls], self._edges.sources[self._pairs.returns])
+        _, earliest, alike = np.unique(inner_ends, return_index=True, return_inverse=True)
+        self._first_alike = earliest[alike]
         self._bodies: dict[int, list[int]] = {}
         self._lengths: dict[int, int] = {}
 
     def opened(self, source: int, target: int, room: int) -> list[int]:
         """The rows of a path that the summary between two nodes stands for, with every call in it opened too."""
         pair = self._pairs_between(source, target)[0]
-        if (length := self._length(pair)) > room:
+        if (length := self._length(self._first_alike.item(pair))) > room:
             raise LimitError(
                 f"With its calls opened, this path has over {MOST_PATH_STEPS:,} steps: one call alone has {length:,}.",
                 "Use between(graph, source, target, matched=...) to see what lies on it.",
@@ -46,7 +50,8 @@ class Callees:
             if (link := left.pop()) >= 0:
                 rows.append(link)
             else:
-                left += reversed(self._bodies[~link])
+                call, _, _, back = self._parts_of(~link)
+                left += back, *reversed(self._bodies[self._first_alike.item(~link)]), call
         return rows
 
     def inside(self, sources: Words, targets: Words) -> Rows:
@@ -88,26 +93,27 @@ class Callees:
         while left:
             if (top := left[-1]) not in self._bodies:
                 self._bodies[top] = self._body(top)
-            if inner := [~link for link in self._bodies[top] if link < 0 and ~link not in self._lengths]:
-                left += inner
+            inner = [self._first_alike.item(~link) for link in self._bodies[top] if link < 0]
+            if unknown := [each for each in inner if each not in self._lengths]:
+                left += unknown
             else:
-                self._lengths[left.pop()] = sum(self._lengths[~link] if link < 0 else 1 for link in self._bodies[top])
+                self._lengths[left.pop()] = 2 + len(self._bodies[top]) + sum(self._lengths[each] - 1 for each in inner)
         return self._lengths[pair]
 
     def _body(self, pair: int) -> list[int]:
-        """The call, the fewest links from its entry to its exit, and the return. Taking only earlier pairs, it ends."""
-        call, entry, node, back = self._parts_of(pair)
-        bit, queue, came_by = self._summaries.bit_of(node), deque([entry]), {entry: (call, entry)}
+        """The fewest links from its entry to its exit. They are only of earlier pairs, so that opening them ends."""
+        _, entry, node, _ = self._parts_of(pair)
+        bit, queue, came_by = self._summaries.bit_of(node), deque([entry]), {entry: (0, entry)}
         while node not in came_by:
             for link, end in self._leaving(start := queue.popleft()):
                 if end not in came_by and ~link < pair and self._summaries.exits_from(end) & bit:
                     came_by[end] = link, start
                     queue.append(end)
-        links = [back]
+        links = []
         while node != entry:
             link, node = came_by[node]
             links.append(link)
-        return [call, *reversed(links)]
+        return links[::-1]
 
     def _parts_of(self, pair: int) -> tuple[int, int, int, int]:
         """Its call, entry, exit and return."""

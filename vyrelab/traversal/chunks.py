@@ -79,7 +79,7 @@ def column_count(shared: Query) -> int:
 
 def parse_queries(shared: Query, queries: Any) -> Queries:
     graph = shared.original
-    if not is_several(queries) or isinstance(queries, set | frozenset) or _has_options(queries):
+    if not is_several(queries) or _has_options(queries):
         raise InputTypeError(
             f"Expected a list of queries, got {type(queries).__name__}.",
             'Pass a list whose items are labels, lists of labels, or dicts such as {"sources": ..., "allow": ...}.',

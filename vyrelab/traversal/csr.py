@@ -31,7 +31,7 @@ from vyrelab.traversal.arcs import (
 from vyrelab.traversal.automata import EVERY_KIND
 from vyrelab.traversal.columns import Asked
 from vyrelab.traversal.edges import edges_from, kind_count, part_of, sites_of
-from vyrelab.traversal.labels import as_index, holding, position, positions
+from vyrelab.traversal.labels import as_index, holding, position, positions, shown
 from vyrelab.traversal.validation import check_choice, checked_arcs, checked_count
 from vyrelab.wording import counted
 
@@ -154,6 +154,10 @@ class CsrGraph(Shown):
         >>> CsrGraph.from_edges(["main", "main"], ["os.popen", "subprocess.Popen"]).find("popen").tolist()
         ['os.popen', 'subprocess.Popen']
         """
+        if not isinstance(text, str | int | np.integer):
+            raise InputTypeError(
+                f"Expected text to find, got {shown(text)}.", "Pass one part of a name, as it is typed."
+            )
         return self.labels[holding(self.labels, text)]
 
     def neighbors(self, label: Any, direction: str = "out", allow: Any = None) -> pd.Index:

@@ -42,6 +42,14 @@ def sites_of(edges: Edges, names: pd.Index, *, mirror: bool) -> Sites:
     return Sites(_distinct(joined(edges, turned(edges)) if mirror else edges), names)
 
 
+def site_of(sites: Sites, *edge: int) -> int:
+    """The first site of the edge with this source, target and kind."""
+    first, end = 0, len(sites.edges.sites)
+    for column, value in zip(sites.edges, map(np.uint32, edge), strict=False):
+        first, end = (first + int(column[first:end].searchsorted(value, side)) for side in ("left", "right"))
+    return int(sites.edges.sites[first] if first < end else NO_SITE)
+
+
 def site_names(sites: Sites, numbers: Words) -> Any:
     """Sites by name, as a pandas array that has missing values."""
     return nullable(sites.names).take(numbers.view(np.int32), allow_fill=True)

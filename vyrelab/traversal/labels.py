@@ -3,7 +3,7 @@
 import difflib
 import heapq
 import reprlib
-from collections.abc import Hashable, Iterable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Set
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vyrelab.errors import InputError, InputTypeError, UnknownNameError
+from vyrelab.errors import InputError, InputTypeError, UnknownNameError, warn
 from vyrelab.traversal.arcs import Words
 
 _COLUMNS = range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray
@@ -66,11 +66,10 @@ def narrowed(objects: pd.Index) -> pd.Index:
 
 def position(known: pd.Index, label: Any) -> int | None:
     """Where a label stands in `known`, if it does."""
-    if isinstance(label, Iterator):  # pandas would use it up
-        return None
-    if isinstance(label, Hashable) and (known.dtype == bool or not isinstance(label, bool | np.bool_)):
+    if isinstance(label, Hashable) and not isinstance(label, Iterator):  # pandas would use an iterator up
         with suppress(KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
-            if isinstance(found := known.get_loc(label), int | np.integer):
+            found = known.get_loc(label)
+            if isinstance(found, int | np.integer) and (not _is_flag(label) or _is_flag(known[found])):
                 return int(found)
     return None
 
@@ -81,23 +80,41 @@ def positions(known: pd.Index, labels: Any, what: str) -> Words:
         labels = labels[()] if isinstance(labels, np.ndarray) else labels
         if (one := position(known, labels)) is not None:
             return np.array([one], np.uint32)
-        labels = [labels]
-    wanted = as_index(list(labels) if isinstance(labels, Mapping) else labels, f"labels for {what}")
-    if wanted.inferred_type == "boolean" and known.dtype != bool and 0 < len(wanted) == len(known):
-        return _picked(known, labels, wanted.fillna(False).to_numpy(bool), what)
+        labels = {labels} if _is_flag(labels) else [labels]
+    if isinstance(labels, Mapping):
+        is_mask = len(labels) and all(map(_is_flag, labels.values()))
+        labels = [label for label in labels if not is_mask or labels[label]]
+    wanted = as_index(labels, f"labels for {what}")
+    is_mask = len(wanted) and wanted.inferred_type == "boolean" and known.dtype != bool and not isinstance(labels, Set)
+    if is_mask and (picked := _picked(known, labels, wanted.fillna(False).to_numpy(bool), what)) is not None:
+        return picked
     try:
         found = known.get_indexer(wanted)
     except TypeError as error:
         raise InputTypeError(f"{what}: {error}.", "Pass one label, or a flat list of labels.") from None
+    if wanted.inferred_type.startswith(("boolean", "mixed")):  # to Python, True is 1
+        found[[_is_flag(label) and position(known, label) is None for label in wanted]] = -1
     if len(unknown := wanted[found < 0]):
         raise UnknownNameError(f"{what}: the graph has no {shown_few(unknown, 5)}.", hint(known, unknown[0]))
     return found.astype(np.uint32)
 
 
-def _picked(known: pd.Index, given: Any, mask: NDArray[np.bool_], what: str) -> Words:
-    """What a mask picks. A Series goes by its index, unless that is just the count that pandas gave it."""
-    if isinstance(given, pd.Series) and not given.index.equals(pd.RangeIndex(len(given))):
+def _is_flag(label: Any) -> bool:
+    return isinstance(label, bool | np.bool_)
+
+
+def _picked(known: pd.Index, given: Any, mask: NDArray[np.bool_], what: str) -> Words | None:
+    """What flags pick, if they are a mask. A Series goes by its index, unless that only counts its rows."""
+    is_series = isinstance(given, pd.Series)
+    if is_series and not given.index.equals(pd.RangeIndex(len(given))):
         return np.sort(positions(known, given.index, f"the index of the mask for {what}")[mask])
+    if len(mask) != len(known):
+        return None
+    if is_series and not given.index.equals(known):
+        warn(
+            f"{what}: the mask is not indexed by labels, so it is taken in the order of graph.labels, not in that "
+            "of to_frame(). Pass mask.to_numpy() if that is right, or else the nodes, as in frame.node[mask]."
+        )
     return np.flatnonzero(mask).astype(np.uint32)
 
 
@@ -109,7 +126,7 @@ def holding(known: pd.Index, text: Any) -> NDArray[np.bool_]:
 
 def hint(known: pd.Index, label: Any) -> str:
     """What to pass in place of an unknown label."""
-    if isinstance(label, bool | np.bool_):
+    if _is_flag(label):
         return f"A mask needs a flag for each of the {len(known):,} labels, in their order."
     if isinstance(label, Iterable) and not isinstance(label, str | bytes):
         return f"A {type(label).__name__} is taken as one label. For several, pass a list."

@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.forms import Shown
-from vyrelab.traversal.arcs import NO_SITE
+from vyrelab.traversal.arcs import NO_SITE, Sites
 from vyrelab.traversal.callees import MOST_PATH_STEPS, callees_of
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.edges import edges_from
+from vyrelab.traversal.edges import site_of
 from vyrelab.traversal.product import Route
 from vyrelab.traversal.query import Levels
+from vyrelab.traversal.summaries import Summaries
 
 
 class Path(list[Any], Shown):
@@ -76,24 +77,20 @@ def path_to(graph: CsrGraph, route: Route, parents: Levels, node: int) -> Path:
         hops.append(_Hop(start, end, forward or arcs.kinds_between(end, start) & step.backward, not forward))
     sites = None
     if route.summaries is not None and graph._parts.sites is not None:
-        hops, names = list(_opened(route, hops)), graph._parts.sites.names
+        hops, names = list(_opened(route.summaries, graph._parts.sites, hops)), graph._parts.sites.names
         sites = [None if hop.site == NO_SITE else names[hop.site : hop.site + 1].item() for hop in hops]
     named = {bits: () if graph._arcs.classes is None else graph._kinds_in(bits) for bits in {hop.kinds for hop in hops}}
     labels = graph.labels[[walked[-1][0], *(hop.end for hop in hops)]].tolist()
     return Path(labels, [named[hop.kinds] for hop in hops], [hop.backward for hop in hops], sites, graph.directed)
 
 
-def _opened(route: Route, hops: list[_Hop]) -> Iterator[_Hop]:
+def _opened(summaries: Summaries, sites: Sites, hops: list[_Hop]) -> Iterator[_Hop]:
     """The hops with each summary replaced by what it stands for, and each other hop by one edge, with its site."""
-    summaries = route.summaries
-    assert summaries is not None
     room = MOST_PATH_STEPS
     for hop in hops:
         source, target = (hop.end, hop.start) if hop.backward else (hop.start, hop.end)
         if (kind := (hop.kinds & -hop.kinds).bit_length() - 1) != summaries.kind:
-            edges = edges_from(route.graph._parts, np.array([source]))
-            site = edges.sites[(edges.targets == target) & (edges.kinds == kind)][0]
-            yield hop._replace(kinds=1 << kind, site=int(site))
+            yield hop._replace(kinds=1 << kind, site=site_of(sites, source, target, kind))
             continue
         rows = np.array(callees_of(summaries).opened(source, target, room))[:: -1 if hop.backward else 1]
         room -= len(rows)

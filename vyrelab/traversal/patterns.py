@@ -12,7 +12,6 @@ from vyrelab.errors import InputError, LimitError, UnknownNameError, VyrelabErro
 from vyrelab.traversal.automata import EVERY_KIND, Automaton, Step, reduced
 from vyrelab.traversal.labels import as_index, hint, shown
 
-ANY_WALK = ".*"
 MOST_STEPS = 100
 MOST_BRACKETS = 50  # open at once
 _NAME = r"""[^\s|*+?()^"']+"""
@@ -31,7 +30,7 @@ class _Part(NamedTuple):
 
 
 @lru_cache(maxsize=256)
-def compiled(pattern: str, kinds: tuple[Hashable, ...], backwards: bool) -> Automaton:
+def compiled(pattern: str, kinds: tuple[str, ...], backwards: bool) -> Automaton:
     """The automaton of a pattern or, with `backwards`, of the same walks taken from their far end.
 
     >>> compiled("calls* imports", ("calls", "imports"), False).moves
@@ -47,11 +46,11 @@ def quoted(kind: Hashable) -> str:
 
 
 class _Parser:
-    def __init__(self, pattern: str, kinds: tuple[Hashable, ...]) -> None:
+    def __init__(self, pattern: str, kinds: tuple[str, ...]) -> None:
         self._pattern, self._depth = pattern, 0
         self._kinds: dict[str, int] = {}
         for number, kind in enumerate(kinds):  # 1 and "1" are written alike
-            self._kinds[str(kind)] = self._kinds.get(str(kind), 0) | 1 << number
+            self._kinds[kind] = self._kinds.get(kind, 0) | 1 << number
         self._tokens: Iterator[re.Match[str]] = _TOKEN.finditer(pattern)
         self._token = next(self._tokens)
         self._steps, self._follows = [Step()], [set[int]()]  # by state; state 0 is the start

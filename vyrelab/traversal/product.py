@@ -9,14 +9,18 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vyrelab.errors import LimitError
 from vyrelab.ir.index import ceil_div
 from vyrelab.traversal.arcs import Allowed, Arcs, Words
 from vyrelab.traversal.automata import Automaton, Step
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.edges import kind_count
-from vyrelab.traversal.patterns import ANY_WALK, compiled
+from vyrelab.traversal.patterns import compiled
 from vyrelab.traversal.query import Query
 from vyrelab.traversal.summaries import Summaries, summaries_for
+
+MOST_PLACES = (1 << 31) - 1
+_ANY_WALK = {backwards: compiled(".*", (), backwards) for backwards in (False, True)}
 
 
 class Move(NamedTuple):
@@ -93,7 +97,9 @@ def route_of(query: Query) -> Route:
     if query.matched is not None:
         summaries = summaries_for(query)
         return Route(summaries.graph, summaries.automaton(query.direction == "in"), summaries)
-    automaton = compiled(ANY_WALK if query.pattern is None else query.pattern, graph.kinds, query.direction == "in")
+    automaton = _ANY_WALK[backwards := query.direction == "in"]
+    if query.pattern is not None:
+        automaton = compiled(query.pattern, tuple(map(str, graph.kinds)), backwards)
     if query.direction == "both" or not graph.directed:
         return Route(graph, automaton.with_steps(lambda step: step.either_way().within(kinds)))
     return Route(graph, automaton.with_steps(lambda step: step.within(kinds)))
@@ -102,6 +108,11 @@ def route_of(query: Query) -> Route:
 def product_of(query: Query, route: Route | None = None) -> Product:
     """What to search for a query: along its own route, unless another is given."""
     route = route_of(query) if route is None else route
+    if (states := route.automaton.state_count) * route.stride > MOST_PLACES:
+        raise LimitError(
+            f"{route.graph.node_count:,} nodes in each of {states} states are past the limit of {MOST_PLACES:,}.",
+            "Shorten the pattern, or search a subgraph.",
+        )
     graph, steps, turned = route.graph, route.automaton.moves.values(), False
     forward, backward = (any(way) for way in zip(*steps, strict=True))
     if not forward and not backward:  # nothing is followed, but arcs are still counted the way that was asked

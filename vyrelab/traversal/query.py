@@ -32,7 +32,7 @@ class SearchOptions(NamedTuple):
     max_iters: int | None
     strategy: str
     pattern: str | None = None
-    matched: tuple[tuple[Hashable, ...], ...] | None = None  # the kinds that call, and those that return
+    matched: tuple[list[Hashable], ...] | None = None  # the kinds that call, and those that return
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +60,7 @@ class Query:
     def options(self) -> SearchOptions:
         graph = self.original
         nodes = graph.labels[self.avoid], graph.labels[self.targets]
-        matched = None if self.matched is None else tuple(map(graph._kinds_in, self.matched))
+        matched = None if self.matched is None else tuple(list(graph._kinds_in(bits)) for bits in self.matched)
         return SearchOptions(
             self.direction, self.allowed_kinds, *nodes, self.max_iters, self.strategy, self.pattern, matched
         )
@@ -128,7 +128,7 @@ def _check_walks(pattern: Any, matched: Any, strategy: str) -> None:
     if pattern is not None and matched is not None:
         raise UnsupportedError(
             "A search takes a pattern or matched calls, not both.",
-            "Choose the kinds with allow=, or search by pattern in between(graph, sources, targets, matched=...).",
+            "Leave the pattern out, and choose the kinds with allow=.",
         )
     if strategy in PRIMITIVES:
         raise UnsupportedError(f'The strategy "{strategy}" takes no pattern or matched calls.', 'Use strategy="auto".')
@@ -136,7 +136,7 @@ def _check_walks(pattern: Any, matched: Any, strategy: str) -> None:
 
 def _calls_and_returns(graph: CsrGraph, matched: Any) -> tuple[int, int]:
     fix = 'Name the kind that calls and the kind that returns, as in matched=("call", "return").'
-    if not isinstance(matched, tuple | list) or len(matched) != 2:
+    if not isinstance(matched, tuple | list) or len(matched) != 2 or any(kinds is None for kinds in matched):
         raise InputTypeError(f"Expected two kinds for matched, got {shown(matched)}.", fix)
     if graph._parts.sites is None:
         raise InputError(
@@ -146,6 +146,8 @@ def _calls_and_returns(graph: CsrGraph, matched: Any) -> tuple[int, int]:
     if not graph.directed:
         raise InputError("matched needs a directed graph, where a call has a caller.", "Build it with directed=True.")
     calls, returns = (graph._kind_bits(kinds, what="matched") for kinds in matched)
+    if not (calls and returns):
+        raise InputError("matched: one of the two names no kind.", fix)
     if calls & returns:
         raise InputError(f"matched: {shown(graph._kinds_in(calls & returns)[0])} cannot both call and return.", fix)
     return calls, returns

@@ -104,6 +104,7 @@ class BfsResult(Shown):
 
     @cached_property
     def reached(self) -> NDArray[np.bool_]:
+        """Whether each node has a level."""
         return read_only(self._levels[: self.graph.node_count] >= 0)
 
     @cached_property

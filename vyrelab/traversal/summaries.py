@@ -130,7 +130,10 @@ class Summaries:
         links = (np.where(nested, column, count)[possible] for column in (before, after))
         waiting = _Waiting(entries[possible], self._exit_numbers[exits[possible]], *links)
         self._reach = [1 << number if number >= 0 else 0 for number in self._exit_numbers.tolist()] + [0]
-        _propagate(self._reach, _predecessors(count + 1, starts, ends), waiting)
+        # SciPy numbers a component after all that it leads to, and groups are such components themselves.
+        inner = possible[nested[possible]]
+        _, turns = _components(count + 1, np.append(starts, before[inner]), np.append(ends, after[inner]), "strong")
+        _propagate(self._reach, _predecessors(count + 1, starts, ends), waiting, np.argsort(turns, kind="stable"))
         found = possible[waiting.completed()]
         self._bit_count = sum(map(int.bit_length, self._reach))
         self.pairs = Pairs(candidates.calls[found], candidates.returns[found])
@@ -174,14 +177,14 @@ class _Waiting:
         return self._order[np.concatenate(self._arrivals)]
 
 
-def _propagate(reach: list[int], predecessors: list[list[int]], waiting: _Waiting) -> None:
+def _propagate(reach: list[int], predecessors: list[list[int]], waiting: _Waiting, order: Rows) -> None:
     """Spread each group's exits to those before it, by free edges and by the summaries that this completes.
 
-    SciPy numbers a group after all that it leads to. So one sweep upwards settles the free edges, and only a summary
-    that points the other way needs another.
+    It sweeps the groups in `order`, which has each after those that it leads to, as far as cycles allow.
     """
     count, due = len(reach), list(map(bool, reach))
-    turns = [group for group, bits in enumerate(reach) if bits]
+    groups, ranks = order.tolist(), np.argsort(order).tolist()
+    turns = [rank for rank, group in enumerate(groups) if reach[group]]
 
     def grow(group: int, bits: int, turn: int) -> None:
         old = reach[group]
@@ -189,11 +192,11 @@ def _propagate(reach: list[int], predecessors: list[list[int]], waiting: _Waitin
             reach[group] = new
             if not due[group]:
                 due[group] = True
-                heapq.heappush(turns, turn + 1 + (group - turn - 1) % count)
+                heapq.heappush(turns, turn + 1 + (ranks[group] - turn - 1) % count)
 
     while turns:
         turn = heapq.heappop(turns)
-        group = turn % count
+        group = groups[turn % count]
         due[group], bits = False, reach[group]
         for before in predecessors[group]:
             grow(before, bits, turn)

@@ -48,7 +48,7 @@ class BatchSearch:
         self._shared, self._queries, self._table, self._backend = shared, queries, table, backend
         self._product, self._graph = product, resident(backend, product, against=True)
         # A query's own options would change its moves, or its summaries. It is left to a single search.
-        self._apart = list(queries.options) if shared.pattern or shared.matched else []
+        self._apart = [at for at, own in queries.options.items() if own and (shared.pattern or shared.matched)]
         self._own = {} if self._apart else queries.options
         self._memory: dict[str, Any] = {}  # by name, in the order of the schedules' buffers
         self._words = max(4, 1 << (ceil_div(len(queries), 32) - 1).bit_length())
