@@ -6,7 +6,7 @@ channels:
   - nodefaults
 dependencies:
   - python>=3.11
-  - networkx>=3.4
+  - networkx>=3.5
   - pyarrow>=16
   - pip
   - pip:

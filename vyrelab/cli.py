@@ -16,7 +16,7 @@ from vyrelab.files import as_path, replacing
 from vyrelab.runtime import adapters
 from vyrelab.runtime.adapters import HOW_TO_GET_AN_ADAPTER
 
-_READING = ("source", "target", "kind", "directed", "header", "sep", "comment", "encoding", "member")
+_READING = ("source", "target", "kind", "directed", "header", "sep", "comment", "encoding", "member", "format")
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -72,6 +72,7 @@ def _parser() -> argparse.ArgumentParser:
     reading.add_argument("--comment", metavar="TEXT", help="what starts a comment line")
     reading.add_argument("--encoding", help="by default, UTF-8")
     reading.add_argument("--member", metavar="NAME", help="the file to read, in an archive of several")
+    reading.add_argument("--format", help="such as adjlist or metis; by default, it is told from the file")
     return parser
 
 
