@@ -52,6 +52,8 @@ def test_a_side_effect_happens_once(vyre, capsys):
         ("softmax(x).sum()", "max subtract exp sum divide sum", [(4, 100)]),
         ("np.log(softmax(x))", "max subtract exp sum divide log", [(4, 100)]),
         ("np.log(np.exp(np.ones(7).astype(np.float32)))", "exp log", [(7,)]),
+        ("np.exp(vl.to_device(x))", "exp", [(4, 100)]),
+        ("np.exp(np.reshape(x + 1, -1))", "add exp", [(4, 100)]),
         ("np.exp(-x)", "negative exp", [(4, 100)]),
         ("x[0] * held['scale'] + 1", "multiply add", [(100,), (1,)]),
         ("x.sum(axis=0)", "sum", [(4, 100)]),

@@ -15,7 +15,7 @@ from vyrelab.jit.calls import Jitted, unwrapped
 from vyrelab.wording import unused_name, visible
 
 _FILE = "%vyre"
-_CONVERSIONS = ("astype", "reshape", "copy")
+_CONVERSIONS = ("astype", "reshape", "copy", "asarray", "ascontiguousarray", "to_device")
 _LAZY = (ast.Lambda, ast.IfExp, ast.BoolOp, ast.ListComp, ast.SetComp, ast.DictComp, ast.GeneratorExp)
 _HOLDERS = (ast.Name, ast.List, ast.Tuple, ast.Dict, ast.Starred, ast.keyword)
 
@@ -58,7 +58,7 @@ class _Expression(ast.NodeTransformer):
         arrays = [name for name in used if self._holds_arrays(name)]
         parameters = ast.arguments([], list(map(ast.arg, arrays)), None, [], [], None, [])
         fn = self._evaluated(ast.Lambda(parameters, root))
-        fn.__name__ = visible(self._line, 60)
+        fn.__name__ = "the expression" if {*"<>"} & {*self._line} else visible(self._line, 60)  # a graph drops those
         options = next((unwrapped(each)[1] for each in map(self._names.get, used) if isinstance(each, Jitted)), {})
         _show(jit(fn, **options), *map(self._names.get, arrays))
 
@@ -82,8 +82,8 @@ class _Expression(ast.NodeTransformer):
                 return True
             case ast.Subscript(value=ast.Name(), slice=index):
                 return not self._reads_arrays(index)
-            case ast.Call(func=ast.Attribute(value=ast.Name(id=owner), attr=method)) if method in _CONVERSIONS:
-                return self._holds_arrays(owner) or not self._reads_arrays(node)
+            case ast.Call(func=ast.Attribute(value=ast.Name(), attr=name) | ast.Name(id=name)) if name in _CONVERSIONS:
+                return not any(map(self._computes, [*node.args, *node.keywords]))
         return not self._reads_arrays(node)
 
     def _computes(self, node: ast.AST) -> bool:
