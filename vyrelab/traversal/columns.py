@@ -53,7 +53,8 @@ def usual_ends(names: Sequence[Hashable]) -> tuple[int, int] | None:
     for pair in _USUAL_PAIRS:
         if set(pair).issubset(words):
             source, target = (_only([at for at, it in enumerate(words) if it == word], names, word) for word in pair)
-            return source, target
+            # A triple goes from head to tail and an arc from tail to head. Both are written in that order.
+            return (target, source) if pair == ("head", "tail") and target < source else (source, target)
     return None
 
 

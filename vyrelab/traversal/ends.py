@@ -99,4 +99,5 @@ def _rivals(columns: Body, pairs: list[Pair], chosen: Sequence[int], numeric: se
         its_count, its_share = common(*pair) if is_plausible else (0, 0)
         if its_count >= max(count, 1) and its_share >= (share if has_ids and min(ends) not in pair else 2 * share):
             found[pair] = its_share
-    return [pair for pair in found if 2 * found[pair] >= max(found.values())]
+    best = [pair for pair in found if 2 * found[pair] >= max(found.values())]
+    return sorted(best, key=lambda pair: has_ids and min(ends) in pair)

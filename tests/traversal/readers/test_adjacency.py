@@ -27,7 +27,7 @@ def test_metis(content, read, edges):
     [
         ("3 2\n2\n1 3\n", "declares 3 nodes and 2 edges, but 2 lines follow"),
         ("2 1\n2\n0\n", "Line 3: expected nodes from 1 to 2, got '0'"),
-        ("1 2\n1 1\n1 1\n", "format='edgelist'"),
+        ("5 3\n3 4\n4 5\n", "format='edgelist'"),
         ("a b\n", "format='edgelist'"),
     ],
 )
@@ -47,3 +47,11 @@ def test_what_networkx_writes(edges):
     assert edges("\n".join(nx.generate_adjlist(graph)), "x.adjlist") == set(graph.edges)
     with pytest.raises(InputError, match="multiline"):
         edges("\n".join(nx.generate_multiline_adjlist(graph)), "x.adjlist")
+
+
+@pytest.mark.parametrize(
+    "content", ["1 2\n2 3\n3 1\n", "a b\nb c\nc a\n", "# ring\n0,1\n1,2\n2,0\n", "3 9\n9 4\n4 3\n"]
+)
+def test_an_edge_list_may_be_named_as_metis_files_are(content, edges):
+    assert edges(content, "ring.graph") == edges(content, "ring.txt")
+    assert len(edges("3 3\n2 3\n1 3\n1 2\n", "ring.graph")) == 6

@@ -14,6 +14,7 @@ import pytest
 from scipy.sparse.csgraph import dijkstra
 
 from vyrelab.errors import FileAccessError, InputError, LimitError, MissingFileError, MissingPackageError, VyrelabError
+from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.readers import read_graph
 
 LINES = b"".join(b"%d %d\n" % (node, node + 1) for node in range(50))
@@ -191,6 +192,8 @@ def test_a_public_graph_with_sites():
     levels = dijkstra(graph.to_scipy(), indices=graph.labels.get_loc(6000), unweighted=True)
     assert (graph.node_count, (levels < float("inf")).sum()) == (95_716, 64_898)
     assert graph.to_pandas().groupby("kind").site.count().to_dict() == {"a": 0, "call_i": 19_051, "ret_i": 10_009}
+    batch = bfs_batch(graph, [6000, *graph.labels[::1000][:50]], matched=("call_i", "ret_i"), device="reference")
+    assert (batch.reached_counts[0], batch.reached_counts[1:].sum()) == (61_134, 1_121_067)
 
 
 TRIPLES = {"source": 0, "kind": 1, "target": 2}

@@ -195,3 +195,13 @@ def test_sites(read, monkeypatch):
 def test_the_graph_says_how_it_was_read(content, options, columns, left_out, read):
     origin = read(content, **options).origin
     assert (origin.get("columns"), origin.get("left out", "").partition(":")[0]) == (columns, left_out)
+
+
+@pytest.mark.parametrize("header", ["head,tail", "tail,head"])
+def test_head_and_tail_are_read_in_the_order_written(header, edges):
+    assert edges(f"{header}\n1,2\n") == {(1, 2)}
+
+
+def test_a_count_of_the_rows_is_not_offered_as_an_end(read):
+    with pytest.warns(VyrelabWarning, match="Pass source=1, target=2"):
+        read("1,1,2\n2,2,3\n3,3,4\n4,4,1\n5,1,3\n6,2,4\n")

@@ -25,6 +25,15 @@ _METIS_COUNTS = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})(?:\s+0*([01]{1,3})(?:
 _IF_NOT_METIS = "If it is no METIS file, pass format='edgelist' or format='adjlist'."
 
 
+def is_plain_table(start: str) -> bool:
+    """Whether a file that is named as METIS's are starts with even rows, of which the first cannot count the nodes."""
+    rows = [line.split() for line in start.split("\n")[:-1][:1000] if line.strip()[:1] not in ("", "%", "#")]
+    if len(rows) < 2 or len(set(map(len, rows))) > 1:
+        return False
+    counts = _METIS_COUNTS.fullmatch(" ".join(rows[0]))
+    return not counts or len(rows) > int(counts[1]) + 1 or int(counts[2]) > int(counts[1]) * len(rows[0])
+
+
 def read_metis(blocks: Iterator[Lines], options: ReadOptions) -> GraphParts:
     """After the counts, line k lists the neighbours of node k. An empty line is a node with none."""
     options.only("a METIS file", "directed")

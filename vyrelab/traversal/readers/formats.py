@@ -95,4 +95,5 @@ def _format(start: str, name: str, options: ReadOptions) -> str:
     if name.lower().endswith(".gr") and re.match(r"\s*[acep]\s", start):
         return "dimacs"
     by_start = (form for form, (opening, _) in _SIGNS.items() if opening and re.match(opening, start, re.I))
-    return next(itertools.chain(by_start, by_name), "edgelist")
+    form = next(itertools.chain(by_start, by_name), "edgelist")
+    return "edgelist" if form == "metis" and adjacency.is_plain_table(start) else form
