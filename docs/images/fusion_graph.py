@@ -1,4 +1,4 @@
-"""The README's picture: softmax under vyre's rules, beside the extended ones, with measured times.
+"""The picture in fusion.md: softmax under vyre's rules, beside the extended ones, with measured times.
 
 python docs/images/fusion_graph.py measure times.json    # on the GPU
 python docs/images/fusion_graph.py draw times.json       # anywhere; writes fusion-graph.svg beside this file

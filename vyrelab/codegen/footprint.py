@@ -375,7 +375,9 @@ class Footprint:
         alone = kernel_kind(op) == "matmul" or self.kind != "reduce"
         if (alone and (self.reductions or op is not anchor)) or (op.layout, op.size) != (anchor.layout, anchor.size):
             runs = [f"{each.name} along axes {list(each.axes)} of {list(each.shape)}" for each in (op, anchor)]
-            return Obstacle("layout", name, f"one kernel cannot take both the {runs[0]} and the {runs[1]}")
+            is_second = alone and runs[0] == runs[1]
+            both = "the tiles of two products" if is_second else f"both the {runs[0]} and the {runs[1]}"
+            return Obstacle("layout", name, f"one kernel cannot take {both}")
         own_row = {op.layout if op.kind == "scan" else axis("row", op.row_count)}
         if elsewhere := {demand.index for demand in wanted} - own_row:
             facts = f"the threads of one row need {name}[{min(elsewhere)}], which other threads finish"
