@@ -3,6 +3,8 @@ import pytest
 
 import vyrelab as vl
 from tests.render.specimens import halve_and_sort
+from tests.render.test_views import Read
+from vyrelab.widgets import run_views
 
 
 def test_each_setting_reaches_the_run(device):
@@ -68,3 +70,31 @@ def test_a_graph_is_timed_too():
 def test_bad_arguments_are_refused_at_once(options):
     with pytest.raises(vl.VyrelabError):
         vl.widgets.Profiler(vl.workloads.chain, **options)
+
+
+def test_a_sweep_goes_up_the_sizes_and_keeps_the_runs_before_a_failure():
+    def inputs(size):
+        return np.ones(size if size < 100 else -1, np.float32)
+
+    profiler = vl.widgets.Profiler(np.exp, inputs, sizes=[20, 100, 10, 200], device="reference")
+    profiler.sweep()
+    assert (profiler.to_frame()["size"].tolist(), profiler.size, type(profiler.error)) == ([10, 20], 100, ValueError)
+
+
+def row(size=10, ms=1.0, device="A (gpu, Vulkan)", rules="vyre"):
+    times = {"measured_ms": ms, "spread_ms": 0}
+    return {"size": size, "workgroup_size": 64, "rules": rules, "dispatches": 1, "bytes": 8, **times, "device": device}
+
+
+def test_only_like_runs_are_compared_and_none_is_dropped_unsaid():
+    made = [row(), *(row() for _ in range(12)), row(20), row(device="B (software, GL)"), row(ms=2)]
+    text = " ".join(Read(run_views.runs(made, made[0])).text.split())
+    assert all(part in text for part in ("A pinned", "A another size", "B another device", "A 2.00 times as slow"))
+    assert "Not listed: 3 earlier runs" in text and "device" not in Read(run_views.runs(made[:2], None)).text
+
+
+def test_the_plot_has_a_line_for_each_device_and_its_names_stay_text():
+    made = [row(rules="_<b>$a^$"), row(20, rules="_<b>$a^$"), row(device="B (software, GL)"), row(ms=0)]
+    plot = run_views.plot(made, None, [10, 20])
+    assert {"_<b>$a^$, 64, A", "vyre, 64, B", "GPU time or CPU time (ms)"} <= set(Read(plot).drawn)
+    assert plot == run_views.plot(made, None, [10, 20])

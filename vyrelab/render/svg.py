@@ -9,6 +9,7 @@ import json
 import math
 from collections.abc import Iterable, Mapping
 
+import numpy as np
 from markupsafe import Markup
 
 from vyrelab.render import dot
@@ -39,7 +40,10 @@ def to_svg(diagram: Diagram, marks: Marks | None = None) -> str:
         return _element("g", tip + halo + shape, data_key=each.key, **look)
 
     def pill(each: Cluster | Arrow, text: str, place: Mapping[str, str]) -> Markup:
-        return part(each, _pill(text, each.colour, *_points(place["lp"])[0]), Markup())
+        centre = _points(place["lp"])[0]
+        if diagram.across and isinstance(each, Arrow):  # beside its line, in a fan of them, it could be any line's
+            centre = _on_curve(place["pos"], centre)
+        return part(each, _pill(text, each.colour, *centre), Markup())
 
     layout = json.loads(laid_out(dot.to_graphviz(diagram, blank=True, roomy=marks is not None).source))
     placed = {each["name"]: each for each in layout.get("objects", ())}
@@ -110,6 +114,15 @@ def _box(box: Box, x: float, y: float) -> Markup:
 def _curve(spline: str) -> str:
     start, *controls = (f"{x:g},{y:g}" for x, y in _points(spline.removeprefix("e,"))[1:])
     return f"M{start} C{' '.join(controls)}"
+
+
+def _on_curve(spline: str, near: Point) -> Point:
+    """The point of a spline that is most nearly above or below this one."""
+    points, shares = np.array(_points(spline.removeprefix("e,"))[1:]), np.linspace(0, 1, 33)[:, None]
+    weights = np.array([1, 3, 3, 1]) * shares ** np.arange(4) * (1 - shares) ** np.arange(3, -1, -1)
+    along = np.concatenate([weights @ points[k : k + 4] for k in range(0, len(points) - 3, 3)])
+    x, y = along[(np.abs(along - near) @ [4, 1]).argmin()].tolist()
+    return x, y
 
 
 def _arrow(arrow: Arrow, spline: str) -> Markup:

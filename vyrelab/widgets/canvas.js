@@ -1,16 +1,9 @@
-// The browser's half of canvas.py. The picture is an SVG in a box that scrolls, and zooming sets its size.
+// The browser's half of canvas.py, after completion.js. The picture is an SVG in a box that scrolls, and zooming sets its size.
 
 const LEAST_ZOOM = 0.02, MOST_ZOOM = 4, STEP = 1.25;
 const READABLE = 0.8, ROOMY = 1.25; // the zooms between which a picture first appears
 const DRAG = 4, PAN = 60, MARGIN = 24; // in pixels
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
-
-function element(name, attributes = {}, ...children) {
-  const made = document.createElement(name);
-  for (const [key, value] of Object.entries(attributes)) made.setAttribute(key, value);
-  made.append(...children);
-  return made;
-}
 
 function button(text, label, action) {
   const made = element("button", { type: "button", title: label, "aria-label": label }, text);
@@ -172,69 +165,6 @@ function listenToKeys(view, pick, searchBox, announce) {
   };
 }
 
-// Python does the finding, as it knows the names that are not drawn.
-function search(model, placeholder, pick) {
-  const box = element("input", { type: "search", role: "combobox", placeholder, "aria-label": placeholder });
-  const list = element("div", { role: "listbox", tabindex: -1, hidden: "" });
-  let answer = { text: null, found: [] }, active = 0, entered = false;
-  const typed = () => box.value.trim();
-
-  function open(shown) {
-    list.hidden = !shown;
-    box.setAttribute("aria-expanded", shown);
-  }
-  function choose(position) {
-    if (!answer.found[position]) return;
-    open(false);
-    pick(answer.found[position][0], false);
-  }
-  function show() {
-    const options = answer.found.map(([, name], k) => {
-      const option = element("div", { role: "option", "aria-selected": k === active }, name);
-      option.onclick = () => choose(k);
-      return option;
-    });
-    const note = !options.length ? "Nothing has that name." : options.length === answer.most && "Type more to see others.";
-    list.replaceChildren(...options, ...(note ? [element("p", {}, note)] : []));
-    open(true);
-    options[active]?.scrollIntoView({ block: "nearest" });
-  }
-  function ask() {
-    answer = { text: null, found: [] };
-    entered = false;
-    if (typed()) model.send({ find: typed() });
-    else open(false);
-  }
-
-  model.on("msg:custom", (message) => {
-    if (message.text !== typed() || !(entered || box.matches(":focus"))) return;
-    [answer, active] = [message, 0];
-    show();
-    if (entered) choose(0);
-    entered = false;
-  });
-  box.oninput = box.onfocus = ask;
-  box.onblur = () => open(false);
-  list.onmousedown = (event) => {
-    event.preventDefault(); // the box keeps the focus,
-    event.stopPropagation(); // which the notebook would take
-  };
-  box.onkeydown = (event) => {
-    const move = { ArrowDown: 1, ArrowUp: -1 }[event.key], count = answer.found.length;
-    if (move && count) {
-      active = (active + move + count) % count;
-      show();
-    } else if (event.key === "Enter" && !event.shiftKey) {
-      if (answer.text === null) entered = true;
-      else choose(active);
-    } else if (event.key === "Escape" && !list.hidden) open(false);
-    else return;
-    event.preventDefault();
-  };
-  open(false);
-  return [box, list];
-}
-
 function toggleFullScreen(el) {
   if (document.fullscreenElement) document.exitFullscreen();
   else (el.closest(".vyrelab-panel") ?? el).requestFullscreen();
@@ -246,9 +176,9 @@ function render({ model, el }) {
     view.point(key);
     model.send({ pick: key, twice });
   };
-  const [box, list] = search(model, words.placeholder, pick);
-  const forPointer = ["Click to choose", words.twice && `double-click to ${words.twice}`, "drag to pan", "Ctrl+wheel to zoom"];
-  const forKeys = ["Arrows move", "Enter chooses", words.twice && `Space to ${words.twice}`, "+ - 0 zoom", "/ finds"];
+  const [box, list] = completion(model, words.placeholder, pick);
+  const forPointer = [`Click to ${words.once}`, words.twice && `double-click to ${words.twice}`, "drag to pan", "Ctrl+wheel to zoom"];
+  const forKeys = ["Arrows move", `Enter to ${words.once}`, words.twice && `Space to ${words.twice}`, "+ - 0 zoom", "/ finds"];
   const help = (kind, parts) => element("div", { class: `vyrelab-help ${kind}` }, parts.filter(Boolean).join(" · "));
   const spoken = element("div", { class: "vyrelab-spoken", "aria-live": "polite" });
   const tools = element("div", { class: "vyrelab-tools" }, box, list,

@@ -19,6 +19,11 @@ Finder = Callable[[str], Iterable[tuple[str, str]]]
 MOST_FOUND = 50
 
 
+def assets(*names: str) -> str:
+    """Some of this folder's scripts or style sheets as one, since a widget's cannot import another."""
+    return "\n".join(Path(__file__).with_name(name).read_text("utf-8") for name in names)
+
+
 class Canvas(anywidget.AnyWidget):
     """A `Diagram` whose boxes, clusters and arrows can be picked, if they have a `key`. A key is any text.
 
@@ -28,8 +33,8 @@ class Canvas(anywidget.AnyWidget):
     `find(text)` gives the (key, name) pairs for the search box, best first and lazily. Choosing one is a pick, so its
     key need not be drawn yet. By default it looks among the tips, or else the titles, of what is drawn.
 
-    `label` names the picture for a screen reader, `placeholder` stands in the search box, and `twice` says what a
-    double click does. In a panel, make one with `Panel._canvas`, and put it beside its details with `split`.
+    `label` names the picture for a screen reader, `placeholder` stands in the search box, and `once` and `twice` say
+    what clicks do. In a panel, make one with `Panel._canvas`, and put it beside its details with `split`.
 
     >>> boxes = [Box("n0", "os.system", key="7"), Box("n1", "os.popen", key="9")]
     >>> diagram = Diagram(boxes, [Arrow("n0", "n1", "calls", solid=True)], across=True)
@@ -42,7 +47,7 @@ class Canvas(anywidget.AnyWidget):
     {'chosen': ['9']}
     """
 
-    _esm, _css = Path(__file__).with_name("canvas.js"), Path(__file__).with_name("canvas.css")
+    _esm, _css = assets("completion.js", "canvas.js"), assets("canvas.css")
     _picture = traitlets.Dict({"svg": "", "note": "", "reveal": None}).tag(sync=True)
     _words = traitlets.Dict().tag(sync=True)
 
@@ -52,9 +57,10 @@ class Canvas(anywidget.AnyWidget):
         find: Finder | None = None,
         label: str = "Picture",
         placeholder: str = "Find by name",
+        once: str = "choose",
         twice: str = "",
     ) -> None:
-        super().__init__(_words={"label": label, "placeholder": placeholder, "twice": twice})
+        super().__init__(_words={"label": label, "placeholder": placeholder, "once": once, "twice": twice})
         self.pick, self._find = pick, find or self._among_drawn
         self.diagram = Diagram([], [])
         self.marks: dict[str, list[str]] = {}

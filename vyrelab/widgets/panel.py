@@ -12,13 +12,14 @@ import traitlets
 from IPython.display import display, update_display
 
 from vyrelab.comparison import named_settings
-from vyrelab.errors import InputError, InputTypeError, VyrelabWarning
+from vyrelab.errors import InputError, InputTypeError, VyrelabError, VyrelabWarning
 from vyrelab.frontend.numpy.trace import function_name
 from vyrelab.fusion.plan import plan_fusion
 from vyrelab.jit.calls import Jitted, unwrapped
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.widgets import views
 from vyrelab.widgets.canvas import Canvas, Finder
+from vyrelab.widgets.field import Field
 from vyrelab.wording import first_few
 
 Handler = Callable[[], None]
@@ -61,7 +62,8 @@ class Panel(w.VBox):
     """A widget made of controls and views, with a line for its failures and warnings.
 
     A handler works everything out before it shows anything, so a failure leaves the views as they were. The control
-    that caused the failure goes back too, and the controls always describe what is shown.
+    that caused the failure goes back too, and the controls always describe what is shown. A `Field` keeps the
+    text that was refused, marked as such.
 
     A notebook does not save widgets. So a panel is displayed as two outputs: itself, and a still of its views, which
     every action brings up to date. Each hides the other, the still only once the widget is gone.
@@ -95,7 +97,7 @@ class Panel(w.VBox):
     def _on_change(self, handler: Handler, *controls: Any) -> None:
         def changed(change: Any) -> None:
             if not self._acting:  # else a handler is bringing the controls up to date
-                self._act(handler, undo=lambda: setattr(change.owner, "value", change.old))
+                self._act(handler, change)
 
         for control in controls:
             control.observe(changed, "value")
@@ -105,8 +107,10 @@ class Panel(w.VBox):
         button.on_click(lambda _: action())
         return button
 
-    def _act(self, handler: Handler, undo: Handler = lambda: None) -> None:
+    def _act(self, handler: Handler, change: Any = None) -> None:
+        """Run a handler. If it fails, the `change` of a control that led to it is undone."""
         error: BaseException | None = None
+        beside_its_box = False
         self._message.value = views.WORKING
         was_acting, self._acting = self._acting, True
         with warnings.catch_warnings(record=True) as caught:
@@ -115,10 +119,15 @@ class Panel(w.VBox):
                 handler()
             except (Exception, KeyboardInterrupt) as failure:  # users' own rules and functions run in here
                 error = failure
-                undo()
+                if change:
+                    change.owner.value = change.old
+                    in_sight = isinstance(change.owner, Field) and change.owner.layout.display != "none"
+                    if beside_its_box := in_sight and isinstance(failure, VyrelabError):
+                        change.owner.refuse(change.new, failure)
             finally:
                 self._acting = was_acting
-        self._message.value = views.messages(error, dict.fromkeys(str(each.message) for each in caught))
+        said = dict.fromkeys(str(each.message) for each in caught)
+        self._message.value = views.messages(None if beside_its_box else error, said)
         self.set_trait("error", error)
         if self._displayed and not was_acting:
             update_display(self._saved(), raw=True, display_id=self._fittings.still)

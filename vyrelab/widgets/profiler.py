@@ -21,8 +21,9 @@ from vyrelab.jit.recording import Stretch
 from vyrelab.render.views import html
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
-from vyrelab.widgets import views
+from vyrelab.widgets import run_views, views
 from vyrelab.widgets.panel import RULES, Panel, Setting, control, row, rule_sets, taken_apart
+from vyrelab.wording import counted
 
 SIZES = tuple(1 << power for power in range(16, 28, 2))
 WORKGROUP_SIZES = (64, 128, 256)
@@ -54,7 +55,7 @@ class Measurement:
 
 
 class Profiler(Panel):
-    """Time a function at several sizes, workgroup sizes and rules. Nothing runs until `run`, or its button.
+    """Time a function at several sizes, workgroup sizes and rules. Nothing runs until `run` or `sweep`.
 
     `inputs` takes one of `sizes` and gives the argument, or a tuple of them; one of `vl.workloads` needs none.
     `rules` are the rule sets on offer: a list, or a dict to name them. `options` are those of `jit`.
@@ -96,6 +97,7 @@ class Profiler(Panel):
         if not isinstance(sizes, Iterable) or not (sizes := list(sizes)) or not all(map(_is_size, sizes)):
             raise InputError(f"Expected a list of positive whole sizes, got {sizes!r}.", "Write sizes=[2**16, 2**20].")
         self._fn, self._inputs, self._rule_sets = fn, inputs, rule_sets(rules, self._options.pop("rules", None))
+        self._sizes = sorted(set(map(int, sizes)))
         threads = self._options.pop("workgroup_size", 256)
 
         self._size = control(w.Dropdown, "Size", options=[(f"{size:,}", int(size)) for size in sizes])
@@ -105,11 +107,15 @@ class Profiler(Panel):
         self._rules = control(w.Dropdown, "Rules", options=list(self._rule_sets))
         self._pin, self._unpin = self._button("Pin", self.pin), self._button("Unpin", self.unpin)
         settings = self._size, self._workgroup_size, self._rules
-        self._comparison, self._kernels = self._view("runs"), self._view("profile")
-        controls = row(*settings, self._button("Run", self.run, button_style="primary"), self._pin, self._unpin)
-        self.children = [controls, self._message, self._comparison, self._kernels]
+        run, sweep = self._button("Run", self.run, button_style="primary"), self._button("Sweep sizes", self.sweep)
+        self._prompt, self._plot, self._comparison, self._kernels = map(
+            self._view, ("prompt", "plot", "runs", "profile")
+        )
+        status = w.VBox([self._prompt, self._message]).add_class("vyrelab-status")
+        controls = row(*settings, row(run, sweep, self._pin, self._unpin))
+        self.children = [controls, status, self._plot, self._comparison, self._kernels]
         self._show()
-        self._on_change(self._show, *settings)
+        self._on_change(self._show_prompt, *settings)
 
     @property
     def latest(self) -> Measurement | None:
@@ -118,6 +124,10 @@ class Profiler(Panel):
     def run(self) -> None:
         """Make the arguments, plan and measure, with the settings as they stand."""
         self._act(self._measure)
+
+    def sweep(self) -> None:
+        """Run at every size, from the smallest. A failure ends the sweep, and keeps the runs before it."""
+        self._act(self._measure_each)
 
     def pin(self) -> None:
         """Compare other runs with the latest."""
@@ -132,6 +142,16 @@ class Profiler(Panel):
         A function with breaks also has `host_ms`, their wall time.
         """
         return pd.DataFrame([run._summary() for run in self.runs])
+
+    def _measure_each(self) -> None:
+        try:
+            for k, size in enumerate(self._sizes, 1):
+                self.size = size
+                progress = f"Measuring size {size:,}, {k} of {len(self._sizes)}. Interrupt the kernel to stop."
+                self._prompt.value = views.hint(progress)
+                self._measure()
+        finally:
+            self._show_prompt()
 
     def _measure(self) -> None:
         arguments = self._inputs(self.size)
@@ -153,13 +173,19 @@ class Profiler(Panel):
         self._show()
 
     def _show(self) -> None:
-        latest, settings = self.latest, (self.size, self.workgroup_size, self.rules)
-        rows = [run._summary() for run in self.runs]
+        latest, rows = self.latest, [run._summary() for run in self.runs]
         pinned = next((each for each, run in zip(rows, self.runs, strict=True) if run is self.pinned), None)
-        measured = latest is not None and settings == (latest.size, latest.workgroup_size, latest.rules)
-        self._comparison.value = views.runs(rows, pinned, measured)
+        self._plot.value = run_views.plot(rows, pinned, self._sizes)
+        self._comparison.value = run_views.runs(rows, pinned)
         self._kernels.value = html(latest.profile) if latest else ""
         self._pin.disabled, self._unpin.disabled = latest is self.pinned, self.pinned is None
+        self._show_prompt()
+
+    def _show_prompt(self) -> None:
+        settings = self.size, self.workgroup_size, self.rules
+        count = sum(settings == (run.size, run.workgroup_size, run.rules) for run in self.runs)
+        waiting = "Press Run to measure these settings, or Sweep sizes to measure them at every size."
+        self._prompt.value = views.hint(f"These settings have had {counted(count, 'run')}." if count else waiting)
 
     def __repr__(self) -> str:
         settings = f"size={self.size}, workgroup_size={self.workgroup_size}, rules={self.rules!r}"

@@ -1,6 +1,6 @@
 """Views of graphs, searches and launch plans. They run no kernel, though a search's downloads its levels."""
 
-from collections.abc import Collection, Hashable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import accumulate, pairwise
 from typing import Any
@@ -17,7 +17,6 @@ from vyrelab.render.palette import AMBER, BLUE, PURPLE
 from vyrelab.render.views.runtime import where
 from vyrelab.traversal.batch import BatchResult
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.edges import edges_from
 from vyrelab.traversal.paths import Path
 from vyrelab.traversal.query import SearchOptions
 from vyrelab.traversal.results import BfsResult
@@ -75,8 +74,6 @@ def batch_result(batch: BatchResult) -> Markup:
     answered, shown = batch.converged, range(min(len(batch), _MOST_QUERIES))
     columns: dict[str, list[object]] = {">query": list(shown)}
     columns["sources"] = [mono(listed(sources, len(sources), 3)) for sources in map(batch.sources_of, shown)]
-    if any(own := [_own_options(batch, k) for k in shown]):
-        columns["its own options"] = list(own)
     most = reached.max(initial=0)
     columns["reached"] = [bar(reached[k], most, f"{reached[k]:,}") for k in shown]
     headline = {"nodes": f"{batch.graph.node_count:,}"}
@@ -134,9 +131,9 @@ def _span(first: int, last: int) -> str:
 
 def _drawn(graph: CsrGraph, title: str) -> Markup:
     """The picture and, as it shortens names and cannot be copied from, the same as a table."""
-    pairs = networks.by_pair(graph, edges_from(graph._parts))
+    pairs = {pair: edges for pair, edges in networks.edges_of(graph).items() if graph.directed or pair[0] <= pair[1]}
     rows = (
-        (*(mono(visible(graph.labels[node], 120)) for node in pair), networks.edge_names(graph, edges, 6, 48))
+        (*(mono(visible(graph.labels[node], 120)) for node in pair), networks.edge_names(edges, 6, 48))
         for pair, edges in pairs.items()
     )
     listing = table("source|target|kinds", rows, len(pairs))
@@ -192,19 +189,6 @@ def _named(graph: CsrGraph, nodes: NDArray[np.intp]) -> Markup:
     return join(mono(", ".join(names[:fitting])), rest)
 
 
-def _own_options(batch: BatchResult, query: int) -> str:
-    """What sets a query apart from the rest of its batch, but for its sources."""
-    own, shared = batch._queries.one(batch._shared, query).options, batch.options
-    parts = [] if own.allow == shared.allow else [f"follows {_kinds(own.allow)}"]
-    if not own.avoid.equals(shared.avoid):
-        parts.append(f"avoids {listed(own.avoid, len(own.avoid), 3) or 'nothing'}")
-    return "; ".join(parts)
-
-
-def _kinds(kinds: Collection[Hashable] | None) -> str:
-    return "every kind" if kinds is None else listed(sorted(kinds, key=str), len(kinds)) if kinds else "no kind"
-
-
 def _degrees(graph: CsrGraph) -> tuple[np.ndarray[Any, Any], list[int]]:
     """How many nodes have a degree of 0, of 1 to 3, of 4 to 15 and so on, and the nodes of highest degree."""
     counts, hubs = np.zeros(17, np.int64), list[tuple[int, int]]()
@@ -222,7 +206,7 @@ def _options(query: SearchOptions) -> Iterator[tuple[str, object]]:
     kinds = query.allow
     edges = {"out": "edges forward", "in": "edges backward", "both": "edges both ways"}[query.direction]
     if kinds is not None:
-        edges += f", of kind {_kinds(kinds)}" if kinds else ", of no kind"
+        edges += f", of kind {listed(sorted(kinds, key=str), len(kinds))}" if kinds else ", of no kind"
     yield "follows", edges
     yield "pattern", query.pattern and mono(visible(query.pattern, 200))
     yield "matches", " with ".join(listed(kinds, len(kinds)) for kinds in query.matched or ())
