@@ -24,10 +24,11 @@ import numpy as np
 import pandas as pd
 import torch
 import unseen
+from rounds import milliseconds
 
 import vyrelab as vl
 
-CALLS, ROUNDS, WARM_UP_SECONDS = 50, 3, 0.4
+CALLS = 50
 SETS = {"all": vl.workloads.ALL, "more": vl.workloads.MORE, "unseen": tuple(unseen.SHAPES)}
 PEERS = ["compile", "jax"]
 Function = Callable[..., Any]
@@ -58,20 +59,6 @@ def results(returned: Any) -> tuple[Any, ...]:
     return returned if isinstance(returned, tuple) else (returned,)
 
 
-def milliseconds(call: Callable[[], Any], wait: Function) -> float:
-    def one_round() -> float:
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            last = call()
-        wait(last)
-        return (time.perf_counter() - start) / CALLS * 1e3
-
-    deadline = time.perf_counter() + WARM_UP_SECONDS
-    while time.perf_counter() < deadline:
-        one_round()
-    return statistics.median(one_round() for _ in range(ROUNDS))
-
-
 def time_and_check(name: str, call: Callable[[], Any], wait: Function, expected: Any) -> dict[str, float]:
     start = time.perf_counter()
     wait(first := call())
@@ -79,7 +66,7 @@ def time_and_check(name: str, call: Callable[[], Any], wait: Function, expected:
     for found, right in zip(results(first), results(expected), strict=True):
         found = found if isinstance(found, torch.Tensor) else torch.from_numpy(np.array(found)).to(right.device)
         wrong += int((~torch.isclose(found.double(), right, rtol=1e-4, atol=1e-5 * float(right.abs().max()))).sum())
-    return {name: milliseconds(call, wait), f"{name}_first_s": first_call, f"{name}_wrong": wrong}
+    return {name: milliseconds(call, wait, CALLS), f"{name}_first_s": first_call, f"{name}_wrong": wrong}
 
 
 def benchmark(workload: Function, model: vl.Roofline) -> dict[str, Any]:

@@ -9,7 +9,6 @@ a CUDA GPU. `--small` tries the script itself on any machine, with few layers an
 
 import argparse
 import copy
-import statistics
 import tempfile
 import time
 from collections.abc import Callable
@@ -19,10 +18,11 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
+from rounds import milliseconds
 
 import vyrelab as vl
 
-CALLS, ROUNDS, WARM_UP_SECONDS = 10, 3, 0.4
+CALLS = 10
 
 
 class FirstOutput(torch.nn.Module):
@@ -53,18 +53,7 @@ def measured(call: Callable[[], Any], wait: Callable[[Any], Any], expected: Any)
     wait(first := call())
     first_call, found = time.perf_counter() - start, np.asarray(first.cpu() if torch.is_tensor(first) else first)
     np.testing.assert_allclose(found, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
-
-    def one_round() -> float:
-        start = time.perf_counter()
-        for _ in range(CALLS):
-            last = call()
-        wait(last)
-        return (time.perf_counter() - start) / CALLS * 1e3
-
-    deadline = time.perf_counter() + WARM_UP_SECONDS
-    while time.perf_counter() < deadline:
-        one_round()
-    return first_call, statistics.median(one_round() for _ in range(ROUNDS))
+    return first_call, milliseconds(call, wait, CALLS)
 
 
 def benchmark(name: str, net: torch.nn.Module, inputs: tuple[torch.Tensor, ...], small: bool) -> None:
@@ -75,12 +64,12 @@ def benchmark(name: str, net: torch.nn.Module, inputs: tuple[torch.Tensor, ...],
     tensors, arrays = [x.to(where) for x in inputs], [vl.to_device(x.numpy()).wait() for x in inputs]
     wide = (x.double() if x.is_floating_point() else x for x in tensors)
     expected = copy.deepcopy(net).to(where).double()(*wide).cpu().numpy()
-    compiled = torch.compile(net.to(where), backend="eager" if small else "inductor")
+    peer_name, compiled = ("torch, eager", net.to(where)) if small else ("torch.compile", torch.compile(net.to(where)))
     first, ms = measured(lambda: ours(*arrays), vl.DeviceArray.wait, expected)
     print(f"{name}: vyrelab {ms:.2f} ms, in {ours.plan(*arrays).dispatch_count} dispatches; first call {first:.1f} s")
     print(ours.profile(*arrays).to_frame().head(40).to_string(), flush=True)
     first, peer = measured(lambda: compiled(*tensors), lambda last: last.ravel()[0].item(), expected)
-    print(f"{name}: torch.compile {peer:.2f} ms; first call {first:.1f} s. The ratio is {ms / peer:.2f}", flush=True)
+    print(f"{name}: {peer_name} {peer:.2f} ms; first call {first:.1f} s. The ratio is {ms / peer:.2f}", flush=True)
 
 
 def main() -> None:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, strategies as st
 
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError
-from vyrelab.traversal import arcs
+from vyrelab.traversal import sorting
 from vyrelab.traversal.csr import CsrGraph
 
 
@@ -24,7 +24,7 @@ def triples(graph):
 @pytest.mark.parametrize("directed", [True, False])
 @pytest.mark.parametrize("spread", [1, 10**11])
 def test_builds_agree_with_sets(kind_count, directed, spread, monkeypatch):
-    monkeypatch.setattr(arcs, "CHUNK", 64)
+    monkeypatch.setattr(sorting, "CHUNK", 64)
     random = np.random.default_rng(kind_count)
     sources, targets = (random.integers(-10, 20, (2, 1500)) * spread).tolist()
     kinds = (np.arange(1500) % kind_count).tolist() if kind_count else None
@@ -50,7 +50,7 @@ def test_masks_too_wide_to_pack_survive_transposing(distinct_masks):
     node_count, arc_count = 1 << 24, 40_000
     sources, targets = random.integers(node_count, size=(2, arc_count), dtype=np.uint32)
     masks = random.choice(random.integers(1 << 32, size=distinct_masks, dtype=np.uint32), arc_count)
-    pairs, sorted_masks = arcs._sorted_pairs(node_count, sources, targets, masks, mirror=True)
+    pairs, sorted_masks = sorting._sorted_pairs(node_count, sources, targets, masks, mirror=True)
     found = zip((pairs >> 25).tolist(), (pairs % (1 << 25)).tolist(), sorted_masks.tolist(), strict=True)
     edges = np.stack([sources, targets, masks], axis=1)
     assert list(found) == sorted(map(tuple, np.concatenate([edges, edges[:, [1, 0, 2]]]).tolist()))

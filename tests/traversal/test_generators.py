@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from vyrelab.errors import InputError, LimitError
-from vyrelab.traversal import arcs
+from vyrelab.traversal import arcs, sorting
 from vyrelab.traversal.generators import grid_graph, kronecker_graph, uniform_graph
 
 
@@ -37,7 +37,8 @@ def test_options_leave_the_edges_alone():
 def test_a_seed_gives_one_graph_on_any_number_of_cores(monkeypatch):
     fingerprints = []
     for threads, seed in (1, 0), (5, 0), (5, 1):
-        monkeypatch.setattr(arcs, "HOST_THREADS", threads)
+        for module in arcs, sorting:
+            monkeypatch.setattr(module, "HOST_THREADS", threads)
         graph = uniform_graph(1 << 20, 1_100_000, seed=seed, directed=True)
         assert graph.edge_count > 1_099_990
         fingerprints.append(graph._arcs.fingerprint)

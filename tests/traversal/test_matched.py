@@ -9,7 +9,7 @@ from tests.traversal import solvers
 from tests.traversal.searches import TUNED
 from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameError, UnsupportedError
 from vyrelab.runtime.caches import cache_info
-from vyrelab.traversal import summaries
+from vyrelab.traversal import balanced
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.between import between
 from vyrelab.traversal.bfs import bfs
@@ -195,11 +195,11 @@ def test_graphs_that_differ_only_in_their_sets_of_kinds_share_no_summaries():
 
 @pytest.mark.parametrize("sign", [1, -1])
 def test_calls_in_a_row_take_linear_work_whatever_their_labels(monkeypatch, sign):
-    count, turns, pop = 300, [], summaries.heapq.heappop
+    count, turns, pop = 300, [], balanced.heapq.heappop
     rows = [(9000, 0, "call", -1)]
     for k in range(count):
         before, after = sign * k, sign * (k + 1)
         rows += [(before, 1000, "call", k), (1000, after, "ret", k), (after, 2000 + k, "ret", -1)]
-    monkeypatch.setattr(summaries.heapq, "heappop", lambda heap: turns.append(1) or pop(heap))
+    monkeypatch.setattr(balanced.heapq, "heappop", lambda heap: turns.append(1) or pop(heap))
     assert bfs(graph_of(rows), 9000, matched=MATCHED, device="reference")[2000 + count - 1] == 1
     assert len(turns) < 5 * count

@@ -184,6 +184,7 @@ class Conflict(Rejection):
     """A refusal whose cause lies between two `nodes` that are not both its edge's."""
 
     nodes: tuple[int, int] = (0, 0)
+    facts: str = ""  # the reason, without the words that name the two
 
     @property
     def category(self) -> Category:

@@ -106,9 +106,10 @@ class Refusals(Mapping[Edge, Rejection]):
         if pair == edge[:2] and met.code == codes.NEEDS_GRID_SYNC and not self._merging(edge, forced=True):
             return Rejection(codes.DIFFERENT_DOMAINS, facts)
         if is_vyres or (met.category == "policy" and (pair == edge[:2] or self._can_share(pair))):
-            return met if pair == edge[:2] else Conflict(met.code, met.reason, met.fix, pair)
+            return met if pair == edge[:2] else Conflict(met.code, met.reason, met.fix, pair, met.reason)
         first, second = (self._graph.nodes[position].name for position in pair)
-        return Conflict(codes.CONFLICT_ELSEWHERE, f"{first} and {second} are in conflict. {facts}", nodes=pair)
+        reason = f"{first} and {second} are in conflict. {facts}"
+        return Conflict(codes.CONFLICT_ELSEWHERE, reason, nodes=pair, facts=facts)
 
     def _can_share(self, pair: Pair) -> bool:
         """Whether `force` could put two nodes in one dispatch."""
@@ -141,7 +142,7 @@ class Refusals(Mapping[Edge, Rejection]):
             pair = self._crossings[parts[0], parts[1]]
             cause = self._objection_to(behind) if (behind := self._edges.get(pair)) else None
             if isinstance(cause, Conflict):
-                return cause.nodes, f"{met.reason} {cause.reason.partition('in conflict. ')[2] or cause.reason}"
+                return cause.nodes, f"{met.reason} {cause.facts}"
             return pair, f"{met.reason} {cause.reason if cause else ''}".strip()
         merged = self._proposal(edge)[2]
         if obstacle := obstacle_of(merged):

@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from vyrelab.errors import LimitError
 from vyrelab.runtime.caches import Cache
 from vyrelab.traversal.arcs import Words
-from vyrelab.traversal.summaries import Rows, Summaries
+from vyrelab.traversal.balanced import Rows
+from vyrelab.traversal.summaries import Summaries
 
 MOST_PATH_STEPS = 1_000_000  # a path can double with each level of calls
 
@@ -18,7 +19,7 @@ class Callees:
     """The balanced paths of some summaries. A *link* is a row of their edges or, if negative, `~pair` for a summary."""
 
     def __init__(self, summaries: Summaries) -> None:
-        self._summaries, self._edges, self._pairs = summaries, summaries.edges, summaries.pairs
+        self._balanced, self._edges, self._pairs = summaries.balanced, summaries.edges, summaries.pairs
         sources, targets = summaries.ends
         keys = _keys(sources, targets)
         self._by_ends = np.argsort(keys, kind="stable")
@@ -56,7 +57,7 @@ class Callees:
 
     def inside(self, sources: Words, targets: Words) -> Rows:
         """The rows on any path that any of the summaries with these ends stands for."""
-        summaries, rows, entered = self._summaries, set[int](), set[tuple[int, int]]()
+        balanced, rows, entered = self._balanced, set[int](), set[tuple[int, int]]()
         sought: dict[int, int] = defaultdict(int)  # for each node, the exits that such a path through it is bound for
         due: dict[int, None] = {}
 
@@ -71,7 +72,7 @@ class Callees:
                 for pair in self._pairs_between(source, target):
                     call, entry, exit_node, back = self._parts_of(pair)
                     rows.update((call, back))
-                    seek(entry, summaries.bit_of(exit_node))
+                    seek(entry, balanced.bit_of(exit_node))
 
         for ends in zip(sources.tolist(), targets.tolist(), strict=True):
             enter(*ends)
@@ -79,7 +80,7 @@ class Callees:
             for node in sorted(due):
                 del due[node]
                 for link, end in self._leaving(node):
-                    if exits := sought[node] & summaries.exits_from(end):
+                    if exits := sought[node] & balanced.exits_from(end):
                         seek(end, exits)
                         if link >= 0:
                             rows.add(link)
@@ -103,10 +104,10 @@ class Callees:
     def _body(self, pair: int) -> list[int]:
         """The fewest links from its entry to its exit. They are only of earlier pairs, so that opening them ends."""
         _, entry, node, _ = self._parts_of(pair)
-        bit, queue, came_by = self._summaries.bit_of(node), deque([entry]), {entry: (0, entry)}
+        bit, queue, came_by = self._balanced.bit_of(node), deque([entry]), {entry: (0, entry)}
         while node not in came_by:
             for link, end in self._leaving(start := queue.popleft()):
-                if end not in came_by and ~link < pair and self._summaries.exits_from(end) & bit:
+                if end not in came_by and ~link < pair and self._balanced.exits_from(end) & bit:
                     came_by[end] = link, start
                     queue.append(end)
         links = []

@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError, InputTypeError, warn
-from vyrelab.traversal.arcs import NO_SITE, Allowed, Arcs, Edges, GraphParts, Words, check_size, from_kinds
+from vyrelab.traversal.arcs import NO_SITE, Allowed, Arcs, Edges, GraphParts, Words, check_size
 from vyrelab.traversal.edges import edges_from, site_names, sites_of
 from vyrelab.traversal.encoding import encode
 from vyrelab.traversal.labels import as_index, positions, shown, shown_few
 from vyrelab.traversal.libraries import nx
+from vyrelab.traversal.sorting import from_kinds
 from vyrelab.traversal.validation import checked_flag
 from vyrelab.wording import listed
 

@@ -15,23 +15,12 @@ from vyrelab.errors import InputError, InputTypeError, LimitError
 from vyrelab.files import PathLike, open_for_reading
 from vyrelab.forms import Shown
 from vyrelab.traversal import conversions, storage, tables
-from vyrelab.traversal.arcs import (
-    ALL_KINDS,
-    MASK_BITS,
-    Allowed,
-    Arcs,
-    GraphParts,
-    Words,
-    bits_of,
-    flags_of,
-    transpose,
-    with_inverses,
-    with_opposites,
-)
+from vyrelab.traversal.arcs import ALL_KINDS, MASK_BITS, Allowed, Arcs, GraphParts, Words, bits_of, flags_of
 from vyrelab.traversal.automata import EVERY_KIND
 from vyrelab.traversal.columns import Asked
 from vyrelab.traversal.edges import edges_from, kind_count, part_of, sites_of
 from vyrelab.traversal.labels import as_index, holding, position, positions, shown
+from vyrelab.traversal.sorting import transpose, with_inverses, with_opposites
 from vyrelab.traversal.validation import check_choice, checked_arcs, checked_count
 from vyrelab.wording import counted
 

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from vyrelab.traversal.arcs import MASK_BITS, NO_SITE, Edges, GraphParts, Sites, Words, arc_kinds, from_kinds, ranges
+from vyrelab.traversal.arcs import MASK_BITS, NO_SITE, Edges, GraphParts, Sites, Words, arc_kinds, ranges
+from vyrelab.traversal.sorting import from_kinds
 
 
 def kind_count(graph: GraphParts) -> int:

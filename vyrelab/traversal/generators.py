@@ -6,8 +6,9 @@ import numpy as np
 
 from vyrelab.errors import InputError
 from vyrelab.ir.index import ceil_div
-from vyrelab.traversal.arcs import MAX_NODES, Words, check_size, from_kinds, in_parallel, slices
+from vyrelab.traversal.arcs import MAX_NODES, Words, check_size, in_parallel, slices
 from vyrelab.traversal.csr import CsrGraph
+from vyrelab.traversal.sorting import from_kinds
 from vyrelab.traversal.validation import checked_count, checked_flag
 
 # Graph500's quadrant probabilities 0.57, 0.19, 0.19 and 0.05, as running sums on the scale of a 16-bit draw.

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError
-from vyrelab.traversal.arcs import GraphParts, check_size, from_kinds
+from vyrelab.traversal.arcs import GraphParts, check_size
 from vyrelab.traversal.columns import choose
 from vyrelab.traversal.conversions import from_edges, left_out
 from vyrelab.traversal.labels import shown
@@ -19,6 +19,7 @@ from vyrelab.traversal.readers.layout import masked, separator
 from vyrelab.traversal.readers.numbered import next_line
 from vyrelab.traversal.readers.options import ReadOptions
 from vyrelab.traversal.readers.text import Lines
+from vyrelab.traversal.sorting import from_kinds
 from vyrelab.traversal.tables import described, from_columns
 
 _METIS_COUNTS = re.compile(r"([0-9]{1,18})\s+([0-9]{1,18})(?:\s+0*([01]{1,3})(?:\s+([0-9]{1,4}))?)?")

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from vyrelab.errors import InputError
-from vyrelab.traversal.arcs import GraphParts, Words, check_size, from_kinds
+from vyrelab.traversal.arcs import GraphParts, Words, check_size
 from vyrelab.traversal.conversions import left_out, square_size
 from vyrelab.traversal.labels import shown
 from vyrelab.traversal.libraries import pa, pc
 from vyrelab.traversal.readers.cells import Dialect, Text, empty, read_cells, rows_of
 from vyrelab.traversal.readers.options import ReadOptions
 from vyrelab.traversal.readers.text import Lines, parsed
+from vyrelab.traversal.sorting import from_kinds
 
 _MATRIX_VALUES = {"pattern": 0, "integer": 1, "unsigned-integer": 1, "real": 1, "double": 1, "complex": 2}
 _MATRIX_SYMMETRIES = "general", "symmetric", "skew-symmetric", "hermitian"
