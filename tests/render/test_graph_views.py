@@ -102,3 +102,9 @@ def test_finding_the_targets_is_complete(device):
 
 def test_raw_masks_are_drawn_as_their_bits():
     assert "0 1 0x1, 0x4" in text(vl.CsrGraph(2, [0, 1, 1], [1], [5]))
+
+
+def test_a_batch_shows_what_sets_its_queries_apart():
+    queries = ["a", {"sources": "a", "allow": "calls"}, {"sources": "a", "allow": None, "avoid": "d"}]
+    said = text(vl.bfs_batch(CODE, queries, allow=["calls", "imports"], device="reference"))
+    assert "1 a follows calls 3 " in said and "2 a follows every kind; avoids d 4 " in said

@@ -167,6 +167,10 @@ class BatchResult(Shown):
         """The sources of the query at this position, without running it again."""
         return self.graph.labels[self._queries.one(self._shared, range(len(self))[query]).seeds]
 
+    def options_of(self, query: int) -> SearchOptions:
+        """The options of the query at this position, its own included, without running it again."""
+        return self._queries.one(self._shared, range(len(self))[query]).options
+
     def path_to(self, query: int, label: Any) -> Path:
         """A shortest path from a source of the query at this position to `label`."""
         return self[query].path_to(label)

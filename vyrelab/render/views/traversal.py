@@ -74,6 +74,8 @@ def batch_result(batch: BatchResult) -> Markup:
     answered, shown = batch.converged, range(min(len(batch), _MOST_QUERIES))
     columns: dict[str, list[object]] = {">query": list(shown)}
     columns["sources"] = [mono(listed(sources, len(sources), 3)) for sources in map(batch.sources_of, shown)]
+    if any(own := [_own_options(batch.options_of(k), batch.options) for k in shown]):
+        columns["its own options"] = list(own)
     most = reached.max(initial=0)
     columns["reached"] = [bar(reached[k], most, f"{reached[k]:,}") for k in shown]
     headline = {"nodes": f"{batch.graph.node_count:,}"}
@@ -187,6 +189,15 @@ def _named(graph: CsrGraph, nodes: NDArray[np.intp]) -> Markup:
     fitting = sum(end <= _NAMES_WIDTH for end in accumulate(len(name) + 2 for name in names))
     rest = muted(f" and {len(nodes) - fitting:,} more") if len(nodes) > fitting else None
     return join(mono(", ".join(names[:fitting])), rest)
+
+
+def _own_options(own: SearchOptions, shared: SearchOptions) -> str:
+    """What sets a query apart from the rest of its batch, but for its sources."""
+    kinds = "every kind" if own.allow is None else listed(sorted(own.allow, key=str), len(own.allow)) or "no kind"
+    parts = [] if own.allow == shared.allow else [f"follows {kinds}"]
+    if not own.avoid.equals(shared.avoid):
+        parts.append(f"avoids {listed(own.avoid, len(own.avoid), 3) or 'nothing'}")
+    return "; ".join(parts)
 
 
 def _degrees(graph: CsrGraph) -> tuple[np.ndarray[Any, Any], list[int]]:
