@@ -133,7 +133,9 @@ def plain_integers(cells: Text) -> Cells:
     if len(odd) and not pc.all(pc.match_substring_regex(cells.take(odd), f"^({PLAIN_INTEGER.pattern})$")).as_py():
         return cells
     try:
-        return cells.cast(pa.int32() if sizes.max() < 10 else pa.int64()).to_numpy().copy()  # pyarrow would hoard it
+        if sizes.max() < 10 and data.min() >= ord("0"):  # pyarrow reads unsigned integers faster
+            return cells.cast(pa.uint32()).to_numpy().astype(np.int32)
+        return cells.cast(pa.int64()).to_numpy().copy()  # pyarrow would hoard it
     except pa.ArrowInvalid:  # no integers, or some past 64 bits
         words = cells.to_pylist()
         return np.array(list(map(int, words)), object) if all(map(PLAIN_INTEGER.fullmatch, words)) else cells
