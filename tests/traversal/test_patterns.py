@@ -200,11 +200,12 @@ def test_any_kind_can_be_written(kind):
         ("calls 'imports", "      ^", "quote is never closed"),
         ("calls/imports", "^^^^^^^^^^^^^", 'a blank for "then"'),
         ("calls{2}", "^^^^^^^^", 'a blank for "then"'),
+        ("调用 未知", "     ^^^^", "no kind '未知'"),
         ("is part of", "^^", 'in quotes: "is part of"'),
     ],
 )
 def test_a_mistake_is_pointed_at(pattern, pointer, words):
-    graph = CsrGraph.from_edges([0, 1, 2], [1, 2, 3], ["calls", "imports", "is part of"])
+    graph = CsrGraph.from_edges(range(4), range(1, 5), ["calls", "imports", "is part of", "调用"])
     with pytest.raises((InputError, UnknownNameError), match=words) as raised:
         bfs(graph, 0, pattern=pattern)
     assert raised.value.cause.split("\n")[1:] == [f"    {pattern}", f"    {pointer}"]

@@ -4,6 +4,7 @@ The parser builds Glushkov's automaton as it goes: a state for each step written
 """
 
 import re
+import unicodedata
 from collections.abc import Hashable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
@@ -161,9 +162,13 @@ class _Parser:
         start, end = self._token.span()
         first, end = max(0, start - _CONTEXT), min(end, start + _CONTEXT)
         line = re.sub(r"\s", " ", self._pattern[first : end + _CONTEXT])
-        pointer = " " * (start - first) + "^" * max(1, end - start)
+        pointer = " " * _width(line[: start - first]) + "^" * max(1, _width(line[start - first : end - first]))
         return error(f"pattern, at character {start + 1}: {cause}.\n    {line}\n    {pointer}", fix)
 
 
 def _one_state(state: int) -> _Part:
     return _Part(False, frozenset([state]), frozenset([state]))
+
+
+def _width(text: str) -> int:
+    return sum(2 if unicodedata.east_asian_width(character) in ("W", "F") else 1 for character in text)
