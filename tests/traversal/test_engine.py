@@ -232,3 +232,15 @@ def test_a_dropped_pass_over_the_arcs_is_an_error(adapter, drop, dropped):
     graph = uniform_graph(50, 200, directed=True, seed=len(dropped))
     with drop(dropped), pytest.raises(RuntimeError, match="skipped work"):
         bfs(graph, 0, direction="in", device=adapter).to_frame()
+
+
+@pytest.mark.parametrize("limits", [None, Limits()], ids=["own limits", "WebGPU's limits"])
+def test_the_kernels_as_they_are_compiled_for_hardware(adapter, monkeypatch, limits):
+    """A software adapter otherwise gets smaller workgroups, and one invocation to a span."""
+    device, graph = devices.device(adapter, limits), kronecker_graph(11, kinds=3, directed=True, seed=bool(limits) + 7)
+    monkeypatch.setattr(backend_of(device), "on_cpu", False)
+    for options in {"direction": "in"}, {"pattern": "0* (1|2)+ 0?"}:
+        result, on_host = (bfs(graph, graph.targets[-1], device=each, **options) for each in (device, "reference"))
+        assert np.array_equal(result.predecessors, on_host.predecessors)
+        assert result.per_level().frontier.equals(on_host.per_level().frontier)
+        assert {"narrow", "pull"} <= set(result.per_level().strategy)
