@@ -24,6 +24,11 @@ def test_frontiers_are_networkx_layers(device):
     assert (explorer.result.strategy, explorer.profile.device) == ("push", device)
 
 
+def test_the_depth_and_the_strategy_can_be_given_at_the_start():
+    result = vl.widgets.BfsExplorer(GRAPH, "a", depth=1, strategy="push", device="reference").result
+    assert (result.reached_count, result.strategy) == (3, "push")
+
+
 def test_the_path_follows_the_options():
     explorer = vl.widgets.BfsExplorer(GRAPH, "a", device="reference")
     explorer.target = "<i>d"

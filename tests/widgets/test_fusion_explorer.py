@@ -168,6 +168,14 @@ def test_other_keywords_go_to_the_function(wrap):
             vl.widgets.FusionExplorer(subject, X, scal=2.0)
 
 
+@pytest.mark.parametrize("widget", [vl.widgets.FusionExplorer, vl.widgets.Profiler])
+def test_a_result_or_a_plan_is_refused_with_what_to_pass(widget):
+    with pytest.raises(vl.VyrelabError, match="the function itself"):
+        widget(softmax(X))
+    with pytest.raises(vl.VyrelabError, match=r"plan\.graph"):
+        widget(vl.plan_fusion(vl.trace(softmax, X)))
+
+
 def test_the_last_choice_alone_is_marked():
     explorer = vl.widgets.FusionExplorer(lambda x: softmax(softmax(x)), X, rules=["none"])
     for k, group in enumerate(explorer.plan.groups):

@@ -13,11 +13,14 @@ from vyrelab.widgets.panel import Panel, control, split
 class Ladder(Panel):
     def __init__(self):
         super().__init__()
-        self.canvas, self.said = self._canvas("ladder", self.pick), self._view("said")
+        self.canvas, self.said = self._canvas("ladder", self.pick, self.find), self._view("said")
         self.children = [control(w.Dropdown, "Word", options=["a", "lx", "dd"]), split(self.canvas, self.said)]
         boxes = [Box(f"n{k}", f"<b>rung</b> {k}", key=f"rung {k}") for k in range(40)]
         self.diagram = Diagram(boxes, [Arrow(f"n{k}", f"n{k + 1}", key=f"step {k}") for k in range(39)])
         self.canvas.show(self.diagram)
+
+    def find(self, text):
+        return [(box.key, box.title) for box in self.diagram.boxes if text in box.title]
 
     def pick(self, key, twice):
         self.said.value = f"{key}, {'twice' if twice else 'once'}"

@@ -23,6 +23,17 @@ def test_each_setting_reaches_the_run(device):
     assert profiler.pinned is None
 
 
+def test_other_keywords_go_to_the_function():
+    def repeated(x, times):
+        return np.tile(x, times) + 1
+
+    profiler = vl.widgets.Profiler(repeated, np.float32(1).repeat, sizes=[10], device="reference", times=3)
+    profiler.run()
+    assert profiler.latest.plan.graph.outputs[0].count == 30
+    with pytest.raises(vl.VyrelabError, match="time= is neither an argument"):
+        vl.widgets.Profiler(repeated, np.ones, time=3)
+
+
 def test_inputs_are_made_only_for_a_run_and_may_fail():
     asked = []
 

@@ -18,7 +18,7 @@ from vyrelab.render.layout import laid_out
 from vyrelab.render.palette import AMBER, GREEN, GREY, PURPLE
 
 Point = tuple[float, float]
-Marks = Mapping[str, Iterable[str]]  # for some of "chosen", "noted", "changed" and "faint", the keys that have it
+Marks = Mapping[str, Iterable[str]]  # for some of "chosen", "noted" and "changed", the keys that have it
 _MARGIN = 4
 _HEAD = 7  # the length of an arrowhead
 _HALOS = {"chosen": PURPLE, "noted": AMBER, "changed": GREEN}  # the first that applies is drawn
@@ -36,8 +36,7 @@ def to_svg(diagram: Diagram, marks: Marks | None = None) -> str:
         colour = next((colour for mark, colour in _HALOS.items() if mark in own), "transparent")
         halo = _element("g", outline, fill="none", stroke=colour, stroke_width=9, stroke_opacity=0.55, data_halo="")
         tip = _element("title", each.tip) if each.tip else Markup()
-        look = {"class": " ".join(own), "opacity": 0.25 if "faint" in own and "chosen" not in own else 1}
-        return _element("g", tip + halo + shape, data_key=each.key, **look)
+        return _element("g", tip + halo + shape, data_key=each.key, **{"class": " ".join(own)})
 
     def pill(each: Cluster | Arrow, text: str, place: Mapping[str, str]) -> Markup:
         centre = _points(place["lp"])[0]

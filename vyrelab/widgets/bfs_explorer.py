@@ -41,7 +41,8 @@ class _Label(Setting):
 class BfsExplorer(Panel):
     """Search a graph from one node. Each change searches again; kernels are timed only while `measuring` is set.
 
-    Click a node in the picture for the path to it, and double-click to search from it. The options are `bfs`'s.
+    Click a node in the picture for the path to it, and double-click to search from it.
+    The options are those of `bfs`, whose `max_iters` is `depth` here.
 
     >>> import vyrelab as vl
     >>> graph = vl.CsrGraph.from_edges(["a", "b", "a"], ["b", "c", "c"], ["calls", "calls", "imports"])
@@ -68,6 +69,8 @@ class BfsExplorer(Panel):
         target: Any = None,
         allow: Any = None,
         direction: str = "out",
+        depth: int | None = None,
+        strategy: str = "auto",
         pattern: str | None = None,
         matched: Any = None,
         device: DeviceLike = None,
@@ -99,13 +102,13 @@ class BfsExplorer(Panel):
         self.children = [
             row(self._source, self._target, self._direction, self._depth),
             row(self._allow, self._pattern, self._matched),
-            w.VBox([self._headline, self._message]).add_class("vyrelab-status"),
+            self._status(self._headline),
             *(self._picture, self._route),
             row(self._level, self._back, self._forward, self._strategy, self._measuring),
             *(self._nodes, self._summary, self._kernels),
         ]
         self.source, self.target, self.allow, self.direction = source, target, allow, direction
-        self.pattern, self.matched = pattern, matched
+        self.depth, self.strategy, self.pattern, self.matched = depth, strategy, pattern, matched
         self._search()
         self._on_change(self._search, self._source, self._allow, self._pattern, self._matched, self._depth)
         self._on_change(self._search, self._direction, self._strategy, self._measuring)
@@ -149,7 +152,7 @@ class BfsExplorer(Panel):
     def _search(self) -> None:
         result = profile = tree = None
         depth, allow = self.depth, None if len(self.allow) == len(self.graph.kinds) else list(self.allow)
-        self._target_node()
+        self._target_node()  # an unknown one is refused before anything is shown
         sources = self.graph.labels[[] if self.source is None else positions(self.graph.labels, self.source, "Source")]
         # With no source it still runs, so that a bad option is refused in its own box and not later in the source's.
         device = self._device if len(sources) else "reference"

@@ -1,6 +1,6 @@
 """A picture that can be pointed at. Python draws it; `canvas.js` pans, zooms, and tells what was picked."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,7 @@ from markupsafe import Markup
 
 from vyrelab.errors import LimitError, MissingPackageError
 from vyrelab.render import blocks
-from vyrelab.render.dot import Arrow, Box, Cluster, Diagram
+from vyrelab.render.dot import Diagram
 from vyrelab.render.svg import Marks, to_svg
 from vyrelab.wording import visible
 
@@ -31,16 +31,18 @@ class Canvas(anywidget.AnyWidget):
     no choice of its own: answer with `show`, and mark what is chosen.
 
     `find(text)` gives the (key, name) pairs for the search box, best first and lazily. Choosing one is a pick, so its
-    key need not be drawn yet. By default it looks among the tips, or else the titles, of what is drawn.
+    key need not be drawn yet.
 
     `label` names the picture for a screen reader, `placeholder` stands in the search box, and `once` and `twice` say
     what clicks do. In a panel, make one with `Panel._canvas`, and put it beside its details with `split`.
 
+    >>> from vyrelab.render.dot import Arrow, Box
     >>> boxes = [Box("n0", "os.system", key="7"), Box("n1", "os.popen", key="9")]
     >>> diagram = Diagram(boxes, [Arrow("n0", "n1", "calls", solid=True)], across=True)
-    >>> canvas = Canvas(lambda key, twice: canvas.show(diagram, {"chosen": [key]}, reveal=key))
+    >>> find = lambda text: ((box.key, box.title) for box in boxes if text in box.title)
+    >>> canvas = Canvas(lambda key, twice: canvas.show(diagram, {"chosen": [key]}, reveal=key), find)
     >>> canvas.show(diagram)
-    >>> canvas.found("POP")
+    >>> canvas.found("pop")
     [('9', 'os.popen')]
     >>> canvas.pick("9", False)
     >>> canvas.marks
@@ -54,14 +56,14 @@ class Canvas(anywidget.AnyWidget):
     def __init__(
         self,
         pick: Callable[[str, bool], None],
-        find: Finder | None = None,
+        find: Finder,
         label: str = "Picture",
         placeholder: str = "Find by name",
         once: str = "choose",
         twice: str = "",
     ) -> None:
         super().__init__(_words={"label": label, "placeholder": placeholder, "once": once, "twice": twice})
-        self.pick, self._find = pick, find or self._among_drawn
+        self.pick, self._find = pick, find
         self.diagram = Diagram([], [])
         self.marks: dict[str, list[str]] = {}
         self.add_class("vyrelab-canvas")
@@ -70,7 +72,7 @@ class Canvas(anywidget.AnyWidget):
     def show(self, diagram: Diagram, marks: Marks | None = None, reveal: str | None = None) -> None:
         """Draw the diagram, keeping the zoom, and scroll to the key `reveal` if it is out of sight.
 
-        `marks` gives the keys that are "chosen" (purple), "noted" (amber), "changed" (green) or "faint".
+        `marks` gives the keys that are "chosen" (purple), "noted" (amber) or "changed" (green).
         Layouts are cached, and marks and colours are no part of one, so changing only those is quick.
         """
         self.diagram, self.marks = diagram, {mark: list(keys) for mark, keys in (marks or {}).items()}
@@ -91,12 +93,6 @@ class Canvas(anywidget.AnyWidget):
             return blocks.line(self._picture["note"])
         image = blocks.image(lambda: svg, self._words["label"])
         return blocks.scrolling(image)
-
-    def _among_drawn(self, text: str) -> Iterator[tuple[str, str]]:
-        titled: list[Box | Cluster] = [*self.diagram.every_box, *self.diagram.clusters]
-        parts: list[Box | Cluster | Arrow] = [*titled, *self.diagram.arrows]
-        names = {each.key: each.title for each in titled} | {each.key: each.tip for each in parts if each.tip}
-        return ((key, name) for key, name in names.items() if key and text.casefold() in name.casefold())
 
     def _received(self, _canvas: Any, message: dict[str, Any], _buffers: Any) -> None:
         if "pick" in message:

@@ -22,18 +22,7 @@ from vyrelab.render.views.recordings import overview
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.runtime.profile import Profile
 from vyrelab.widgets import plan_views
-from vyrelab.widgets.panel import (
-    RULES,
-    Panel,
-    Setting,
-    control,
-    keywords_of,
-    measure_box,
-    row,
-    rule_sets,
-    split,
-    taken_apart,
-)
+from vyrelab.widgets.panel import RULES, Panel, Setting, control, measure_box, row, rule_sets, split, taken_apart
 from vyrelab.widgets.plan_search import found_in
 from vyrelab.widgets.trials import Trials, path_of, steps_in
 from vyrelab.wording import counted, figure, visible
@@ -88,8 +77,7 @@ class FusionExplorer(Panel):
         **options: Any,
     ) -> None:
         super().__init__()
-        keywords = {name: options.pop(name) for name in keywords_of(subject, options)}
-        subject, settings, options = taken_apart(subject, device, options)
+        subject, keywords, settings, options = taken_apart(subject, device, options)
         offered, self._device = rule_sets(rules, options.pop("rules", None)), settings["device"]
         first, stretches = next(iter(offered)), []
         if not isinstance(subject, ProgramGraph):
@@ -150,7 +138,7 @@ class FusionExplorer(Panel):
         self.children = [
             row(*choice, self._rules, self._baseline, self._loop, self._measuring),
             row(self._refusals_only, self._group, self._edge, self._flip, self._reset),
-            w.VBox([self._summary, self._message]).add_class("vyrelab-status"),
+            self._status(self._summary),
             split(self._picture, self._reasons, self._kernel),
             *(self._changes, self._times, self._breaks),
         ]

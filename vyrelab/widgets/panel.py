@@ -1,10 +1,10 @@
 """What the widgets share: controls as attributes, failures that show in the widget, and a still that outlives it."""
 
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from inspect import signature
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import anywidget
 import ipywidgets as w
@@ -14,7 +14,8 @@ from IPython.display import display, update_display
 from vyrelab.comparison import named_settings
 from vyrelab.errors import InputError, InputTypeError, VyrelabError, VyrelabWarning
 from vyrelab.frontend.numpy.trace import function_name
-from vyrelab.fusion.plan import plan_fusion
+from vyrelab.fusion.plan import Plan, plan_fusion
+from vyrelab.ir.graph import ProgramGraph
 from vyrelab.jit.calls import Jitted, unwrapped
 from vyrelab.runtime.devices import DeviceLike
 from vyrelab.widgets import views
@@ -76,7 +77,7 @@ class Panel(w.VBox):
         self.add_class("vyrelab-panel")
         self._fittings = _Fittings(still=f"vyrelab-still-{self.model_id}", layout={"height": "0"})
         self._views: list[Any] = []
-        self._message = w.HTML(layout={"min_height": "28px"}).add_class("vyrelab-message")  # so that nothing jumps
+        self._message = w.HTML().add_class("vyrelab-message")
         self._acting = self._displayed = False
 
     @traitlets.validate("children")
@@ -88,7 +89,11 @@ class Panel(w.VBox):
         self._views.append(w.HTML(layout={"overflow": "auto"}).add_class(f"vyrelab-{name}"))
         return self._views[-1]
 
-    def _canvas(self, name: str, pick: Callable[[str, bool], None], find: Finder | None = None, **words: str) -> Canvas:
+    def _status(self, summary: Any) -> Any:
+        """A view of one line, with the failures and warnings below it."""
+        return w.VBox([summary, self._message]).add_class("vyrelab-status")
+
+    def _canvas(self, name: str, pick: Callable[[str, bool], None], find: Finder, **words: str) -> Canvas:
         """A canvas that is one of the views, and whose picks are actions."""
         canvas = Canvas(lambda key, twice: self._act(lambda: pick(key, twice)), find, **words)
         self._views.append(canvas.add_class(f"vyrelab-{name}"))
@@ -171,10 +176,31 @@ def split(canvas: Canvas, *details: Any) -> Any:
     return w.Box([canvas, w.Box(details).add_class("vyrelab-details")]).add_class("vyrelab-split")
 
 
-def keywords_of(subject: Any, options: Iterable[str]) -> list[str]:
+class Parts(NamedTuple):
+    """What a widget was given: a function out of its `jit`, or a graph, and the options for each of their takers."""
+
+    subject: Any
+    keywords: dict[str, Any]  # the function's
+    running: dict[str, Any]  # those of `jit` itself
+    planning: dict[str, Any]
+
+
+def taken_apart(subject: Any, device: DeviceLike, options: Mapping[str, Any]) -> Parts:
+    """The widget's options win over those of a function's own `jit`."""
+    if not callable(subject) and not isinstance(subject, ProgramGraph):
+        fix = "Pass plan.graph." if isinstance(subject, Plan) else "Pass the function itself, and not its result."
+        raise InputTypeError(f"Expected a function or a ProgramGraph, got {type(subject).__name__}.", fix)
+    keywords = _keywords_of(subject, options)
+    subject, own = unwrapped(subject) if isinstance(subject, Jitted) else (subject, {})
+    given = {"limits": None, **own, **options, "device": own.get("device") if device is None else device}
+    running = {name: given.pop(name) for name in _OF_JIT if name in given}
+    return Parts(subject, keywords, running, {name: given[name] for name in given if name not in keywords})
+
+
+def _keywords_of(subject: Any, options: Mapping[str, Any]) -> dict[str, Any]:
     """Those of the options that are not `jit`'s, and so are arguments of the function."""
     known = [*_OF_JIT, *list(signature(plan_fusion).parameters)[1:]]
-    others = [name for name in options if name not in known]
+    others = {name: value for name, value in options.items() if name not in known}
     for name in others:
         try:
             signature(subject, follow_wrapped=isinstance(subject, Jitted)).bind_partial(**{name: None})
@@ -184,16 +210,6 @@ def keywords_of(subject: Any, options: Iterable[str]) -> list[str]:
             cause = f"{name}= is neither an argument of {function_name(subject)} nor an option of jit."
             raise InputTypeError(cause, f"The options are {', '.join(known)}.") from None
     return others
-
-
-def taken_apart(
-    subject: Any, device: DeviceLike, options: dict[str, Any]
-) -> tuple[Any, dict[str, Any], dict[str, Any]]:
-    """A function out of its `jit`, the settings of `jit` itself, and those of the planner. The widget's own win."""
-    subject, own = unwrapped(subject) if isinstance(subject, Jitted) else (subject, {})
-    planning = {"limits": None, **own, **options, "device": own.get("device") if device is None else device}
-    running = {name: planning.pop(name) for name in _OF_JIT if name in planning}
-    return subject, running, planning
 
 
 def rule_sets(rules: Any, own: Any = None) -> dict[str, Mapping[str, Any]]:

@@ -27,7 +27,7 @@ def summary(plan: Plan, row: Row, other: Row | None) -> Markup:
         one = each["dispatches"] == 1
         found = {"dispatch" if one and not other else "dispatches": f"{each['dispatches']:,}"}
         found["of traffic"] = size(each["bytes"])
-        if row["device"] and each["device"] and (other or row)["device"]:
+        if row["device"] and (other or row)["device"]:
             return found | {f"ms of {time_name(row['device'])}": figure(each["measured_ms"])}
         return found | {"ms predicted": figure(each["predicted_ms"])}
 

@@ -10,10 +10,10 @@ import pandas as pd
 import traitlets
 
 from vyrelab import workloads
+from vyrelab.comparison import Setting as RuleSet
 from vyrelab.errors import InputError, InputTypeError
 from vyrelab.frontend.numpy.trace import function_name
 from vyrelab.fusion.plan import Plan, plan_fusion
-from vyrelab.fusion.rules import Rules
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.jit import jit
 from vyrelab.jit.calls import rehearsed
@@ -58,7 +58,7 @@ class Profiler(Panel):
     """Time a function at several sizes, workgroup sizes and rules. Nothing runs until `run` or `sweep`.
 
     `inputs` takes one of `sizes` and gives the argument, or a tuple of them; one of `vl.workloads` needs none.
-    `rules` are the rule sets on offer: a list, or a dict to name them. `options` are those of `jit`.
+    `rules` are the rule sets on offer, as `compare` takes them. `options` are those of `jit`, or else the function's.
     Each run calls the function once, and times all its plans and its breaks.
 
     >>> import vyrelab as vl
@@ -81,12 +81,12 @@ class Profiler(Panel):
         inputs: Callable[[int], Any] | None = None,
         *,
         sizes: Iterable[int] = SIZES,
-        rules: Iterable[Rules] | Mapping[str, Rules] = RULES,
+        rules: Iterable[RuleSet] | Mapping[str, RuleSet] = RULES,
         device: DeviceLike = None,
         **options: Any,
     ) -> None:
         super().__init__()
-        fn, self._settings, self._options = taken_apart(fn, device, options)
+        fn, self._keywords, self._settings, self._options = taken_apart(fn, device, options)
         if inputs is None and fn in (*workloads.ALL, *workloads.MORE):
             inputs = partial(workloads.inputs, fn)
         if not callable(inputs):
@@ -111,14 +111,14 @@ class Profiler(Panel):
         self._prompt, self._plot, self._comparison, self._kernels = map(
             self._view, ("prompt", "plot", "runs", "profile")
         )
-        status = w.VBox([self._prompt, self._message]).add_class("vyrelab-status")
         controls = row(*settings, row(run, sweep, self._pin, self._unpin))
-        self.children = [controls, status, self._plot, self._comparison, self._kernels]
+        self.children = [controls, self._status(self._prompt), self._plot, self._comparison, self._kernels]
         self._show()
         self._on_change(self._show_prompt, *settings)
 
     @property
     def latest(self) -> Measurement | None:
+        """The last of `runs`, or None."""
         return self.runs[-1] if self.runs else None
 
     def run(self) -> None:
@@ -134,6 +134,7 @@ class Profiler(Panel):
         self._act(partial(self._set_pinned, self.latest))
 
     def unpin(self) -> None:
+        """Stop comparing."""
         self._act(partial(self._set_pinned, None))
 
     def to_frame(self) -> pd.DataFrame:
@@ -161,7 +162,7 @@ class Profiler(Panel):
             plan = plan_fusion(self._fn, **options)
             steps, profile = [Stretch(plan, 1, ())], plan.profile(*arguments, device=self._settings["device"])
         else:
-            recording = rehearsed(jit(self._fn, **self._settings, **options), *arguments)
+            recording = rehearsed(jit(self._fn, **self._settings, **options), *arguments, **self._keywords)
             steps, profile = [step for step in recording.steps if isinstance(step, Stretch)], recording.profile()
         plans, counts = tuple(step.plan for step in steps), tuple(step.count for step in steps)
         run = Measurement(self.size, self.workgroup_size, self.rules, plans, counts, profile)
