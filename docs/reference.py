@@ -28,8 +28,9 @@ PAGE = Path(__file__).with_suffix(".md")
 OPENING = """# Reference
 
 Every public name, from its docstring; `help()` adds examples. A name with no `vl.` is the type of something that is
-returned. `vl.lang` is described in [the kernel language](kernel-language.md), and `vl.workloads` in
-[benchmarks](benchmarks.md). `docs/reference.py` writes this page.
+returned. `vl.lang` is described in [the kernel language](kernel-language.md), `vl.workloads` in
+[benchmarks](benchmarks.md), and the widgets' settings and results in [widgets](widgets.md). `docs/reference.py` writes
+this page.
 """
 NEVER_CALLED = vl.DeviceArray, vl.Plan, vl.Candidate, vl.VyrelabWarning
 SECTIONS: dict[str, tuple[str, list[type]]] = {  # names in the package, and the types of what they return
@@ -79,13 +80,18 @@ def _entry(name: str, subject: Any) -> str:
 
 
 def _members(owner: type) -> Iterator[tuple[str, str]]:
-    """The name and the summary of each public method and property, inherited ones too if they are the package's own."""
+    """The name and the summary of each public member, inherited ones too if they are the package's own."""
     members: dict[str, Any] = {}
+    fields: set[str] = set()
     for each in reversed(owner.__mro__):
-        members |= vars(each) if each.__module__.startswith("vyrelab") else {}
-    for name, member in sorted(members.items()):
-        is_value = isinstance(member, property | cached_property)
-        if not name.startswith("_") and (is_value or inspect.isroutine(member)):
+        if each.__module__.startswith("vyrelab"):
+            members |= vars(each)
+            fields |= {*inspect.get_annotations(each)}
+    for name in sorted(name for name in {*members, *fields} if not name.startswith("_")):
+        is_value = isinstance(members.get(name), property | cached_property)
+        if name in fields and not is_value:
+            yield f"`{name}`", ""
+        elif is_value or inspect.isroutine(members[name]):
             summary = " ".join(_prose(getattr(owner, name)).partition("\n\n")[0].split())
             yield f"`{name}{'' if is_value else _parameters(getattr(owner, name))}`", summary.replace("|", "\\|")
 

@@ -140,6 +140,7 @@ def _planned(
 class Plan(Grouping, Shown):
     """The groups of a graph, and a decision for every edge, as `plan_fusion` makes them.
 
+    `groups` are the kernels, in the order that they run, and `graph` is what was planned.
     Methods that run take the inputs in the graph's order, or as one dict by name.
 
     >>> import numpy as np, vyrelab as vl
