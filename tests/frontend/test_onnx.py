@@ -175,12 +175,13 @@ def test_each_light_model_is_one_graph(path):
     assert {node.source.file for node in graph.nodes} == {path.name}
 
 
-def test_nodes_and_weights_carry_the_models_names_and_shapes_leave_no_node():
+@pytest.mark.parametrize("namespace", ["encoder.0", ": Net/encoder: nn.Sequential/encoder.0: nn.Linear/mm: aten.mm"])
+def test_nodes_and_weights_carry_the_models_names_and_shapes_leave_no_node(namespace):
     model = attention_block()
-    helper.set_metadata_props(model.graph.node[4], {"namespace": "encoder/layer.0"})
+    helper.set_metadata_props(model.graph.node[4], {"namespace": namespace})
     graph = vl.trace(vl.from_onnx(model), IDS)
     sources = [str(node.source) for node in graph.nodes]
-    assert sources[:2] == ["block:1: embed (Gather)", "block:5: query (MatMul) in encoder/layer.0"]
+    assert sources[:2] == ["block:1: embed (Gather)", "block:5: query (MatMul) in encoder.0"]
     assert sources.count("block:11: weigh (Softmax)") == 5
     assert [value.name for value in graph.values if value.data is not None] == ["table", "wq", "gain"]
     assert [value.name for value in graph.values if value.dtype == "i64"] == ["ids"]

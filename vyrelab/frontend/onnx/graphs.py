@@ -97,8 +97,15 @@ def _needed(steps: Sequence[Step], outputs: Iterable[str]) -> tuple[list[Step], 
 
 def _label(node: onnx.NodeProto) -> str:
     """Its name, its operator, and the layer that an exporter has noted."""
-    layers = [f" in {each.value}" for each in node.metadata_props if each.key == "namespace"]
+    layers = [_layer(each.value) for each in node.metadata_props if each.key == "namespace"]
     return visible(f"{node.name or ', '.join(node.output)} ({node.op_type}){''.join(layers)}")
+
+
+def _layer(namespace: str) -> str:
+    """torch writes "path: class" for each module round a node, and then for its call. The innermost module says all."""
+    scopes = [scope.partition(": ")[0] for scope in namespace.split("/") if ": " in scope]
+    layer = "".join(scopes[-2:-1]) if scopes else namespace
+    return f" in {layer}" if layer else ""
 
 
 def _reads(node: onnx.NodeProto) -> tuple[str, ...]:
