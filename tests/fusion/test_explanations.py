@@ -94,3 +94,13 @@ def test_an_edge_past_a_loop_has_a_witness():
     x = np.ones(8, np.float32)
     plan = vl.plan_fusion(vl.trace(lambda x: vl.loop(np.sin, (y := x * 0.1) + 1, 3) * y, x))
     assert not plan.witness("multiply_0", "multiply_3", x).found
+
+
+def test_a_conflict_elsewhere_is_never_between_the_edges_own_ends():
+    def masked(flags, places):
+        return np.where((flags > 0)[places], np.zeros((64, 48), np.float32), -places.astype(np.float32)[::-1])
+
+    plan = vl.plan_fusion(vl.trace(masked, np.ones(48, np.int32), np.zeros(48, np.int32)))
+    (refused,) = (decision for decision in plan.decisions if not decision.fused)
+    assert refused.code == "VL120_DIFFERENT_DOMAINS"
+    assert len(plan.flip("greater_0", "take_1").group_of("take_1")) > 1

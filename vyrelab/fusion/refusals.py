@@ -103,7 +103,8 @@ class Refusals(Mapping[Edge, Rejection]):
         if met.category != "correctness" and met.code != codes.DIFFERENT_DOMAINS:
             return met
         pair, facts = self._conflict(edge, met)
-        if pair == edge[:2] and met.code == codes.NEEDS_GRID_SYNC and not self._merging(edge, forced=True):
+        is_own = pair == edge[:2] and met.code == codes.NEEDS_GRID_SYNC  # yet force can fuse it, in one workgroup
+        if is_own and (obstacle_of(self._proposal(edge)[2]) or not self._merging(edge, forced=True)):
             return Rejection(codes.DIFFERENT_DOMAINS, facts)
         if is_vyres or (met.category == "policy" and (pair == edge[:2] or self._can_share(pair))):
             return met if pair == edge[:2] else Conflict(met.code, met.reason, met.fix, pair, met.reason)
