@@ -208,9 +208,11 @@ def test_rounds_end_even_if_nothing_says_so(adapter, drop):
         bfs(grid_graph(9, 9), 0, device=adapter)
 
 
-def test_a_batch_whose_tally_is_dropped_is_an_error(adapter, drop):
-    with drop("tally"), pytest.raises(RuntimeError, match="skipped work"):
-        bfs_batch(grid_graph(9, 9), [0, 1], device=adapter)
+@pytest.mark.parametrize("pattern", [None, ". .+"])
+@pytest.mark.parametrize("dropped", ["scatter", "gather", "tally"])
+def test_a_batch_with_a_dropped_dispatch_is_an_error(adapter, drop, dropped, pattern):
+    with drop(dropped), pytest.raises(RuntimeError, match="skipped work"):
+        bfs_batch(grid_graph(9, 9), [0, 1], pattern=pattern, device=adapter)
 
 
 @pytest.mark.parametrize("kinds", [0, 4, 12, 32, 300])

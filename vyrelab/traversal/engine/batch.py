@@ -61,7 +61,7 @@ class BatchSearch:
         answers = Answers.empty(shared, count, self._table, backend.device)
         summary, live, level = answers.summary, np.ones(count, bool), 0
         product, header = self._product, np.zeros(_HEADER_WORDS, np.uint32)
-        sources = np.diff(self._queries.starts) * (0 in product.route.automaton.starts)
+        has_sources = np.diff(self._queries.starts) > 0
         live[self._apart] = False
         while live.any() and not (may_give_up and self._is_slower(level, int(live.sum()))):
             header[_MOVING_WORDS:][: ceil_div(count, 32)] = bit_words(live)
@@ -69,10 +69,11 @@ class BatchSearch:
             header[-4:-2] = product.place_count, product.stride
             backend.write(state, header, _COUNTER_WORDS)
             backend.run(schedule, given)
-            counters = backend.download(state, np.uint32, _COUNTER_WORDS + _MOVING_WORDS)
+            counters = backend.download(state, np.uint32, _COUNTER_WORDS + _HEADER_WORDS)
             reached, hits = counters[:_COUNTER_WORDS].reshape(2, -1)[:, :count]
             is_still = np.unpackbits(counters[_COUNTER_WORDS:].view(np.uint8), count=count, bitorder="little") == 0
-            if (reached < sources).any():
+            finished, is_unseeded = counters[-2], level == 0 and (has_sources & is_still & (reached == 0)).any()
+            if finished != level + 1 or is_unseeded:
                 raise dropped_dispatch(backend.device)
             added = reached - summary["reached"]
             summary["reached"] = reached

@@ -50,6 +50,7 @@ fn main(
     atomicStore(&grew[local + 256u], 0u);
     if local == 0u { shared_node_count = batch.place_count; }
     let node_count = workgroupUniformLoad(&shared_node_count);
+    if local == 0u && group.x == 0u { batch.finished = next[node_count * WORDS] + 1u; }
     let word = local % WORDS;
     for (var base = group.x * TILE; base < node_count; base += grid.x * TILE) {
         var low = vec4(0u);
