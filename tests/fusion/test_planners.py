@@ -121,6 +121,17 @@ def test_greedy_is_within_three_percent_of_the_best_on_average(long):
     assert min(gaps) > -1e-9 and np.mean(gaps) < 0.03
 
 
+def test_many_small_results_leave_room_for_a_large_merge():
+    def summary(x, y):
+        mean = (x * y).mean(1)
+        return [np.tanh(mean + k) for k in range(7)]
+
+    graph = vl.trace(summary, *[np.zeros((2048, 2048), np.float32)] * 2)
+    plan = vl.plan_fusion(graph)
+    assert plan.group_of("multiply_0") is plan.group_of("mean_1")
+    assert plan.predicted_ms < 1.03 * vl.plan_fusion(graph, planner="exact").predicted_ms
+
+
 def test_like_reductions_share_a_pass_in_whichever_order_they_are_written():
     def statistics(x):
         c = x - x.mean(1, keepdims=True)

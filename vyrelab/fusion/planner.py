@@ -21,6 +21,7 @@ from vyrelab.wording import first_few
 
 OPEN_SIBLINGS = 4  # how many earlier readers of a value a new one is tried against
 NEAR_REDUCTIONS = 4  # a node stops collecting the kinds of reduction on one side of it once it has so many
+SLIGHT = 16  # an operation is slight if the graph's largest visits so many times its points
 Options = PlanOptions  # its name in released pickles
 
 # Forcing last changes least, but can come too late. Recomputing may need the two ends in kernels of their own.
@@ -67,6 +68,19 @@ def _backwards(graph: ProgramGraph) -> list[Edge]:
     return sorted(edges, key=lambda e: (-e.producer, before[e.producer].isdisjoint(after[e.consumer]), e.consumer))
 
 
+def _trailing(graph: ProgramGraph) -> set[int]:
+    """The slight elementwise nodes that lead to no others.
+
+    Fusing them saves only a dispatch, and their results take up buffers that a merge of large arrays may need.
+    """
+    largest, found = max((node.op.size for node in graph.nodes if node.op), default=0), set[int]()
+    for position, node in reversed(list(enumerate(graph.nodes))):
+        is_slight = node.op and node.op.kind == "map" and node.op.size * SLIGHT <= largest
+        if is_slight and all(found.issuperset(graph.flow.consumers[name]) for name in node.outputs.values()):
+            found.add(position)
+    return found
+
+
 class _Planner:
     def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
         self.graph, self.options, self.referee = graph, options, Referee(graph, options)
@@ -107,6 +121,8 @@ class _Planner:
             self.settle(list(filter(self.is_free, backwards)))
             # A merge that gains nothing waits, as it may stand in the way of one that does.
             self.ties = [] if profitable in options.rules else None
+            if trailing := _trailing(self.graph):
+                self.grow([edge for edge in backwards if edge.consumer not in trailing])
             self.grow(backwards)
             ties, self.ties = self.ties, None
             if ties:
