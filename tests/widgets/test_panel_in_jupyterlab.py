@@ -84,6 +84,15 @@ def test_the_keyboard_does_it_all_and_fires_no_shortcut(lab):
     assert lab.cell_count() == 2
 
 
+def test_a_late_answer_leaves_the_keyboard_where_it_has_gone(lab):
+    slow = LADDER.replace("self.said.value =", "import time; time.sleep(0.5); self.said.value =")
+    ladder, keys = lab.run(slow), lab.page.keyboard
+    ladder.click("rung 1")
+    keys.press("ArrowDown")
+    expect(ladder.marked("chosen")).to_have_attribute("data-key", "rung 1")
+    expect(ladder.viewport.locator(".cursor")).to_have_attribute("data-key", "step 1")
+
+
 def test_a_reopened_notebook_shows_the_last_state(lab):
     profiler = lab.run(PROFILER)
     profiler.press("Run")

@@ -19,6 +19,8 @@ class Viewport {
     this.node = element("div", { class: "vyrelab-viewport", tabindex: 0, role: "application", "aria-label": label });
     this.zoom = null; // until the user chooses one
     this.cursor = null; // the key that the keyboard is on
+    this.hasMovedOn = false; // by an arrow since the last pick, whose late answer must not pull the cursor back
+    this.node.onblur = () => (this.hasMovedOn = false);
   }
 
   get svg() {
@@ -49,8 +51,9 @@ class Viewport {
     this.node.scrollTo(scrollLeft, scrollTop);
     const after = this.part(this.cursor)?.getBoundingClientRect();
     if (before && after) this.node.scrollBy(after.x - before.x, after.y - before.y);
-    this.point(reveal ?? this.cursor);
-    this.reveal(reveal);
+    const wanted = this.hasMovedOn ? null : reveal;
+    this.point(wanted ?? this.cursor);
+    this.reveal(wanted);
   }
 
   resize() {
@@ -106,6 +109,7 @@ class Viewport {
     }
     const keys = [...places].sort(([, a], [, b]) => a[0] - b[0] || a[1] - b[1]).map(([key]) => key);
     const now = keys.indexOf(this.cursor);
+    this.hasMovedOn = true;
     this.point(keys[now < 0 ? 0 : clamp(now + dx + dy, 0, keys.length - 1)]);
     this.reveal(this.cursor);
   }
@@ -173,6 +177,7 @@ function toggleFullScreen(el) {
 function render({ model, el }) {
   const words = model.get("_words"), view = new Viewport(words.label);
   const pick = (key, twice) => {
+    view.hasMovedOn = false;
     view.point(key);
     model.send({ pick: key, twice });
   };
