@@ -18,6 +18,7 @@ from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.engine import resident, search as engine
+from vyrelab.traversal.engine.batch import BatchSearch
 from vyrelab.traversal.generators import grid_graph, kronecker_graph, uniform_graph
 
 
@@ -213,6 +214,14 @@ def test_rounds_end_even_if_nothing_says_so(adapter, drop):
 def test_a_batch_with_a_dropped_dispatch_is_an_error(adapter, drop, dropped, pattern):
     with drop(dropped), pytest.raises(RuntimeError, match="skipped work"):
         bfs_batch(grid_graph(9, 9), [0, 1], pattern=pattern, device=adapter)
+
+
+@pytest.mark.parametrize("pattern", [None, ".*", "(. .)*"])
+def test_a_batch_that_loses_some_of_its_sources_is_an_error(adapter, monkeypatch, pattern):
+    fill = BatchSearch._fill
+    monkeypatch.setattr(BatchSearch, "_fill", lambda search, name, parts: fill(search, name, [parts[0][1:]]))
+    with pytest.raises(RuntimeError, match="skipped work"):
+        bfs_batch(grid_graph(9, 9), [[0, 1]], pattern=pattern, device=adapter)
 
 
 @pytest.mark.parametrize("kinds", [0, 4, 12, 32, 300])

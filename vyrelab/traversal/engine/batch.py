@@ -61,7 +61,7 @@ class BatchSearch:
         answers = Answers.empty(shared, count, self._table, backend.device)
         summary, live, level = answers.summary, np.ones(count, bool), 0
         product, header = self._product, np.zeros(_HEADER_WORDS, np.uint32)
-        has_sources = np.diff(self._queries.starts) > 0
+        sources, sources_match = np.diff(self._queries.starts), 0 in product.route.automaton.starts
         live[self._apart] = False
         while live.any() and not (may_give_up and self._is_slower(level, int(live.sum()))):
             header[_MOVING_WORDS:][: ceil_div(count, 32)] = bit_words(live)
@@ -72,8 +72,10 @@ class BatchSearch:
             counters = backend.download(state, np.uint32, _COUNTER_WORDS + _HEADER_WORDS)
             reached, hits = counters[:_COUNTER_WORDS].reshape(2, -1)[:, :count]
             is_still = np.unpackbits(counters[_COUNTER_WORDS:].view(np.uint8), count=count, bitorder="little") == 0
-            finished, is_unseeded = counters[-2], level == 0 and (has_sources & is_still & (reached == 0)).any()
-            if finished != level + 1 or is_unseeded:
+            # Sources that do not match the pattern are not counted, and show only as movement at level 0.
+            is_unseeded = (reached < sources) & (sources_match or is_still & (level == 0))
+            finished = counters[-2]
+            if finished != level + 1 or is_unseeded.any():
                 raise dropped_dispatch(backend.device)
             added = reached - summary["reached"]
             summary["reached"] = reached

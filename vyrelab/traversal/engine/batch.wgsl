@@ -1,8 +1,8 @@
 // The state of a batch: up to 1,024 searches at once, after Then et al., "The More the Merrier: Efficient Multi-Source
 // Graph Traversal", 2014.
 //
-// `seen`, `next` and `blocked` have a row of WORDS words for each node, with a bit for each query, and a spare last
-// row. A level is two dispatches: gather ORs the rows of each node's in-neighbours into `next`, and tally moves what
+// `seen`, `next` and `blocked` have a row of WORDS words for each node, with a bit for each query, and a last row of
+// zeros. A level is two dispatches: gather ORs the rows of each node's in-neighbours into `next`, and tally moves what
 // is new into `seen`. No frontier is kept: the older bits of a row have been passed on already, and change nothing.
 // `changed` has a bit for each node whose row grew in the last level, so that gather reads only those rows.
 //
@@ -23,7 +23,8 @@ struct Batch {
     column_count: u32,
     place_count: u32,
     stride: u32,
-    finished: u32, // levels, as the last row of `next` passes them from gather to tally: a driver may drop either
+    // Levels run. Gather leaves its level in the last row of `next`, and tally adds 1, so neither is dropped unseen.
+    finished: u32,
     permits: array<vec4<u32>>, // a row for each class of arc, or for each bit of a mask
 }
 

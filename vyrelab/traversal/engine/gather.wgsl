@@ -44,7 +44,7 @@ fn still_missing(awaited: vec4<u32>, span: Span, lane: u32, along: Move) -> vec4
         let at = nodes >> vec4(5u);
         let grew = (vec4(changed[at.x], changed[at.y], changed[at.z], changed[at.w]) & bits_of(nodes)) != vec4(0u);
         if !any(grew) { continue; }
-        let rows = select(vec4(batch.place_count), nodes, grew); // a row of zeros, so that the loads need no branch
+        let rows = select(vec4(batch.place_count), nodes, grew); // the row of zeros, so that the loads need no branch
         missing &= ~(crossing(arcs.x, rows.x, lane, along) | crossing(arcs.y, rows.y, lane, along)
             | crossing(arcs.z, rows.z, lane, along) | crossing(arcs.w, rows.w, lane, along));
     }
