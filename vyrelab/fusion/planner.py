@@ -69,7 +69,7 @@ def _backwards(graph: ProgramGraph) -> list[Edge]:
 
 
 def _trailing(graph: ProgramGraph) -> set[int]:
-    """The slight elementwise nodes that lead to no others.
+    """The slight elementwise nodes that lead only to their like.
 
     Fusing them saves only a dispatch, and their results take up buffers that a merge of large arrays may need.
     """

@@ -104,7 +104,8 @@ def _label(node: onnx.NodeProto) -> str:
 def _layer(namespace: str) -> str:
     """torch writes "path: class" for each module round a node, and then for its call. The innermost module says all."""
     scopes = [scope.partition(": ")[0] for scope in namespace.split("/") if ": " in scope]
-    layer = "".join(scopes[-2:-1]) if scopes else namespace
+    modules = scopes[:-1] if scopes else [namespace]
+    layer = modules[-1] if modules else ""
     return f" in {layer}" if layer else ""
 
 
