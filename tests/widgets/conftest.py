@@ -1,7 +1,7 @@
 """One JupyterLab, one browser and one kernel for every test that asks for `lab`."""
 
-import json
 import os
+import re
 import secrets
 import shutil
 import subprocess
@@ -40,11 +40,10 @@ def lab_server(chromium, tmp_path_factory):
         server = subprocess.Popen(command, cwd=home, env=environment, stdout=log, stderr=log)
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while "is running at" not in (logged := (home / "log").read_text()):
+        while not (address := re.search(r"http://127\.0\.0\.1:[1-9]\d*/lab", logged := (home / "log").read_text())):
             assert server.poll() is None and time.monotonic() < deadline, logged
             time.sleep(0.1)
-        (about,) = (home / "JUPYTER_RUNTIME").glob("jpserver-*.json")
-        yield f"{json.loads(about.read_text())['url']}lab?token={token}", home
+        yield f"{address[0]}?token={token}", home
     finally:
         server.terminate()
         server.wait(PATIENCE_SECONDS)

@@ -8,6 +8,11 @@ WIDE, NARROW = {"width": 1366, "height": 768}, {"width": 900, "height": 768}
 _PANEL = "jupyterapp.shell.currentWidget"
 
 
+def wait_for_the_action_to_end(page):
+    """Its views change one by one, so one that has changed says nothing of the rest."""
+    expect(page.locator(".jp-Notebook:visible .vyrelab-panel .vyrelab-working")).to_have_count(0)
+
+
 class Lab:
     """One notebook and its kernel, in which `np` and `vl` are imported. `run` replaces its cells."""
 
@@ -38,6 +43,7 @@ class Lab:
 
     def value(self, expression):
         """The repr of an expression in the kernel. Wait for an action to show first: widgets have their own thread."""
+        wait_for_the_action_to_end(self.page)
         script = f"""async expression => {{
             const {{kernel}} = {_PANEL}.sessionContext.session;
             const request = {{code: "", silent: true, user_expressions: {{expression}}}};
@@ -108,6 +114,7 @@ class Output:
 
     def click(self, key, count=1):
         """Click a part where it is on top: on its label, or else in the middle of its line."""
+        wait_for_the_action_to_end(self.page)
         part = self.viewport.locator(f'[data-key="{key}"]').last
         part.scroll_into_view_if_needed()
         middle = """part => {
@@ -120,6 +127,7 @@ class Output:
 
     def clipped(self):
         """The start of the text of whatever is cut off at the side. Only code and the canvas may scroll that way."""
+        wait_for_the_action_to_end(self.page)
         script = """root => [...root.querySelectorAll("div")]
             .filter(each => !each.closest(".vyrelab-canvas") && each.scrollWidth > each.clientWidth + 1)
             .filter(each => each.clientWidth && getComputedStyle(each).overflowX != "visible")
