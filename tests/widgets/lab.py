@@ -6,11 +6,30 @@ from playwright.sync_api import expect
 PATIENCE_SECONDS = 60
 WIDE, NARROW = {"width": 1366, "height": 768}, {"width": 900, "height": 768}
 _PANEL = "jupyterapp.shell.currentWidget"
+# A kernel says "idle" of a message after all else that it sends in answer.
+_TRACK_MESSAGES = f"""() => {{
+    const {{kernel}} = {_PANEL}.sessionContext.session;
+    if (kernel.unanswered) return;
+    kernel.unanswered = new Set();
+    kernel.anyMessage.connect((_, {{msg, direction}}) => {{
+        if (direction == "send" && msg.header.msg_type == "comm_msg") kernel.unanswered.add(msg.header.msg_id);
+    }});
+    kernel.iopubMessage.connect((_, msg) => {{
+        if (msg.content.execution_state == "idle") kernel.unanswered.delete(msg.parent_header.msg_id);
+    }});
+}}"""
+_QUIET_FRAMES = f"""quiet => {{
+    quiet.frames = {_PANEL}.sessionContext.session.kernel.unanswered.size ? 0 : quiet.frames + 1;
+    return quiet.frames > 2;
+}}"""
 
 
-def wait_for_the_action_to_end(page):
-    """Its views change one by one, so one that has changed says nothing of the rest."""
-    expect(page.locator(".jp-Notebook:visible .vyrelab-panel .vyrelab-working")).to_have_count(0)
+def wait_for_every_answer(page):
+    """Until the kernel has answered all that the widgets sent, and the page has drawn it.
+
+    Views change one by one, so one that has changed says nothing of the rest, which may yet be replaced.
+    """
+    page.wait_for_function(_QUIET_FRAMES, arg={"frames": 0})
 
 
 class Lab:
@@ -42,8 +61,8 @@ class Lab:
         return output
 
     def value(self, expression):
-        """The repr of an expression in the kernel. Wait for an action to show first: widgets have their own thread."""
-        wait_for_the_action_to_end(self.page)
+        """The repr of an expression in the kernel."""
+        wait_for_every_answer(self.page)
         script = f"""async expression => {{
             const {{kernel}} = {_PANEL}.sessionContext.session;
             const request = {{code: "", silent: true, user_expressions: {{expression}}}};
@@ -79,10 +98,14 @@ class Lab:
         self.command("docmanager:open", path=path)
         idle = f"{_PANEL}.sessionContext.kernelDisplayStatus == 'idle'"
         self.page.wait_for_function(f"{_PANEL}?.context?.path == '{path}' && {idle}")
+        self.page.evaluate(_TRACK_MESSAGES)
 
 
 class Output:
-    """What a cell shows. Views and canvases go by the names that the panel gave them."""
+    """What a cell shows. Views and canvases go by the names that the panel gave them.
+
+    Whatever acts or reads waits for the last action to end. `control`, `part` and `marked` only locate.
+    """
 
     def __init__(self, page, cell):
         self.page = page
@@ -90,19 +113,23 @@ class Output:
         self.still, self.viewport = self.root.locator(".vyrelab-still"), self.root.locator(".vyrelab-viewport")
 
     def view(self, name):
+        wait_for_every_answer(self.page)
         return expect(self.root.locator(f".vyrelab-{name}"))
 
     def control(self, label):
         return self.root.get_by_label(label, exact=True)
 
     def choose(self, label, option):
+        wait_for_every_answer(self.page)
         self.control(label).select_option(label=option)
 
     def enter(self, label, text):
+        wait_for_every_answer(self.page)
         self.control(label).fill(text)
         self.control(label).press("Enter")
 
     def press(self, name):
+        wait_for_every_answer(self.page)
         self.root.get_by_role("button", name=name, exact=True).click()
 
     def part(self, key):
@@ -114,20 +141,20 @@ class Output:
 
     def click(self, key, count=1):
         """Click a part where it is on top: on its label, or else in the middle of its line."""
-        wait_for_the_action_to_end(self.page)
+        wait_for_every_answer(self.page)
         part = self.viewport.locator(f'[data-key="{key}"]').last
-        part.scroll_into_view_if_needed()
         middle = """part => {
             const line = part.querySelector("path"), box = part.getBoundingClientRect();
-            if (!line) return [box.x + box.width / 2, box.y + box.height / 2];
-            const {x, y} = line.getPointAtLength(line.getTotalLength() / 2).matrixTransform(line.getScreenCTM());
-            return [x, y];
+            const {x, y} = line?.getPointAtLength(line.getTotalLength() / 2).matrixTransform(line.getScreenCTM())
+                ?? {x: box.x + box.width / 2, y: box.y + box.height / 2};
+            const picture = part.ownerSVGElement.getBoundingClientRect();
+            return {x: x - picture.x, y: y - picture.y};
         }"""
-        self.page.mouse.click(*part.evaluate(middle), click_count=count)
+        self.viewport.locator("svg").click(position=part.evaluate(middle), click_count=count)
 
     def clipped(self):
         """The start of the text of whatever is cut off at the side. Only code and the canvas may scroll that way."""
-        wait_for_the_action_to_end(self.page)
+        wait_for_every_answer(self.page)
         script = """root => [...root.querySelectorAll("div")]
             .filter(each => !each.closest(".vyrelab-canvas") && each.scrollWidth > each.clientWidth + 1)
             .filter(each => each.clientWidth && getComputedStyle(each).overflowX != "visible")

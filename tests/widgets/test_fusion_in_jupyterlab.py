@@ -5,7 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from tests.widgets.lab import NARROW, WIDE
+from tests.widgets.lab import NARROW, WIDE, wait_for_every_answer
 
 FIND = "Find a node, line, kernel or code"
 SOFTMAX = """
@@ -28,6 +28,7 @@ fusion"""
 
 
 def expect_marked(output, mark, *keys):
+    wait_for_every_answer(output.page)
     parts = output.marked(mark)
     for position, key in enumerate(keys):
         expect(parts.nth(position)).to_have_attribute("data-key", key)

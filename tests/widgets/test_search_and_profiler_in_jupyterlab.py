@@ -4,7 +4,7 @@ import re
 
 from playwright.sync_api import expect
 
-from tests.widgets.lab import NARROW
+from tests.widgets.lab import NARROW, wait_for_every_answer
 
 PROFILER = """
 def inputs(size):
@@ -47,6 +47,7 @@ def offered(widget):
 
 def node(widget, name):
     """The key of the box that has this name."""
+    wait_for_every_answer(widget.page)
     return widget.viewport.locator("[data-key]", has_text=f"{name}, level").first.get_attribute("data-key")
 
 
@@ -107,7 +108,7 @@ def test_a_sweep_plots_each_run_as_it_comes_and_is_saved(lab):
     widget.press("Sweep sizes")
     try:
         expect(plot).to_have_attribute("alt", "Time against size, for 1 run")
-        widget.view("prompt").to_contain_text("16,384, 2 of 2")
+        expect(widget.root.locator(".vyrelab-prompt")).to_contain_text("16,384, 2 of 2")
     finally:
         (lab.folder / "go on").touch()
     expect(plot).to_have_attribute("alt", "Time against size, for 2 runs")
