@@ -218,11 +218,16 @@ def of_stored_scores(_, __, v, bias):
     return vl.workloads.softmax(bias) @ v[0]
 
 
+def zeroed(q, k, v, bias):
+    weights = vl.workloads.softmax(q @ k.mT / 4)
+    return np.where(bias > 0, np.where(np.isnan(weights), 0, weights) / 0.9, 0) @ v
+
+
 def bytes_and_dispatches(group):
     return group.bytes / 1e9 + group.dispatch_count
 
 
-@pytest.mark.parametrize("fn", [attention, causal, dropped, linear, two_layers, of_stored_scores])
+@pytest.mark.parametrize("fn", [attention, causal, dropped, zeroed, linear, two_layers, of_stored_scores])
 @pytest.mark.parametrize(
     ("block", "queries", "keys", "inner", "width"), [(0, 131, 150, 20, 30), (1, 36, 128, 7, 100), (2, 70, 67, 64, 64)]
 )
@@ -233,15 +238,55 @@ def test_attention_is_one_kernel(device, fn, block, queries, keys, inner, width,
 
 
 def test_a_row_that_is_masked_throughout_adds_nothing(adapter):
-    def padded_attention(q, mask):
-        return np.where(mask, vl.workloads.softmax(np.where(mask, q @ q.T, -np.inf)), 0) @ q
-
     def total(z, mask):
         z = np.where(mask, z, -np.inf)
         return np.where(mask, np.exp(z - z.max(1, keepdims=True)), 0).sum(1)
 
-    check(padded_attention, [*arrays((70, 16)), np.tri(70, k=-5, dtype=bool)], adapter, None, cost=bytes_and_dispatches)
     check(total, [*arrays((3, 20000)), np.tri(3, 20000, -1, bool)], adapter)
+
+
+WEIGHTS = {
+    "softmax": lambda z, mask: vl.workloads.softmax(z),
+    "of what is left": lambda z, mask: (e := np.exp(z - z.max(1, keepdims=True)) * mask) / e.sum(1, keepdims=True),
+    "with no maximum": lambda z, mask: (e := np.exp(np.tanh(z)) * mask) / e.sum(1, keepdims=True),
+}
+CHOICES = {
+    "kept": lambda p, mask: np.where(mask, p, 0),
+    "masked": lambda p, mask: 2 * np.where(~mask, 0, p),
+    "not NaN": lambda p, mask: np.where(np.isnan(p), 0, p),
+    "both": lambda p, mask: np.where(mask, np.where(np.isnan(p), 0, p) / 0.9, 0),
+}
+
+
+@pytest.mark.parametrize("choice", CHOICES.values(), ids=CHOICES)
+@pytest.mark.parametrize("weights", WEIGHTS.values(), ids=WEIGHTS)
+def test_weights_that_a_choice_makes_0_stay_0_whatever_their_row_holds(adapter, weights, choice):
+    z, v = arrays((40, 200), (200, 20))
+    mask = z > -0.5
+    for first, (columns, value) in enumerate([(..., -np.inf), (3, np.nan), (190, np.nan), (3, np.inf), (190, np.inf)]):
+        z[first:30:6, columns] = value
+    mask[:6], mask[6:12, :100], mask[12:18, 100:] = False, False, False
+    v[7, 0], v[150, 1] = np.nan, np.inf
+    check(lambda z, v, mask: choice(weights(z, mask), mask) @ v, [z, v, mask], adapter, cost=bytes_and_dispatches)
+
+
+@pytest.mark.parametrize(
+    "weights",
+    [
+        lambda p, z: np.where(z > 0, p, 0) / z.sum(1, keepdims=True),
+        lambda p, z: np.where(np.isnan(p), p, 0),
+        lambda p, z: np.where(np.isnan(p * z), 0, p),
+        lambda p, z: np.where(z > 0, p, 0) + np.where(z < -1, p, 0),
+        lambda p, z: np.where(z > 0, np.where(z < 1, p, 0), 0),
+        lambda p, z: np.where(z > 0, p, 1),
+        lambda p, z: np.where(p > 0.01, p, 0),
+        lambda p, z: np.isnan(p) * p,
+    ],
+)
+def test_other_choices_among_weights_are_right_too(adapter, weights):
+    z, v = arrays((40, 200), (200, 20))
+    z[0], z[1, 5], z[2, 150] = -np.inf, np.nan, np.inf
+    check(lambda z, v: weights(vl.workloads.softmax(z), z) @ v, [z, v], adapter, None, 1e-4, cost=bytes_and_dispatches)
 
 
 @pytest.mark.parametrize("masked", [np.finfo(np.float32).min, -1e30, -np.inf])

@@ -28,6 +28,7 @@ PRODUCTS = """
 a @ w @ w.T; softmax(a @ w, -1) @ w.T * 9; softmax(a, -1) @ w @ w.T * 9; np.tanh(a @ w) @ w.T; (a.mT.copy() * 2).mT - b
 softmax(a @ b.mT / 9, -1) @ b; np.maximum(a @ b.mT, 0) @ a / 999; (e := np.exp(a @ w)) @ w.T / e.sum(-1, keepdims=True)
 (w @ (w.T @ a.mT)).mT; (e := softmax(b @ a.mT / 9, -1)) @ a + e.max(-1, keepdims=True); a + (b[..., :3] @ w[:3]) @ w.T
+np.where(mask, softmax(a, -1), 0) @ w @ w.T * 9; np.where(np.isnan(e := softmax(a @ b.mT / 9, -1)), 0, e) @ b
 """
 FAMILIES = [
     (STENCILS, [(128, 128), (131, 140), (150, 129), (16400,), (17001,), (2, 129, 132)]),

@@ -31,12 +31,20 @@ class Series(NamedTuple):
     """A value as exp(`rate` * d) * sum(coefficient * d ** k). It is `centred` if it is a multiple of x - leader.
 
     It is still to be multiplied or divided by its `factors`, which are not known until the row ends.
+    A choice may since have put 0 in its place: wherever it is not `kept`, or if it `drops_nan`, wherever it was NaN.
     """
 
     coefficients: tuple[ir.Expr, ...]
     rate: ir.Expr | None = None
     centred: bool = False
     factors: tuple[tuple[str, Key], ...] = ()
+    kept: ir.Expr | None = None
+    drops_nan: bool = False
+    nan_of: ir.Expr | None = None  # it is no number, but the test of whether this one is NaN
+
+    @property
+    def is_chosen(self) -> bool:
+        return self.drops_nan or self.kept is not None
 
     @property
     def is_fixed(self) -> bool:
@@ -156,7 +164,9 @@ class _Expander:
         found = {node: self.body(node, operation(node).layout.substitute(row=self.row)) for node in reductions}
         followers = {node: series for node, series in found.items() if not series.is_fixed}
         for node, series in followers.items():
-            if (operation(node).reducer, operation(node).term_type) != ("add", self.dtype) or series.factors:
+            if (operation(node).reducer, operation(node).term_type) != ("add", self.dtype):
+                raise _Unsuited
+            if series.factors or series.is_chosen:
                 raise _Unsuited
             if self.is_max and not series.rate:  # terms may be infinitely far below, and only an exponential ends them
                 raise _Unsuited
@@ -233,6 +243,16 @@ class _Expander:
         op, a, b, zero = getattr(expr, "op", ""), parts[0], parts[-1], ir.lit(self.dtype, 0)
         if op == "pin":
             return a
+        if isinstance(expr, ir.Select):
+            return _chosen(a, parts[1], b, zero)
+        if op == "is_nan":
+            return Series(a.coefficients, a.rate, factors=a.factors, nan_of=a.coefficients[0])
+        if op in ("mul", "div") and a.is_chosen and b.is_fixed:
+            return a
+        if op == "mul" and b.is_chosen and a.is_fixed:
+            return b
+        if any(part.is_chosen or part.nan_of for part in parts):
+            raise _Unsuited
         if op == "neg":
             return a._replace(coefficients=tuple(ir.Unop(op, c) for c in a.coefficients))
         if op == "div" and b._replace(factors=()).is_fixed:
@@ -249,7 +269,6 @@ class _Expander:
             rate = _sum([each.rate for each in parts if each.rate]) if a.rate or b.rate else None
             centred = (a.centred and b.is_fixed) or (b.centred and a.is_fixed)
             return Series(tuple(map(_sum, powers)), rate, centred, a.factors + b.factors)
-        # A choice has no rule: where it chose no term of a row, an infinite factor must not reach the sum.
         if op in ("add", "sub") and (a.rate, a.factors) == (b.rate, b.factors):
             both = itertools.zip_longest(a.coefficients, b.coefficients, fillvalue=zero)
             return Series(tuple(ir.Binop(op, *pair) for pair in both), a.rate, factors=a.factors)
@@ -257,6 +276,19 @@ class _Expander:
 
     def _varies(self, expr: ir.Expr) -> bool:
         return any("k" in self.values[each.name][1].axes for each in walk(expr) if isinstance(each, ir.Var))
+
+
+def _chosen(test: Series, yes: Series, no: Series, zero: ir.Expr) -> Series:
+    """A choice between a weight and 0: by a mask, once the weight has its factors, or by whether the weight is NaN."""
+    is_zeroed = yes.coefficients == (zero,)
+    weight, other = (no, yes) if is_zeroed else (yes, no)
+    if other.coefficients != (zero,) or len(weight.coefficients) > 1 or weight.kept:
+        raise _Unsuited
+    if test.is_fixed and weight.factors:
+        return weight._replace(kept=ir.Unop("not", *test.coefficients) if is_zeroed else test.coefficients[0])
+    if is_zeroed and test.nan_of == weight.coefficients[0]:
+        return weight._replace(drops_nan=True)
+    raise _Unsuited
 
 
 def _sum(terms: list[ir.Expr]) -> ir.Expr:

@@ -4,13 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from vyrelab.codegen.build import Lanes, over_lanes, pairwise
+from vyrelab.codegen.build import Lanes, pairwise
 from vyrelab.codegen.footprint import operation
 from vyrelab.codegen.moments import Moments, moved
 from vyrelab.codegen.points import Points, Site
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.dataflow import Node
-from vyrelab.ir.walk import walk
 
 
 class Online:
@@ -46,7 +45,7 @@ class Online:
     def add(self, site: Site) -> None:
         for node, sums in self.sums.items():
             for total, coefficient in zip(sums, self.moments.followers[node].coefficients, strict=True):
-                self.points.accumulate(node, total, self._at(coefficient, site), site)
+                self.points.accumulate(node, total, self.points.evaluated(coefficient, site), site)
 
     def of_part(self, total: Lanes, count: ir.Expr) -> ir.Expr:
         """The provisional value of a workgroup that has only `count` terms of the row, given its leader's total."""
@@ -58,7 +57,7 @@ class Online:
         """Sums about `old`, as sums about `new`. No factor is infinite, so that sums of nothing stay 0."""
         distance = self.writer.let("distance", ir.Binop("min", ir.Binop("sub", new, old), self._all(self.largest)))
         if rate := self.moments.rate_of(node):
-            power = ir.Unop("exp", ir.Binop("mul", self._at(rate, self.site).vector, distance))
+            power = ir.Unop("exp", ir.Binop("mul", self.points.evaluated(rate, self.site).vector, distance))
             factor = self.writer.let("factor", ir.Binop("min", power, self._all(self.largest)))
             sums = [self._scaled(each, factor) for each in sums]
         return [self.writer.let("moved", each) for each in moved(sums, distance)]
@@ -78,7 +77,3 @@ class Online:
 
     def _all(self, number: float) -> ir.Expr:
         return ir.Pack((ir.lit(self.dtype, number),))
-
-    def _at(self, expr: ir.Expr, site: Site) -> Lanes:
-        names = sorted({each.name for each in walk(expr) if isinstance(each, ir.Var)})
-        return over_lanes(expr, {name: self.points.fetch(*self.moments.values[name], site) for name in names})

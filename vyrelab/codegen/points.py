@@ -17,13 +17,14 @@ from vyrelab.codegen.footprint import (
     product_last,
     result_of,
 )
-from vyrelab.codegen.moments import with_moments
+from vyrelab.codegen.moments import Key, with_moments
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ArrayOp, Operand, operand_name, out_of_range
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import Index, axis, never_equal
 from vyrelab.ir.operators import identity
 from vyrelab.ir.types import BOOL, I32, LANES, U32, DType
+from vyrelab.ir.walk import walk
 from vyrelab.wording import unused_name
 
 Registers = dict[tuple[str, Index], Lanes]
@@ -290,6 +291,12 @@ class Points:
         if (name, index) not in registers:
             registers[name, index] = self.load(name, site.lanes(index))
         return registers[name, index]
+
+    def evaluated(self, expr: ir.Expr, site: Site) -> Lanes:
+        """An expression of one of the kernel's series: see moments.py."""
+        values: dict[str, Key] = self.lowering.footprint.moments.values
+        names = sorted({each.name for each in walk(expr) if isinstance(each, ir.Var)})
+        return over_lanes(expr, {name: self.fetch(*values[name], site) for name in names})
 
     def store(self, name: str, index: Index, value: Lanes, site: Site, only_if: ir.Expr | None = None) -> None:
         indices, writer = site.lanes(index), self.writer

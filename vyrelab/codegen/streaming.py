@@ -38,13 +38,18 @@ def lower_streamed(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
         for four in fours:
             points.prepare(1, four.sites)
         if leader := footprint.moments.leader:
-            for four, maximum in zip(fours, left.combined(leader, [four.maximum() for four in fours]), strict=True):
+            maxima = left.combined(result_of(leader), "max", [four.maximum() for four in fours])
+            for four, maximum in zip(fours, maxima, strict=True):
                 four.follow(maximum)
         left.vectors = [four.left_operand() for four in fours]
         product.staged(left, right, mul(counter, each), each)
     for node in fours[0].sums:
-        for four, total in zip(fours, left.combined(node, [four.total(node) for four in fours]), strict=True):
+        totals = left.combined(result_of(node), operation(node).reducer, [four.total(node) for four in fours])
+        for four, total in zip(fours, totals, strict=True):
             four.results[result_of(node), four.row] = points.finished(node, Lanes(total, True))
+    if footprint.moments.product.kept:
+        for four, total in zip(fours, left.combined("kept", "add", [four.kept for four in fours]), strict=True):
+            writer.write(ir.Assign(four.kept.name, total))
     for four in fours:
         four.finish()
     yield product.workgroups * THREADS, writer.body
@@ -84,6 +89,8 @@ class _FourRows:
         if self.online:
             self.so_far = points.accumulator(self.online.leader)
             self.online.start()
+        if self.moments.product.kept:
+            self.kept = self.writer.let("kept", product.zero)  # how many terms
 
     def begin(self, ks: Span) -> None:
         own = (Span((k,), tuple(filter(None, [ks.is_valid(lane)]))) for lane, k in enumerate(ks.positions))
@@ -103,7 +110,12 @@ class _FourRows:
         self.writer.write(ir.Assign(self.so_far.name, maximum))
         self.site.per_row[result_of(self.online.leader), self.row] = self.online.follow(maximum)
         if self.moments.product.rate:
-            self._scale("mul", self.online.moved(self.product.node, [self.one], old, self.online.about)[0])
+            (factor,) = self.online.moved(self.product.node, [self.one], old, self.online.about)
+            if (
+                self.moments.product.is_chosen
+            ):  # the last factor is then NaN too, and by then it is known if that counts
+                factor = ir.Select(ir.Unop("is_nan", factor), self.product.zero, factor)
+            self._scale("mul", factor)
 
     def left_operand(self) -> list[ir.Expr]:
         vectors: list[ir.Expr] = []
@@ -113,6 +125,9 @@ class _FourRows:
                 self.points.accumulate(node, total, self._term(node, site), site)
             if self.online:
                 self.online.add(site)
+            if kept := self.moments.product.kept:
+                count = ir.Select(self.points.evaluated(kept, site).vector, self.one, self.product.zero)
+                self.writer.write(ir.Assign(self.kept.name, ir.Binop("add", self.kept, count)))
         return vectors
 
     def total(self, node: Node) -> ir.Expr:
@@ -125,22 +140,33 @@ class _FourRows:
         if online := self.online:
             self.results[result_of(online.leader), self.row] = maximum = Lanes(self.so_far, True)
             if self.moments.product.rate:
-                self._scale("mul", online.final(self.product.node, [self.one], online.about, maximum).expr)
+                self._scale("mul", online.final(self.product.node, [self.one], online.about, maximum).expr, last=True)
         self.site.per_row = self.results
         self.points.compute(1, self.site, per_row_only=True)
         for how, key in self.moments.product.factors:
-            self._scale(how, self.results[key].vector)
+            self._scale(how, self.results[key].vector, last=True)
         for lane, i in enumerate(self.rows):
             self.product.deliver_row(i, {key: Lanes(value.lane(lane)) for key, value in self.results.items()})
 
     def _term(self, node: Node, site: Site) -> Lanes:
         return self.points.body(node, self.product.lowering.demands[result_of(node)][0], site)
 
-    def _scale(self, how: str, factors: ir.Expr) -> None:
+    def _scale(self, how: str, factors: ir.Expr, last: bool = False) -> None:
         factors = self.writer.let("factors", factors)
         for (i, _), total in self.product.sums.items():
             if i in self.rows:
-                self.writer.write(ir.Assign(total.name, ir.Binop(how, total, ir.Pack((ir.Lane(factors, i % LANES),)))))
+                scaled: ir.Expr = ir.Binop(how, total, ir.Pack((ir.Lane(factors, i % LANES),)))
+                if last and self.moments.product.is_chosen:
+                    scaled = self._unless_all_zeroed(self.writer.let("scaled", scaled), total, i % LANES)
+                self.writer.write(ir.Assign(total.name, scaled))
+
+    def _unless_all_zeroed(self, scaled: ir.Expr, total: ir.Expr, lane: int) -> ir.Expr:
+        """No factor may reach a row whose weights a choice has made 0. A NaN from the right operand stays."""
+        series, zero = self.moments.product, self.product.zero
+        tests: list[ir.Expr] = [ir.Unop("is_nan", scaled)] if series.drops_nan else []
+        if series.kept:
+            tests.append(ir.Binop("eq", ir.Pack((ir.Lane(self.kept, lane),)), zero))
+        return ir.Select(ir.joined("or", tests), ir.Binop("sub", total, total), scaled)
 
 
 class _Made(Feed):
@@ -167,7 +193,7 @@ class _Made(Feed):
 
         return store
 
-    def combined(self, node: Node, own: list[ir.Expr]) -> list[ir.Expr]:
+    def combined(self, name: str, reducer: str, own: list[ir.Expr]) -> list[ir.Expr]:
         """The totals of the threads of each row. They meet in the tile, which is idle and has a place for each."""
         product, writer, barrier = self.product, self.writer, ir.Barrier("workgroup")
         for group, vector in enumerate(own):
@@ -176,10 +202,10 @@ class _Made(Feed):
         with writer.when(below(ir.LocalId(0), product.block.height)):
             places = (writer.index(product.thread + k * self.pitch) for k in range(product.block.along))
             parts: list[ir.Expr] = [writer.let("own", ir.Load(self.name, place, in_range=True)) for place in places]
-            writer.write(ir.Store(self.name, ir.LocalId(0), pairwise(operation(node).reducer, parts), in_range=True))
+            writer.write(ir.Store(self.name, ir.LocalId(0), pairwise(reducer, parts), in_range=True))
         writer.write(barrier)
         loads = (ir.Load(self.name, self._place(Index(), group), True, True) for group in range(len(own)))
-        totals: list[ir.Expr] = [writer.let(f"{result_of(node)}_total", load) for load in loads]
+        totals: list[ir.Expr] = [writer.let(f"{name}_total", load) for load in loads]
         writer.write(barrier)
         return totals
 
