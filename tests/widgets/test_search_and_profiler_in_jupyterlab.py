@@ -32,8 +32,10 @@ search"""
 HELD_UP = """
 import pathlib, time
 
+(go_on := pathlib.Path("go on")).unlink(missing_ok=True)
+
 def inputs(size):
-    while size > 4096 and not pathlib.Path("go on").exists():
+    while size > 4096 and not go_on.exists():
         time.sleep(0.05)
     return np.ones(size, np.float32)
 
