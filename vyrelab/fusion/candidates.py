@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.codegen.blocks import DEEPEST_INNER, can_stream, choose_block, slots
-from vyrelab.codegen.footprint import kernel_kind, operation, result_of
+from vyrelab.codegen.footprint import Footprint, kernel_kind, operation, result_of
 from vyrelab.codegen.unrolling import can_unroll
+from vyrelab.fusion.array_group import ArrayGroup
 from vyrelab.fusion.cost import Roofline
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import pair_rejection
@@ -63,6 +64,7 @@ class Piece:
             for position, consumers in zip(self.positions, self.consumers, strict=True)
         ]
         self._is_one_loop = one_domain in self.options.rules and all(node.op for node in self.nodes)
+        self._prices: dict[tuple[int, int], float] = {}
 
     def kernels(self, most: float, complete: bool) -> Kernels | None:
         """All that are not plainly refused, unless there are more than `most`. Nodes are decided last first.
@@ -71,8 +73,10 @@ class Piece:
         """
         rules, flow = self.options.rules, self.graph.flow
         # `shared` members are not stored, though others need them, and others could recompute the `offered` ones too.
-        # Nothing in the kernel may lead to the `outside`. The last row is what it reads from beyond the piece.
-        members, copies, stored, reads, shared, offered, outside, _ = table = np.zeros((8, 1), np.int64)
+        # Nothing in the kernel may lead to the `outside`. The next row is what it reads from beyond the piece, and the
+        # last the nodes whose loop it cannot have.
+        members, copies, stored, reads, shared, offered, outside, _, _ = table = np.zeros((9, 1), np.int64)
+        everything = (1 << len(self.nodes)) - 1
         for k in reversed(range(len(self.nodes))):
             bit, computed, consumers = 1 << k, members | copies, self.consumers[k]
             may_copy = self.options.method == "greedy" and can_recompute(self.graph, self.positions[k])
@@ -85,20 +89,22 @@ class Piece:
             fits = computed & self._clashes[k] == 0
             joins, is_before = fits & ~leads_out, leads_out | (members & self.followers[k] != 0)
             stays = joins & is_used & (not self.must_store[k]) & (may_copy | ~is_wanted)
+            if_member, if_stored = self._unfit_loops[k]
             options = (
-                (np.ones_like(fits), (0, 0, 0, is_used * bit, 0, 0, is_before * bit, 0)),  # left out
-                (joins & may_be_wanted, (bit, 0, bit, 0, 0, offers, 0, own_inputs)),
-                (stays, (bit, 0, 0, 0, is_wanted * bit, offers, 0, own_inputs)),
-                (fits & is_used & is_wanted & may_copy, (0, bit, 0, 0, 0, 0, bit, own_inputs)),
+                (np.ones_like(fits), (0, 0, 0, is_used * bit, 0, 0, is_before * bit, 0, bit)),  # left out
+                (joins & may_be_wanted, (bit, 0, bit, 0, 0, offers, 0, own_inputs, if_member | if_stored)),
+                (stays, (bit, 0, 0, 0, is_wanted * bit, offers, 0, own_inputs, if_member)),
+                (fits & is_used & is_wanted & may_copy, (0, bit, 0, 0, 0, 0, bit, own_inputs, bit)),
             )
             grown = [[(row | bits)[where] for row, bits in zip(table, added, strict=True)] for where, added in options]
             table = np.concatenate(grown, axis=1)
+            may_run = table[-1] != everything
             if fits_one_dispatch in rules:
-                bindings = np.bitwise_count(table[[2, 3, 7]]).sum(0)
-                table = table[:, (bindings <= self.options.limits.storage_buffers) | (np.bitwise_count(table[0]) <= 1)]
+                may_run &= np.bitwise_count(table[[2, 3, 7]]).sum(0) <= self.options.limits.storage_buffers
+            table = table[:, may_run | (np.bitwise_count(table[0]) <= 1)]
             if table.shape[1] > min(most, MOST_KERNELS):
                 return None
-            members, copies, stored, reads, shared, offered, outside, _ = table
+            members, copies, stored, reads, shared, offered, outside, _, _ = table
         found = Kernels(members, copies, stored, reads)
         found = found.only(self._is_connected(members | copies))
         return found.only(np.argsort(np.bitwise_count(found.copies), kind="stable"))
@@ -133,6 +139,17 @@ class Piece:
                 work += (computed >> k & 1) * float(slots(block, *op.product_shape, 0))
         return np.maximum(moved / rates.gb_per_s, work / rates.giga_ops_per_s) / 1e6 + rates.dispatch_ms
 
+    def price(self, group: Group, computed: int, stored: int) -> float:
+        """A closer floor for one kernel, without asking the rules. To a Roofline, copies and members are alike."""
+        if (known := self._prices.get((computed, stored))) is not None:
+            return known
+        if not isinstance(group._inner, ArrayGroup):  # which may be slow to merge
+            return -math.inf
+        ms = math.inf if self.referee.flaw(group) else self.referee.cost(group)
+        if type(self.options.cost) is Roofline:
+            self._prices[computed, stored] = ms
+        return ms
+
     def _set(self, positions: Iterable[int]) -> int:
         return sum({self._bit.get(position, 0) for position in positions})
 
@@ -158,6 +175,24 @@ class Piece:
             if is_barred or a.loop or b.loop or (self._is_one_loop and _differ(operation(a), operation(b))):
                 clashes[j] |= 1 << k
         return clashes
+
+    @cached_property
+    def _unfit_loops(self) -> list[tuple[int, int]]:
+        """For each node, those whose loop a kernel cannot have if it holds that node, and if it stores it.
+
+        A kernel has the loop of one of its reductions or scatters, or else that of its last node.
+        """
+        if not self._is_one_loop:
+            return [(0, 0)] * len(self.nodes)
+        ops = [operation(node) for node in self.nodes]
+        frames = [Footprint.frame_of([node], self.options.workgroup_size) for node in self.nodes]
+        maps = sum(1 << k for k, op in enumerate(ops) if op.kind == "map")
+        return [
+            (maps & (1 << k) - 1, sum(1 << j for j, frame in enumerate(frames) if frame.home(op) is None))
+            if op.kind == "map"
+            else (maps, 0)
+            for k, op in enumerate(ops)
+        ]
 
     def _is_connected(self, sets: Sets) -> NDArray[np.bool_]:
         """Whether each hangs together, by edges and by values that two of its nodes read."""

@@ -17,7 +17,6 @@ from numpy.typing import NDArray
 from scipy import sparse
 from scipy.optimize import Bounds, LinearConstraint, linprog, milp
 
-from vyrelab.fusion.array_group import ArrayGroup
 from vyrelab.fusion.candidates import MOST_NODES, Kernels, Piece
 from vyrelab.fusion.grouping import in_stages
 from vyrelab.fusion.groups import Group
@@ -145,17 +144,12 @@ class _Search:
 
     def _analyse(self, k: int, ceiling: float = math.inf) -> None:
         """Find a kernel's cost. Asking the rules takes longer, so that waits until it costs under a `ceiling`."""
-        group, referee = self._group(k), self.piece.referee
-        is_cheap_to_price = isinstance(group._inner, ArrayGroup)
-        if is_cheap_to_price:
-            self.costs[k] = referee.cost(group) * self.scale
-            if self.costs[k] >= ceiling:
-                return
-        if not referee.allows(group):
-            self.costs[k] = math.inf
-        elif not is_cheap_to_price:
-            self.costs[k] = referee.cost(group) * self.scale
-        self.is_analysed[k] = True
+        referee, (members, copies, stored) = self.piece.referee, (int(sets[k]) for sets in self.kernels[:3])
+        group = self.piece.group(members, copies, stored)
+        self.costs[k] = self.piece.price(group, members | copies, stored) * self.scale
+        if self.costs[k] < ceiling:
+            self.costs[k] = referee.cost(group) * self.scale if referee.allows(group) else math.inf
+            self.is_analysed[k] = True
 
     def _promising(self, worth: NDArray[np.float64], margin: float, among: Mask, most: int) -> list[int]:
         """Kernels that cost less than their worth and a margin, analysed in order of promise while there is time."""
@@ -209,7 +203,8 @@ class _Search:
             integrality=is_kernel.astype(int),
             bounds=Bounds(0, np.where(is_kernel, 1, count)),
             constraints=LinearConstraint(sparse.block_array(blocks), lower, upper),
-            options={"time_limit": max(self.deadline - monotonic(), 0.5), "mip_rel_gap": 1e-7},
+            # Presolving takes ten times as long as solving, and does not keep to the limit.
+            options={"time_limit": max(self.deadline - monotonic(), 0.5), "mip_rel_gap": 1e-7, "presolve": False},
         )
         if solved.x is not None and solved.fun < self.to_beat - TOLERANCE:
             turn, chosen = solved.x[-count:], np.flatnonzero(used)[solved.x[is_kernel] > 0.5]
