@@ -24,7 +24,7 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def no_adapter(monkeypatch):
-    monkeypatch.setattr(devices, "_adapters", tuple)
+    monkeypatch.setattr(devices, "_adapters", lambda _: ())
     monkeypatch.delenv("VYRELAB_DEVICE", raising=False)
 
 

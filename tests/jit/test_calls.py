@@ -139,7 +139,7 @@ def test_work_too_large_goes_to_the_reference_unless_the_device_was_named(adapte
     with pytest.raises(ValueError, match="131,072 bytes, and a buffer holds 65,536"):
         vl.jit(np.sum, device=small)(big)
     monkeypatch.delenv("VYRELAB_DEVICE", raising=False)
-    monkeypatch.setattr("vyrelab.runtime.devices._adapters", lambda: (small,))
+    monkeypatch.setattr("vyrelab.runtime.devices._adapters", lambda _: (small,))
     fast = vl.jit(np.sum)
     with pytest.warns(vl.VyrelabWarning, match="a buffer holds 65,536"):
         assert fast(big) == 1 << 15

@@ -1,13 +1,14 @@
 """Rules for adapters that no test machine has, tried on descriptions of them."""
 
+import os
 import subprocess
 import sys
+import threading
 import warnings
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
-import wgpu
 
 import vyrelab as vl
 from vyrelab import lang as k
@@ -34,15 +35,17 @@ def described(name, backend, kind="DiscreteGPU", features=("immediates", "timest
 def machine(monkeypatch, tmp_path):
     """Gives the devices of a machine with these adapters, and with `tmp_path` as its folder of device files."""
 
-    def with_adapters(*found):
-        monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", lambda: list(found))
-        monkeypatch.setattr(adapters, "listed", adapters.listed.__wrapped__)
-        monkeypatch.setattr(devices, "_adapters", devices._adapters.__wrapped__)
+    def with_adapters(*found, opengl=()):
+        monkeypatch.setattr(adapters, "_primary", lambda: found)
+        monkeypatch.setattr(adapters, "_opengl", lambda: opengl)
         return vl.devices()[:-1]
 
     for name in "VYRELAB_DEVICE", "VYRELAB_LIMITS":
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setattr(adapters, "_DEVICE_FILES", tmp_path)
+    monkeypatch.setattr(adapters, "listed", adapters.listed.__wrapped__)
+    monkeypatch.setattr(devices, "_adapters", devices._adapters.__wrapped__)
+    monkeypatch.setattr(devices, "_OPENGL_WANTED", threading.Event())
     return with_adapters
 
 
@@ -56,6 +59,50 @@ def test_a_windows_laptop_prefers_its_better_gpu_and_then_vulkan(machine):
     assert [f"{each.name} {each.backend}" for each in found] == [
         *("GeForce Vulkan", "GeForce D3D12", "GeForce OpenGL", "Iris Vulkan", "Iris D3D12", "Basic Render Driver D3D12")
     ]
+
+
+def test_opengl_is_opened_only_where_it_may_be_best_or_is_named(machine, tmp_path):
+    iris, lavapipe = described("Iris", "Vulkan", "IntegratedGPU"), described("llvmpipe", "Vulkan", "CPU")
+
+    def backends(*found):
+        return [each.backend for each in machine(*found, opengl=(described("Iris", "OpenGL", "IntegratedGPU"),))]
+
+    assert backends(lavapipe) == ["Vulkan"]
+    assert backends() == backends(described("Old", "Vulkan", features=())) == ["OpenGL"]
+    (tmp_path / "dri").mkdir()
+    (tmp_path / "dri/renderD128").touch()
+    assert backends(lavapipe) == ["OpenGL", "Vulkan"]
+    assert backends(iris) == ["Vulkan"]
+    assert vl.device("OpenGL").backend == "OpenGL"
+    assert backends(iris) == ["Vulkan", "OpenGL"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only there are a library's symbols shared")
+def test_a_drivers_llvm_is_not_forced_on_later_imports(adapter):
+    """Triton, which torch imports, crashes if it finds another LLVM than its own."""
+    script = """
+import ctypes, numpy as np, vyrelab as vl
+vl.jit(np.exp, device=vl.devices()[0])(np.ones(4, np.float32))
+print(hasattr(ctypes.CDLL(None), "LLVMContextCreate"))"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert done.stdout == "False\n" or adapter.backend == "OpenGL"
+
+
+def test_with_no_vulkan_driver_the_best_of_wgpus_other_adapters_runs(tmp_path):
+    environment = {**os.environ, "VK_ICD_FILENAMES": str(tmp_path / "none.json"), "VYRELAB_DEVICE": ""}
+    ours = """
+import numpy as np, vyrelab as vl
+assert vl.jit(np.sum)(np.arange(9, dtype=np.int32)) == 36
+print(sorted(each.backend for each in vl.devices()[:-1]))"""
+    wgpus = """
+import wgpu
+from vyrelab.runtime.adapters import why_unusable
+print(sorted(each.info["backend_type"] for each in wgpu.gpu.enumerate_adapters_sync() if not why_unusable(each)))"""
+    found, expected = (
+        subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True, check=True).stdout
+        for script in (ours, wgpus)
+    )
+    assert found == expected
 
 
 def test_metal_gets_two_buffers_fewer_and_small_workgroups(machine):
@@ -80,12 +127,12 @@ def test_the_command_line_says_why_an_adapter_is_left_out(machine, capsys):
     assert "Small (OpenGL) cannot be used: a kernel can bind 4 storage buffers" in printed
 
 
-def test_an_nvidia_gpu_that_no_adapter_reaches_gets_a_warning_with_the_fix(machine, tmp_path, monkeypatch):
+def test_an_nvidia_gpu_that_no_adapter_reaches_gets_a_warning_with_the_fix(machine, tmp_path):
     (tmp_path / "nvidia0").touch()
     with pytest.warns(vl.VyrelabWarning, match="NVIDIA.*\nFix: .*libvulkan1 libegl1"):
         machine(described("llvmpipe", "Vulkan", "CPU"))
-    monkeypatch.setattr(wgpu.gpu, "enumerate_adapters_sync", lambda: [described("Tesla T4", "Vulkan", vendor=0x10DE)])
     with warnings.catch_warnings(action="error"):
+        machine(described("Tesla T4", "Vulkan", vendor=0x10DE))
         assert vl.device().name == "Tesla T4"
 
 

@@ -4,6 +4,7 @@ import os
 import re
 import sys
 import threading
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ NVIDIA_UNREACHED = (
     "If it is still missing, the driver came without its Vulkan part: see docs/devices.md, under Servers and Colab."
 )
 _NVIDIA, _DEVICE_FILES = 0x10DE, Path("/dev")
+_GPU_FILES = "dri/render*", "nvidia[0-9]*", "dxg"  # the last is that of Windows' Linux
 _TYPE_RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _BACKEND_RANKS = {"Vulkan": 0, "Metal": 0, "D3D12": 1}  # DirectX has only the old FXC compiler here, and no subgroups
 _SLOW_GPU_EFFORT = 25 * 10**9  # a quarter of a second at 100 billion instructions, or 10 GB, a second
@@ -30,21 +32,16 @@ _FORKED = threading.Event()  # set in a process that was forked after the adapte
 
 
 @cache
-def listed() -> tuple[Any, ...]:
-    """Every adapter, usable or not, best first."""
-    import wgpu
+def listed(with_opengl: bool) -> tuple[Any, ...]:
+    """The adapters, usable or not, best first. On Linux, OpenGL's are left out unless they may be the best.
 
-    if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=_FORKED.set)
-    # Mesa's layer that orders adapters by display is of no use here. On a server it prints errors about Wayland,
-    # and it crashes once pygraphviz has loaded its own libxcb.
-    borrowed = "NODEVICE_SELECT" not in os.environ
-    os.environ.setdefault("NODEVICE_SELECT", "1")
-    try:
-        found = wgpu.gpu.enumerate_adapters_sync()
-    finally:
-        if borrowed:
-            del os.environ["NODEVICE_SELECT"]
+    Mesa's OpenGL makes its LLVM global, and a library that brings its own, as torch does, then crashes on import.
+    """
+    found = _primary()
+    usable = [each for each in found if not why_unusable(each)]
+    may_miss_a_gpu = all(map(is_software, usable)) and any(any(_DEVICE_FILES.glob(name)) for name in _GPU_FILES)
+    if (with_opengl or may_miss_a_gpu or not usable) and all(each.info["backend_type"] != "OpenGL" for each in found):
+        found += _opengl()
     # Through OpenGL, an adapter's vendor may be known only by name.
     reached = any(each.info["vendor_id"] == _NVIDIA or "NVIDIA" in each.info["device"] for each in found)
     if not reached and any(_DEVICE_FILES.glob("nvidia[0-9]*")):
@@ -62,7 +59,7 @@ def why_unusable(adapter: Any) -> str | None:
 
 def unusable() -> list[str]:
     """The adapters that are left out, each with the reason."""
-    reasons = ((each.info, why_unusable(each)) for each in listed())
+    reasons = ((each.info, why_unusable(each)) for each in listed(False))
     return [
         f"{info['device']} ({info['backend_type']}) cannot be used: {reason}." for info, reason in reasons if reason
     ]
@@ -111,6 +108,42 @@ def require_unforked() -> None:
             "This process was forked after its parent had used the GPU, and graphics drivers do not survive a fork.",
             'Start workers with multiprocessing.get_context("spawn"), or use device="reference" in them.',
         )
+
+
+@cache
+def _primary() -> tuple[Any, ...]:
+    import wgpu
+    from wgpu.backends.wgpu_native.extras import set_instance_extras
+
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(after_in_child=_FORKED.set)
+    # Mesa's layer that orders adapters by display is of no use here. On a server it prints errors about Wayland,
+    # and it crashes once pygraphviz has loaded its own libxcb.
+    borrowed = "NODEVICE_SELECT" not in os.environ
+    os.environ.setdefault("NODEVICE_SELECT", "1")
+    try:
+        if sys.platform == "linux":
+            with suppress(RuntimeError):  # the program has already used wgpu
+                set_instance_extras(backends=["Primary"])
+        return tuple(wgpu.gpu.enumerate_adapters_sync())
+    finally:
+        if borrowed:
+            del os.environ["NODEVICE_SELECT"]
+
+
+@cache
+def _opengl() -> tuple[Any, ...]:
+    """From a second instance of wgpu, as an instance's back ends are fixed."""
+    import wgpu
+    from wgpu.backends.wgpu_native._ffi import ffi, lib
+    from wgpu.backends.wgpu_native._mappings import native_flags
+
+    chain = {"sType": lib.WGPUSType_InstanceExtras}
+    extras = ffi.new("WGPUInstanceExtras *", {"chain": chain, "backends": native_flags["InstanceBackend.GL"]})
+    instance = lib.wgpuCreateInstance(ffi.new("WGPUInstanceDescriptor *", [ffi.cast("WGPUChainedStruct *", extras)]))
+    handles = ffi.new("WGPUAdapter[]", lib.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, ffi.NULL))
+    lib.wgpuInstanceEnumerateAdapters(instance, ffi.NULL, handles)
+    return tuple(map(wgpu.gpu._create_adapter, handles))
 
 
 def _storage_buffers(adapter: Any) -> int:

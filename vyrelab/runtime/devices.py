@@ -14,7 +14,7 @@ from vyrelab.ir.types import DType
 from vyrelab.runtime import adapters
 from vyrelab.runtime.adapters import HOW_TO_GET_AN_ADAPTER
 
-_lock = threading.RLock()
+_lock, _OPENGL_WANTED = threading.RLock(), threading.Event()
 
 
 @dataclass(frozen=True)
@@ -58,11 +58,13 @@ REFERENCE = Device(
 def devices() -> list[Device]:
     """Every device, best first. The last is the reference, which needs no driver.
 
+    On Linux, OpenGL's are listed only if they may be the best, or once "opengl" has been asked for.
+
     >>> devices()[-1].kind
     'reference'
     """
     with _lock:
-        return [*_adapters(), REFERENCE]
+        return [*_adapters(_OPENGL_WANTED.is_set()), REFERENCE]
 
 
 def device(which: DeviceLike = None, limits: Limits | None = None) -> Device:
@@ -149,6 +151,8 @@ def _find(which: str | int) -> Device:
     wanted = str(which).strip().lower()
     if wanted == "reference":
         return REFERENCE
+    if wanted == "opengl" or (wanted.isdigit() and int(wanted) >= len(devices())):
+        _OPENGL_WANTED.set()
     found = devices()
     if wanted.isdigit() and int(wanted) < len(found):
         return found[int(wanted)]
@@ -163,8 +167,8 @@ def _find(which: str | int) -> Device:
 
 
 @cache
-def _adapters() -> tuple[Device, ...]:
-    return tuple(_describe(adapter) for adapter in adapters.listed() if not adapters.why_unusable(adapter))
+def _adapters(with_opengl: bool) -> tuple[Device, ...]:
+    return tuple(_describe(each) for each in adapters.listed(with_opengl) if not adapters.why_unusable(each))
 
 
 def _describe(adapter: Any) -> Device:
