@@ -248,7 +248,9 @@ def test_a_row_that_is_masked_throughout_adds_nothing(adapter):
 WEIGHTS = {
     "softmax": lambda z, mask: vl.workloads.softmax(z),
     "of what is left": lambda z, mask: (e := np.exp(z - z.max(1, keepdims=True)) * mask) / e.sum(1, keepdims=True),
-    "with no maximum": lambda z, mask: (e := np.exp(np.tanh(z)) * mask) / e.sum(1, keepdims=True),
+    "with no maximum": lambda z, mask: (e := np.exp(z)) / e.sum(1, keepdims=True),
+    "inverted": lambda z, mask: (e := np.exp(-0.1 * (z - z.max(1, keepdims=True)))) / e.sum(1, keepdims=True),
+    "over the mask": lambda z, mask: vl.workloads.softmax(z) * mask / mask,
 }
 CHOICES = {
     "kept": lambda p, mask: np.where(mask, p, 0),
@@ -267,7 +269,8 @@ def test_weights_that_a_choice_makes_0_stay_0_whatever_their_row_holds(adapter, 
         z[first:30:6, columns] = value
     mask[:6], mask[6:12, :100], mask[12:18, 100:] = False, False, False
     v[7, 0], v[150, 1] = np.nan, np.inf
-    check(lambda z, v, mask: choice(weights(z, mask), mask) @ v, [z, v, mask], adapter, cost=bytes_and_dispatches)
+    groups = 1 if weights is WEIGHTS["softmax"] else None
+    check(lambda z, v, m: choice(weights(z, m), m) @ v, [z, v, mask], adapter, groups, cost=bytes_and_dispatches)
 
 
 @pytest.mark.parametrize(

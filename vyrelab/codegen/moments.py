@@ -38,6 +38,7 @@ class Series(NamedTuple):
     rate: ir.Expr | None = None
     centred: bool = False
     factors: tuple[tuple[str, Key], ...] = ()
+    is_softmax: bool = False  # exp(x - maximum), which is never infinite, with at most one factor
     kept: ir.Expr | None = None
     drops_nan: bool = False
     nan_of: ir.Expr | None = None  # it is no number, but the test of whether this one is NaN
@@ -258,9 +259,11 @@ class _Expander:
         if op == "div" and b._replace(factors=()).is_fixed:
             factors = (*a.factors, *(("div" if how == "mul" else "mul", key) for how, key in b.factors))
             quotients = tuple(ir.Binop(op, c, b.coefficients[0]) for c in a.coefficients)
-            return Series(quotients, a.rate, a.centred and b.is_fixed, factors)
+            is_late = isinstance(by := b.coefficients[0], ir.Var) and self.values[by.name] in self.late
+            is_softmax = a.is_softmax and is_late and len(factors) == 1
+            return Series(quotients, a.rate, a.centred and b.is_fixed, factors, is_softmax)
         if op == "exp" and a.centred and self.is_max and not self._varies(a.coefficients[1]):
-            return Series(a.coefficients[:1], a.coefficients[1])
+            return Series(a.coefficients[:1], a.coefficients[1], is_softmax=a.coefficients[1] == ir.lit(self.dtype, -1))
         if op == "mul" and (count := len(a.coefficients) + len(b.coefficients) - 1) <= HIGHEST_POWER + 1:
             pairs = list(itertools.product(enumerate(a.coefficients), enumerate(b.coefficients)))
             powers: Iterator[list[ir.Expr]] = (
@@ -279,14 +282,17 @@ class _Expander:
 
 
 def _chosen(test: Series, yes: Series, no: Series, zero: ir.Expr) -> Series:
-    """A choice between a weight and 0: by a mask, once the weight has its factors, or by whether the weight is NaN."""
+    """A choice between a weight and 0: by a mask, once the weight has its factors, or by whether a softmax is NaN.
+
+    The test for NaN comes before the factors do, so it would keep an infinite weight that they make NaN.
+    """
     is_zeroed = yes.coefficients == (zero,)
     weight, other = (no, yes) if is_zeroed else (yes, no)
     if other.coefficients != (zero,) or len(weight.coefficients) > 1 or weight.kept:
         raise _Unsuited
     if test.is_fixed and weight.factors:
         return weight._replace(kept=ir.Unop("not", *test.coefficients) if is_zeroed else test.coefficients[0])
-    if is_zeroed and test.nan_of == weight.coefficients[0]:
+    if is_zeroed and test.nan_of == weight.coefficients[0] and weight.is_softmax and not weight.drops_nan:
         return weight._replace(drops_nan=True)
     raise _Unsuited
 
