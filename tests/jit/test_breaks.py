@@ -441,6 +441,9 @@ def test_a_stand_in_passes_for_an_array(fn):
     [
         "z = np.fft.fft(x); re = z.real; z *= 2; z.imag *= 3; re[0] = 1; x[...] = re + z.imag",
         "x.view()[0] = 5",
+        "x.conj()[0] = 5; x.conjugate()[1] = 6; np.conj(x)[2] = 7",
+        "x[0] = x.ravel('K')[3:9] + x.T[::-1].flatten('K')[:6] + np.ravel(x[1:, ::2], 'K')[:6]",
+        "x[0] = x.ravel('A')[3:9] + x.T.flatten('A')[:6] + x[1:].reshape(6, 5, order='A')[:, 1]",
         "a = np.zeros((6, 6), 'f', order='F'); a.T.reshape(-1)[:6] = x[0]; x[...] = a",
         "scipy.linalg.blas.sscal(2.0, x.ravel())",
         "x.ravel()[:] = 0",
@@ -462,6 +465,12 @@ def test_a_write_that_cannot_be_followed_is_refused(statement):
     exec(f"def fn(x):\n {statement}", scope := dict(globals()))
     with pytest.raises(ValueError, match="read-only"):
         vl.jit(scope["fn"])(np.asfortranarray(X))
+
+
+@pytest.mark.parametrize("made", [lambda x: x.T * 2, lambda x: np.broadcast_to(x.T, (2, 6, 6))])
+def test_a_memory_order_that_is_not_known_gets_a_warning(made):
+    with pytest.warns(vl.VyrelabWarning, match="order in memory"):
+        vl.jit(lambda x: made(x).ravel("K"))(X)
 
 
 def test_views_that_outlive_the_call_still_share_memory(device):

@@ -23,7 +23,7 @@ CALLS: dict[Any, partial[Any]] = {}
 METHODS = {  # those that do what the NumPy function of the same name does
     *("sum", "prod", "min", "max", "mean", "var", "std", "any", "all", "argmin", "argmax", "cumsum", "cumprod"),
     *("ravel", "squeeze", "swapaxes", "diagonal", "trace", "repeat", "take", "dot", "round", "copy", "astype", "clip"),
-    *("searchsorted", "conj", "conjugate"),
+    "searchsorted",
 }
 _NOT_GIVEN = inspect.signature(np.sum).parameters["keepdims"].default
 _CONTAINERS = (tuple, list)

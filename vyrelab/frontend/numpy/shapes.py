@@ -21,6 +21,10 @@ from vyrelab.ir.index import CLAMP, GUARD, Index, ceil_div
 from vyrelab.ir.types import BOOL, I32
 
 PIECES_PER_NODE = 4  # so that joining any number of arrays fits the bindings of any device
+_ORDER_WARNING = (
+    'The order in memory of a computed or broadcast array is not known, so order="K" or "A" may list its elements '
+    'otherwise than NumPy would. Use "C" or "F".'
+)
 
 
 def _as_list(array: TracedArray) -> Any:
@@ -84,6 +88,9 @@ def _flip(m: TracedArray, axis: Any = None) -> TracedArray:
 @implements(np.reshape)
 def _reshape(a: TracedArray, shape: Any, order: str = "C", *, copy: bool | None = None) -> TracedArray:
     shape = substituted(shape, _as_list)
+    if order in ("A", "a"):
+        flags = _in_memory_order(a).flags
+        order = "F" if flags.f_contiguous and not flags.c_contiguous else "C"
     if order == "F":
         return _reshape(a.T, tuple(np.atleast_1d(shape))[::-1], copy=copy).T
     if order != "C":
@@ -100,18 +107,42 @@ def _reshape(a: TracedArray, shape: Any, order: str = "C", *, copy: bool | None 
 
 def _is_view_in_numpy(a: TracedArray, shape: Any) -> bool | None:
     """Whether reshaping a view of an argument that is not C-contiguous needs no copy; None for any other array."""
-    if (strides := a.storage.strides) is None or not a.size:
+    if a.storage.strides is None or not a.size:
         return None
-
-    def place(offset: int) -> int:
-        return int(np.dot(np.unravel_index(offset, a.storage.shape), strides))
-
-    own = [place(a.offset + step) - place(a.offset) if n > 1 else 0 for step, n in zip(a.steps, a.shape, strict=True)]
     try:
-        np.reshape(as_strided(np.empty(1, a.dtype), a.shape, own), shape, copy=False)
+        np.reshape(_as_laid_out(a), shape, copy=False)
     except ValueError:
         return False
     return True
+
+
+def _as_laid_out(a: TracedArray) -> Any:
+    """An array with the strides that NumPy has for this one, and elements that must not be touched."""
+    own = a.strides
+    if (strides := a.storage.strides) and a.size:
+
+        def place(offset: int) -> int:
+            return int(np.dot(np.unravel_index(offset, a.storage.shape), strides))
+
+        ends = (a.offset + step * (n > 1) for step, n in zip(a.steps, a.shape, strict=True))
+        own = tuple(place(end) - place(a.offset) for end in ends)
+    return as_strided(np.empty(1, a.dtype), a.shape, own)
+
+
+def _in_memory_order(a: TracedArray) -> Any:
+    """The same, for a call whose result depends on it. Only the layout of an argument is known."""
+    is_argument = any(storage is a.storage for *_, storage in a.recorder.arguments)
+    is_broadcast = any(not step and n > 1 for step, n in zip(a.steps, a.shape, strict=True))
+    if is_broadcast or (not is_argument and sum(n > 1 for n in a.storage.shape) > 1):
+        a.recorder.doubt(_ORDER_WARNING)
+    return _as_laid_out(a)
+
+
+@implements(np.ndarray.conj)
+@implements(np.ndarray.conjugate)
+def _conjugate(a: TracedArray) -> TracedArray:
+    """Unlike the function, the method gives a real array itself."""
+    return a
 
 
 @implements(np.ndarray.view)
@@ -138,6 +169,9 @@ def _flatten(a: TracedArray, order: str = "C") -> TracedArray:
 
 @implements(np.ravel)
 def _ravel(a: TracedArray, order: str = "C") -> TracedArray:
+    if order in ("K", "k"):
+        strides = _in_memory_order(a).strides
+        a, order = a.transpose(np.argsort(-np.abs(strides), kind="stable").tolist()), "C"
     line = _reshape(a, -1, order)
     is_spaced = a.storage.strides is not None and abs(min(a.storage.strides, key=abs)) != a.itemsize
     return line if line.steps == (1,) and not is_spaced else copied(line)
