@@ -43,10 +43,17 @@ class Lab:
         notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell()], metadata={"kernelspec": kernel})
         nbformat.write(notebook, self.folder / "widgets.ipynb")
         self._show("widgets.ipynb")
-        self.run("import numpy as np\nimport vyrelab as vl")
+        self._execute(["import numpy as np\nimport vyrelab as vl"])
 
     def run(self, *sources):
-        """Run these as the only cells, and give the output of the last."""
+        """Run these as the only cells, and give the output of the last, a panel, once all its parts are drawn."""
+        self._execute(sources)
+        output = Output(self.page, len(sources) - 1)
+        expect(output.root.locator(".vyrelab-panel > * > style")).to_be_attached()  # which its keyboard guard adds
+        expect(output.root.locator(".vyrelab-panel .lm-Widget:empty:not(.jupyter-widgets)")).to_have_count(0)
+        return output
+
+    def _execute(self, sources):
         script = f"""async sources => {{
             const cells = {_PANEL}.model.sharedModel;
             const old = cells.cells.length;
@@ -55,10 +62,8 @@ class Lab:
             await jupyterapp.commands.execute("notebook:run-all-cells");
         }}"""
         self.page.evaluate(script, [source.strip() for source in sources])
-        output = Output(self.page, len(sources) - 1)
         errors = self.page.locator('.jp-Notebook:visible [data-mime-type="application/vnd.jupyter.stderr"]')
         assert not [text for text in errors.all_inner_texts() if "Traceback" in text]
-        return output
 
     def value(self, expression):
         """The repr of an expression in the kernel."""
