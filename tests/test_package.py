@@ -8,8 +8,9 @@ from pathlib import Path
 import vyrelab as vl
 
 PACKAGE = Path(vl.__file__).parent
-# Members of other libraries' objects: named tuples, wgpu's handles, ipywidgets' options and Python's frames.
-FOREIGN = {"_replace", "_asdict", "_fields", "_internal", "_options_values", "_getframe", "_repr_mimebundle_"}
+# Members of other libraries' objects: named tuples, ipywidgets' options and Python's frames, then wgpu's handles.
+FOREIGN = {"_replace", "_asdict", "_fields", "_options_values", "_getframe", "_repr_mimebundle_"}
+FOREIGN |= {"_internal", "_create_adapter"}
 
 
 def test_no_module_reaches_into_the_underscored_names_of_another_package():
