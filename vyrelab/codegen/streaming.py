@@ -111,9 +111,7 @@ class _FourRows:
         self.site.per_row[result_of(self.online.leader), self.row] = self.online.follow(maximum)
         if self.moments.product.rate:
             (factor,) = self.online.moved(self.product.node, [self.one], old, self.online.about)
-            if (
-                self.moments.product.is_chosen
-            ):  # the last factor is then NaN too, and by then it is known if that counts
+            if self.moments.product.is_chosen:  # a NaN comes again in the last factor, where a choice can stop it
                 factor = ir.Select(ir.Unop("is_nan", factor), self.product.zero, factor)
             self._scale("mul", factor)
 
