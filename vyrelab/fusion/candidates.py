@@ -140,13 +140,14 @@ class Piece:
         return np.maximum(moved / rates.gb_per_s, work / rates.giga_ops_per_s) / 1e6 + rates.dispatch_ms
 
     def price(self, group: Group, computed: int, stored: int) -> float:
-        """A closer floor for one kernel, without asking the rules. To a Roofline, copies and members are alike."""
+        """What a kernel costs if the rules allow it, or -inf if that is slow to find, as for merged programs."""
         if (known := self._prices.get((computed, stored))) is not None:
             return known
-        if not isinstance(group._inner, ArrayGroup):  # which may be slow to merge
+        if not isinstance(group._inner, ArrayGroup):
             return -math.inf
         ms = math.inf if self.referee.flaw(group) else self.referee.cost(group)
-        if type(self.options.cost) is Roofline:
+        # To a Roofline, copies and members are alike, except in whether a scatter's array has other readers.
+        if type(self.options.cost) is Roofline and not group._inner.footprint.scatter:
             self._prices[computed, stored] = ms
         return ms
 

@@ -147,9 +147,13 @@ class _Search:
         referee, (members, copies, stored) = self.piece.referee, (int(sets[k]) for sets in self.kernels[:3])
         group = self.piece.group(members, copies, stored)
         self.costs[k] = self.piece.price(group, members | copies, stored) * self.scale
-        if self.costs[k] < ceiling:
-            self.costs[k] = referee.cost(group) * self.scale if referee.allows(group) else math.inf
-            self.is_analysed[k] = True
+        if self.costs[k] >= ceiling:
+            return
+        if not referee.allows(group):
+            self.costs[k] = math.inf
+        elif self.costs[k] == -math.inf:
+            self.costs[k] = referee.cost(group) * self.scale
+        self.is_analysed[k] = True
 
     def _promising(self, worth: NDArray[np.float64], margin: float, among: Mask, most: int) -> list[int]:
         """Kernels that cost less than their worth and a margin, analysed in order of promise while there is time."""
