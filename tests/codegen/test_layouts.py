@@ -238,10 +238,14 @@ def test_attention_is_one_kernel(device, fn, block, queries, keys, inner, width,
 
 
 def test_a_row_that_is_masked_throughout_adds_nothing(adapter):
+    def padded_attention(q, mask):
+        return np.where(mask, vl.workloads.softmax(np.where(mask, q @ q.T, -np.inf)), 0) @ q
+
     def total(z, mask):
         z = np.where(mask, z, -np.inf)
         return np.where(mask, np.exp(z - z.max(1, keepdims=True)), 0).sum(1)
 
+    check(padded_attention, [*arrays((70, 16)), np.tri(70, k=-5, dtype=bool)], adapter, None, cost=bytes_and_dispatches)
     check(total, [*arrays((3, 20000)), np.tri(3, 20000, -1, bool)], adapter)
 
 
