@@ -54,8 +54,8 @@ def patterns(scale: int) -> None:
 
     def median_ms(pattern: str | None) -> float:
         search = partial(vl.bfs, graph, pattern=pattern)
-        backend_of(vl.device()).warm_up(partial(search, sources[0]))
         require(np.array_equal(search(sources[0]).levels, search(sources[0], device="reference").levels), "The levels")
+        backend_of(vl.device()).warm_up(partial(search, sources[0]))
         return 1e3 * float(np.median([timed(partial(search, source))[0] for source in sources]))
 
     print(f"{graph}: a plain search {(plain := median_ms(None)):.3f} ms of wall time")

@@ -59,16 +59,23 @@ fn only_move() -> Move {
     return Move(0u, state.query.allowed);
 }
 
-fn may_take(along: Move, arc: u32) -> u32 {
-    if !FILTERS { return NONE; }
-    return allows(along, class_of(arc));
-}
-
 // Four arcs at a time, with no branch between their loads, so that the loads are in flight together.
+struct FourArcs { targets: vec4<u32>, classes: vec4<u32>, exist: vec4<bool> }
 struct Neighbours { nodes: vec4<u32>, followed: vec4<u32> } // followed: all ones or 0
 
-fn neighbours(wanted: vec4<u32>, exist: vec4<bool>, along: Move) -> Neighbours {
+fn load_arcs(wanted: vec4<u32>, exist: vec4<bool>) -> FourArcs {
     let arcs = select(vec4(0u), wanted, exist);
-    let allowed = vec4(may_take(along, arcs.x), may_take(along, arcs.y), may_take(along, arcs.z), may_take(along, arcs.w));
-    return Neighbours(along.first_place + targets_of(arcs), select(vec4(0u), allowed, exist));
+    let ids = vec4(class_of(arcs.x), class_of(arcs.y), class_of(arcs.z), class_of(arcs.w));
+    return FourArcs(targets_of(arcs), ids, exist);
+}
+
+// An arc that is not followed leads to place 0, so that looking it up costs no scattered read.
+fn neighbours(arcs: FourArcs, along: Move) -> Neighbours {
+    var found = Neighbours(along.first_place + arcs.targets, select(vec4(0u), vec4(NONE), arcs.exist));
+    if FILTERS {
+        let ids = arcs.classes;
+        found.followed &= vec4(allows(along, ids.x), allows(along, ids.y), allows(along, ids.z), allows(along, ids.w));
+        found.nodes &= found.followed;
+    }
+    return found;
 }

@@ -68,13 +68,13 @@ fn open_bits(sources: Neighbours) -> vec4<u32> {
     return marked_bits(mark_index(OPEN, 0u), sources.nodes) & sources.followed;
 }
 
-fn comes_from_open(arcs: vec4<u32>, exist: vec4<bool>) -> bool {
+fn comes_from_open(arcs: FourArcs) -> bool {
     var bits = vec4(0u);
     if STATES {
         let moves = moves_in(pulling_state);
-        for (var at = moves.first; at < moves.end; at += 2u) { bits |= open_bits(neighbours(arcs, exist, move_at(at))); }
+        for (var at = moves.first; at < moves.end; at += 2u) { bits |= open_bits(neighbours(arcs, move_at(at))); }
     } else {
-        bits = open_bits(neighbours(arcs, exist, only_move()));
+        bits = open_bits(neighbours(arcs, only_move()));
     }
     return any(bits != vec4(0u));
 }
@@ -84,7 +84,7 @@ fn scan_span(base: u32, slot: u32, lane: u32) {
     let bit = 1u << (slot & 31u);
     for (var arc = span.start + lane; arc < span.end; arc += 4u * LANES) {
         let arcs = arc + LANES * QUAD;
-        if comes_from_open(arcs, arcs < vec4(span.end)) {
+        if comes_from_open(load_arcs(arcs, arcs < vec4(span.end))) {
             atomicOr(&found[slot >> 5u], bit);
             if span.node != base + slot { atomicOr(&seen[(first_place() + span.node) >> 5u], 1u << (span.node & 31u)); }
         }

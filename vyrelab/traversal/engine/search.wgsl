@@ -25,7 +25,7 @@ const NARROW = 3u;
 const NARROW_AGAIN = 4u; // in the log: a later level of the same dispatch
 
 // Where one strategy gives way to the next, as measured on an H100.
-const PULL_RATIO = 16u;
+const PULL_RATIO = select(select(16u, 8u, FILTERS), 4u, STATES); // a pull scans further the fewer arcs it may follow
 const LEAST_PULL = 12288u; // arcs
 const NARROW_WORK = select(3072u, 8192u, SOFTWARE); // nodes and quads; on a CPU, any wide level is dear
 const NARROW_DEGREE = 256u;

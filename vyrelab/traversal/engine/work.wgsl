@@ -7,11 +7,10 @@ fn visit_arcs(first: u32, arcs: vec4<u32>, exist: vec4<bool>) {
     if STATES {
         let of_state = first / state.query.arc_count;
         let moves = moves_out(of_state);
-        for (var at = moves.first; at < moves.end; at += 2u) {
-            visit(neighbours(arcs - of_state * state.query.arc_count, exist, move_at(at)));
-        }
+        let loaded = load_arcs(arcs - of_state * state.query.arc_count, exist);
+        for (var at = moves.first; at < moves.end; at += 2u) { visit(neighbours(loaded, move_at(at))); }
     } else {
-        visit(neighbours(arcs, exist, only_move()));
+        visit(neighbours(load_arcs(arcs, exist), only_move()));
     }
 }
 
