@@ -11,6 +11,7 @@ from vyrelab.fusion.codes import Rejection
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import pair_rejection
 from vyrelab.fusion.options import Pair, Partition, PlanOptions
+from vyrelab.fusion.priorities import consumers_first, epilogue_edges, trailing_nodes
 from vyrelab.fusion.recomputation import can_recompute, recompute, with_copies
 from vyrelab.fusion.referee import Referee, rejections
 from vyrelab.fusion.refusals import Refusals
@@ -20,8 +21,6 @@ from vyrelab.ir.graph import ProgramGraph
 from vyrelab.wording import first_few
 
 OPEN_SIBLINGS = 4  # how many earlier readers of a value a new one is tried against
-NEAR_REDUCTIONS = 4  # a node stops collecting the kinds of reduction on one side of it once it has so many
-SLIGHT = 16  # an operation is slight if the graph's largest visits so many times its points
 Options = PlanOptions  # its name in released pickles
 
 # Forcing last changes least, but can come too late. Recomputing may need the two ends in kernels of their own.
@@ -48,37 +47,6 @@ def require_runnable(graph: ProgramGraph, options: PlanOptions) -> None:
         names = first_few([graph.nodes[node].name for node in part], 8)
         cause = f"The part with {names} cannot be one kernel. {rejection.code}: {rejection.reason}"
         raise InputError(cause, rejection.fix)
-
-
-def _backwards(graph: ProgramGraph) -> list[Edge]:
-    """The edges with consumers first, so that a value meets all of its readers at once.
-
-    Of those, the first are on the way from a reduction to a like one, which could share its pass; then the nearest.
-    """
-    edges = sorted(graph.edges)
-    own = [(op.layout, op.size) if (op := node.op) and op.kind == "reduce" else None for node in graph.nodes]
-    is_map = [node.op is not None and node.op.kind == "map" for node in graph.nodes]
-    before, after = ([{each} - {None} for each in own] for _ in range(2))
-    for a, b, _ in edges:
-        if is_map[b] and len(before[b]) < NEAR_REDUCTIONS:
-            before[b] |= before[a]
-    for a, b, _ in reversed(edges):
-        if is_map[a] and len(after[a]) < NEAR_REDUCTIONS:
-            after[a] |= after[b]
-    return sorted(edges, key=lambda e: (-e.producer, before[e.producer].isdisjoint(after[e.consumer]), e.consumer))
-
-
-def _trailing(graph: ProgramGraph) -> set[int]:
-    """The slight elementwise nodes that lead only to their like.
-
-    Fusing them saves only a dispatch, and their results take up buffers that a merge of large arrays may need.
-    """
-    largest, found = max((node.op.size for node in graph.nodes if node.op), default=0), set[int]()
-    for position, node in reversed(list(enumerate(graph.nodes))):
-        is_slight = node.op and node.op.kind == "map" and node.op.size * SLIGHT <= largest
-        if is_slight and all(found.issuperset(graph.flow.consumers[name]) for name in node.outputs.values()):
-            found.add(position)
-    return found
 
 
 class _Planner:
@@ -109,7 +77,7 @@ class _Planner:
 
     def run(self, forcing: Forcing) -> tuple[list[Group], Refusals]:
         options = self.options
-        backwards = _backwards(self.graph)
+        backwards = consumers_first(self.graph)
         forced = [edge for edge in backwards if edge[:2] in options.force]
         if options.method == "partition":
             self.follow_partition(forced, forcing)
@@ -117,11 +85,12 @@ class _Planner:
             self.accept_in_order()
         else:
             self.force_first(forced, forcing)
-            # Free edges first, so that a kernel that grows too long is cut between formulas, not inside one.
+            self.settle(epilogue_edges(self.graph))
+            # Then free edges, so that a kernel that grows too long is cut between formulas, not inside one.
             self.settle(list(filter(self.is_free, backwards)))
             # A merge that gains nothing waits, as it may stand in the way of one that does.
             self.ties = [] if profitable in options.rules else None
-            if trailing := _trailing(self.graph):
+            if trailing := trailing_nodes(self.graph):
                 self.grow([edge for edge in backwards if edge.consumer not in trailing])
             self.grow(backwards)
             ties, self.ties = self.ties, None
