@@ -40,12 +40,22 @@ PRODUCTS = [
 ]
 
 
+TRIMMED = [blocks.STAGED_BLOCKS[k].trimmed(*shape) for k, shape in ((1, (90, 70)), (2, (99, 41)), (5, (17, 5)))]
+BLOCKS = [*blocks.STAGED_BLOCKS, *blocks.SLICED_BLOCKS, *TRIMMED]
+
+
 @pytest.mark.parametrize("splits", [1, 2])
-@pytest.mark.parametrize("block", blocks.BLOCKS, ids=lambda block: f"{block.height}x{block.width}")
+@pytest.mark.parametrize("block", BLOCKS, ids=lambda block: f"{block.height}x{block.width}-{block.threads}")
 def test_every_block_of_a_product(device, block, splits, monkeypatch):
     monkeypatch.setattr(footprint, "choose_block", lambda *_: replace(block, splits=splits))
-    fn, *shapes = PRODUCTS[(splits + blocks.BLOCKS.index(block)) % 2]
+    fn, *shapes = PRODUCTS[(splits + BLOCKS.index(block)) % 2]
     assert check(fn, arrays(*shapes), device, None).groups[-1].dispatch_count == splits
+
+
+@pytest.mark.parametrize("splits", blocks.SPLITS[2:])
+def test_every_split_of_a_product(adapter, splits, monkeypatch):
+    monkeypatch.setattr(footprint, "choose_block", lambda *_: replace(TRIMMED[2], splits=splits))
+    check(np.matmul, arrays((17, 16 * splits + 5), (16 * splits + 5, 18)), adapter)
 
 
 @pytest.mark.parametrize(
@@ -80,6 +90,73 @@ def test_a_convolution_never_stores_its_windows(device):
 )
 def test_transposed_and_shifted_operands(device, fn, shapes):
     check(fn, arrays(*shapes), device)
+
+
+@pytest.mark.parametrize(
+    ("fn", "shape"),
+    [
+        (vl.workloads.stencil, (73, 93)),
+        (vl.workloads.stencil, (66, 130)),
+        (lambda x: x[:, 1:, 2:] - x[:, :-1, :-2] * x[:, 1:, 1:-1], (2, 36, 135)),
+        (lambda x: (np.roll(x, 1, 0) + np.roll(x, -1, 1) + np.roll(x, 2, 2), x > 0), (3, 70, 63)),
+    ],
+)
+def test_the_rows_of_slices_share_their_loads(device, fn, shape, monkeypatch):
+    monkeypatch.setattr(footprint, "LEAST_SLICED_PLANE", 0)
+    assert "rows share their loads" in check(fn, arrays(shape), device).groups[0].layout
+
+
+@pytest.mark.parametrize(
+    "fn",
+    [
+        lambda a, b: np.concatenate([a, b[:, 4:], a[:, :4]], axis=1),
+        lambda a, b: np.concatenate([a, b, a[:, 4:]], axis=1) @ np.ones((68, 16), np.float32),
+        lambda a, b: np.pad(a, 1)[2:, 2:] - np.pad(b, ((0, 0), (3, 1)))[:, :-4],
+    ],
+)
+def test_pieces_and_padding_are_loaded_in_whole_vectors(device, fn):
+    (group,) = check(fn, arrays((17, 24), (17, 24)), device).groups
+    assert "a_: array<vec4f>" in group.wgsl and "b_: array<vec4f>" in group.wgsl
+
+
+@pytest.mark.parametrize("length", [5, 10, 24, 37, 60, 1100, 3000])
+def test_many_rows_of_any_length(adapter, length):
+    check(lambda x: (vl.workloads.softmax(x), np.cumsum(x * x, 1), x.min(1)), arrays((1030, length)), adapter)
+
+
+@pytest.mark.parametrize("shape", [(5000, 5), (300, 13), (9, 31), (12, 1100)])
+def test_few_columns_and_many(device, shape):
+    check(lambda x: (x - x.mean(0), np.cumsum(x * x, 0)), arrays(shape), device, None)
+
+
+@pytest.mark.parametrize(
+    "view", [lambda x: np.roll(x, 1, 1), lambda x: np.pad(x, ((0, 0), (5, 3))), lambda x: np.hstack([x[:, :1], x])]
+)
+def test_rows_are_read_along_memory_whatever_lies_at_their_start(view):
+    (group,) = vl.plan_fusion(vl.trace(lambda x: view(x).sum(1) + view(x * x).max(1), *arrays((64, 512)))).groups
+    assert "rows at once" not in group.layout
+
+
+def test_the_work_between_two_products_is_done_once():
+    def layers(x, w):
+        for _ in range(3):
+            x = x @ w + 1
+            x = x / (1 + abs(x))
+        return x
+
+    plan = vl.plan_fusion(vl.trace(layers, *arrays((32, 512), (512, 512))))
+    assert [[node.op.name for node in group.nodes] for group in plan.groups] == [
+        ["matmul", "add", "absolute", "add", "divide"]
+    ] * 3
+
+
+def test_results_of_shared_rows_take_no_second_buffer():
+    def field(at, sources, charges):
+        inverse = 1 / (1 + ((at[:, None] - sources) ** 2).sum(2))
+        return (charges * inverse).sum(1), inverse.max(1)
+
+    (group,) = vl.plan_fusion(vl.trace(field, *arrays((2000, 3), (9000, 3), (9000,)))).groups
+    assert group.dispatch_count == 2
 
 
 def entropy(z, axis):
@@ -229,7 +306,15 @@ def bytes_and_dispatches(group):
 
 @pytest.mark.parametrize("fn", [attention, causal, dropped, zeroed, linear, two_layers, of_stored_scores])
 @pytest.mark.parametrize(
-    ("block", "queries", "keys", "inner", "width"), [(0, 131, 150, 20, 30), (1, 36, 128, 7, 100), (2, 70, 67, 64, 64)]
+    ("block", "queries", "keys", "inner", "width"),
+    [
+        (0, 65, 40, 8, 16),
+        (1, 131, 150, 20, 30),
+        (2, 70, 67, 64, 64),
+        (3, 33, 65, 9, 50),
+        (4, 40, 50, 16, 70),
+        (5, 36, 128, 7, 100),
+    ],
 )
 def test_attention_is_one_kernel(device, fn, block, queries, keys, inner, width, monkeypatch):
     monkeypatch.setattr(footprint, "choose_streamed_block", lambda *_: blocks.STREAMED_BLOCKS[block])
@@ -415,7 +500,7 @@ def test_steps_of_a_stencil_share_tiles(device, name, shape):
 
 @pytest.mark.parametrize("length", [16384, 20001])
 def test_a_stencil_of_one_axis(device, length):
-    assert "edges" in check(stepped(coupled, 9), arrays(length, length), device).groups[0].program.declared
+    assert "edges" in check(stepped(coupled, 7), arrays(length, length), device).groups[0].program.declared
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int16, np.float16])
@@ -445,7 +530,7 @@ def test_a_loop_takes_several_steps_of_a_stencil_at_once(adapter, name, steps):
         ("add_transposed", "transposed"),
         ("entropy", "The sweep of max_0 also takes sum_3, sum_6"),
         ("sample_rows", "running total"),
-        ("gated_linear", "128 x 128 results"),
+        ("gated_linear", "64 x 128 results"),
         ("biased_attention", "is made, from matmul_0, 64 columns at a time"),
         ("power_steps", "slices of the depth"),
         ("smoothed", "share its loads"),

@@ -6,6 +6,7 @@ import pytest
 import vyrelab as vl
 from tests.fusion.fuzzing import compiled
 from tests.running import assert_same
+from vyrelab.codegen import footprint
 
 SHARDS = 8
 # Each keeps the shape of a, and its values about 1 in size. w is a matrix that fits its last axis.
@@ -101,6 +102,8 @@ def check(seed, device):
 
 
 @pytest.mark.parametrize("shard", range(SHARDS))
-def test_random_layouts(device, long, shard):
+def test_random_layouts(device, long, shard, monkeypatch):
+    if shard % 2:
+        monkeypatch.setattr(footprint, "LEAST_SLICED_PLANE", 0)
     for seed in range(shard, (480 if device.kind == "gpu" else 160) if long else 2 * SHARDS, SHARDS):
         check(seed, device)

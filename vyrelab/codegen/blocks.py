@@ -1,38 +1,45 @@
-"""How the threads of a kernel share out a matrix product, by its shape."""
+"""How the threads of a kernel share out a matrix product, by its shape.
+
+The costs are in cycles, fitted to some 900 pairs of a shape and a block on an NVIDIA Hopper GPU.
+"""
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
-from vyrelab.codegen.tiles import THREADS
 from vyrelab.ir.index import ceil_div
 from vyrelab.ir.types import LANES
 
-CORES = 128  # of a large GPU. A small one loses little by blocks that are chosen to fill them.
-CORE_LANES = 128
-FINISHING = 32  # a result takes as long to finish and store as this much depth
+CORES = 132  # of a large GPU. A small one loses little by blocks that are chosen to fill them.
+WARP, WARPS_AT_ONCE = 32, 4
 LONGEST_SUM = 1 << 14  # products that a thread adds up serially
-MOST_SPLITS = 512
+SPLITS = (1, 2, 3, 4, 5, 6, 8, 12, 16, 24, 32, 48, 64, 128, 256, 512)
 DEEPEST_INNER = 256  # with LONGEST_STREAM, within Mesa 22.3's budget of loop turns
 LONGEST_STREAM = 1 << 16
+
+_STEP, _LOAD = 80, 40  # a warp's cycles beside its products: for each step, and for each vector that a thread loads
+_RAGGED = 2.3  # how much longer a vector takes if it is moved element by element
 
 
 @dataclass(frozen=True)
 class Block:
     """The `height` x `width` results of a workgroup, of which a thread has `rows` x `columns`.
 
-    It takes `depth` at a step, through workgroup memory; or, if there are threads to spare, each of the `slices` of
-    them takes four straight from storage. `splits` workgroups share the steps. `rate` is its measured share of a
-    core's peak.
+    It takes `depth` at a step, through workgroup memory; or each of several `slices` of its threads takes four straight
+    from storage. `splits` workgroups share the steps.
     """
 
     height: int
     width: int
     rows: int
     columns: int
-    depth: int
-    rate: float
-    padding: int = LANES  # of a tile's lines, which spreads a transposed store over the banks
+    depth: int = 16
+    slices: int = 1
     splits: int = 1
+
+    @property
+    def down(self) -> int:
+        """The threads that share a column."""
+        return self.height // self.rows
 
     @property
     def along(self) -> int:
@@ -40,8 +47,8 @@ class Block:
         return self.width // self.columns
 
     @property
-    def slices(self) -> int:
-        return THREADS * self.rows * self.columns // (self.height * self.width)
+    def threads(self) -> int:
+        return self.slices * self.down * self.along
 
     def steps(self, depth: int) -> int:
         return ceil_div(depth, self.depth * self.splits)
@@ -49,25 +56,43 @@ class Block:
     def counts(self, height: int, width: int) -> tuple[int, int]:
         return ceil_div(height, self.height), ceil_div(width, self.width)
 
+    def trimmed(self, height: int, width: int) -> "Block":
+        """The least block of this kind of which as many cover a matrix. Its threads still pair off both ways."""
+        (down, along), rows, columns = self.counts(height, width), 2 * self.rows, 2 * self.columns
+        return replace(
+            self, height=ceil_div(height, down * rows) * rows, width=ceil_div(width, along * columns) * columns
+        )
 
-# Each fits WebGPU's 16 KiB of workgroup memory, with 32-bit elements.
-BLOCKS = (
-    Block(128, 128, 8, 8, 16, 0.8, padding=0),
-    Block(128, 64, 8, 4, 16, 0.75),
-    Block(64, 128, 4, 8, 16, 0.7),
-    Block(64, 64, 4, 4, 16, 0.57),
-    Block(128, 32, 4, 4, 16, 0.48),
-    Block(32, 128, 4, 4, 16, 0.48),
-    Block(256, 16, 4, 4, 8, 0.3),
-    Block(32, 32, 4, 4, 16, 0.25),
-    Block(16, 16, 4, 4, 64, 0.2),
-    Block(8, 16, 4, 4, 128, 0.2),
-    Block(8, 64, 4, 4, 32, 0.2),
-    Block(64, 8, 4, 4, 32, 0.2),
-    Block(4, 128, 4, 4, 32, 0.2),
+
+STAGED_BLOCKS = (
+    Block(64, 128, 8, 8),
+    Block(128, 64, 8, 8),
+    Block(128, 64, 8, 4),
+    Block(64, 64, 8, 4),
+    Block(64, 64, 4, 4),
+    Block(128, 32, 4, 4),
+    Block(32, 128, 4, 4),
+    Block(64, 32, 4, 4),
+    Block(32, 64, 4, 4),
+    Block(32, 32, 4, 4),
 )
-WIDE_BLOCK = Block(64, 64, 4, 4, 8, 0.5)  # for 64-bit elements
-STREAMED_BLOCKS = (Block(128, 32, 4, 4, 16, 0.45), Block(64, 128, 4, 8, 16, 0.6), Block(64, 64, 4, 4, 16, 0.57))
+SLICED_BLOCKS = (
+    Block(32, 32, 4, 4, 16, slices=4),
+    Block(16, 16, 4, 4, 64, slices=16),
+    Block(8, 16, 4, 4, 128, slices=32),
+    Block(8, 64, 4, 4, 32, slices=8),
+    Block(64, 8, 4, 4, 32, slices=8),
+    Block(4, 128, 4, 4, 32, slices=8),
+)
+WIDE_BLOCK = Block(64, 64, 4, 4, 8)  # so that 64-bit elements too fit WebGPU's 16 KiB of workgroup memory
+STREAMED_BLOCKS = (
+    Block(64, 16, 4, 4),
+    Block(64, 32, 4, 4),
+    Block(64, 64, 8, 4),
+    Block(32, 64, 4, 4),
+    Block(32, 96, 4, 8),
+    Block(32, 128, 4, 8),
+)
 
 
 def can_stream(width: int, depth: int) -> bool:
@@ -80,39 +105,51 @@ def tiles_pay(batch: int, height: int, width: int, depth: int) -> bool:
     narrow, wide = sorted((height, width))
     is_large = wide >= 16 and depth >= 16 and batch * height * width * depth >= 1 << 20
     is_worth_padding = narrow >= 16 or (narrow >= LANES and is_large)
-    return is_worth_padding and 1 < depth <= LONGEST_SUM * MOST_SPLITS
+    return is_worth_padding and 1 < depth <= LONGEST_SUM * SPLITS[-1]
 
 
-def _busy(block: Block, batch: int, height: int, width: int, depth: int, inner: int) -> tuple[int, float]:
-    """The workgroups of the busiest core, and the cycles of each one's arithmetic."""
+def _of_a_warp(block: Block, width: int, depth: int, inner: int) -> float:
+    """The cycles of one warp's instructions. An `inner` product of that depth makes the left operand."""
+    left, right = (_RAGGED if extent % LANES else 1 for extent in (depth, width))
+    loads = [ceil_div(edge * block.depth, LANES * block.threads) for edge in (block.height, block.width)]
+    loads, own = loads if block.slices == 1 else [1, 1], block.rows * block.columns
+    step = own * block.depth // block.slices + _LOAD * (loads[0] * left + loads[1] * right) + _STEP
+    # The more results a thread has, the fewer threads a core holds to hide the wait for its stores.
+    return step * block.steps(depth) * (1 + inner / block.width) + 0.73 * own * own * right
+
+
+def _busy(block: Block, batch: int, height: int, width: int, depth: int, inner: int) -> float:
+    """The cycles of the busiest core's instructions."""
     down, along = block.counts(height, width)
-    products = block.height * ((block.width + inner) * block.depth * block.steps(depth) + block.width * FINISHING)
-    return ceil_div(batch * down * along * block.splits, CORES), products / (CORE_LANES * block.rate)
+    warps = ceil_div(batch * down * along * block.splits, CORES) * ceil_div(block.threads, WARP)
+    return ceil_div(warps, WARPS_AT_ONCE) * _of_a_warp(block, width, depth, inner)
 
 
 def slots(block: Block, batch: int, height: int, width: int, depth: int, inner: int) -> int:
     """The instructions that the device could run meanwhile: padding and idle cores count."""
-    turns, each = _busy(block, batch, height, width, depth, inner)
-    return int(turns * each * CORES * CORE_LANES)
+    return int(_busy(block, batch, height, width, depth, inner) * CORES * WARPS_AT_ONCE * WARP)
 
 
 def _cycles(block: Block, batch: int, height: int, width: int, depth: int, inner: int = 0) -> float:
-    """An estimate: the busiest core's arithmetic, or the wait for memory at each step, and the second dispatch."""
-    turns, each = _busy(block, batch, height, width, depth, inner)
-    second = 6000 + batch * height * width * block.splits / 200 if block.splits > 1 else 0
-    waiting = block.steps(depth) * (900 if block.slices == 1 else 400)
-    return max((each + 500) * turns, 0.7 * each + waiting) + second
+    """An estimate: about the longer of a core's instructions and one workgroup's waits, and any second dispatch."""
+    waiting = block.steps(depth) * (1 + inner / block.width) * (630 if block.slices == 1 else 260)
+    alone = waiting + 0.58 * ceil_div(block.threads, WARPS_AT_ONCE * WARP) * _of_a_warp(block, width, depth, inner)
+    second = 5500 + (30 + batch * height * width / 500) * block.splits if block.splits > 1 else 0
+    return (_busy(block, batch, height, width, depth, inner) ** 4 + alone**4) ** 0.25 + second
 
 
 @lru_cache(maxsize=1024)
 def choose_streamed_block(batch: int, height: int, width: int, depth: int, inner: int) -> Block:
-    spanning = (block for block in STREAMED_BLOCKS if block.width >= width)
+    narrowest = min(block.width for block in STREAMED_BLOCKS if block.width >= width)
+    spanning = (block for block in STREAMED_BLOCKS if block.width == narrowest)
     return min(spanning, key=lambda block: _cycles(block, batch, height, width, depth, inner))
 
 
 @lru_cache(maxsize=1024)
 def choose_block(batch: int, height: int, width: int, depth: int, element_bytes: int) -> Block:
-    counts = [1 << k for k in range(MOST_SPLITS.bit_length())]
-    blocks = (replace(block, splits=n) for block in (BLOCKS if element_bytes <= 4 else [WIDE_BLOCK]) for n in counts)
+    kinds = [WIDE_BLOCK]
+    if element_bytes <= 4:
+        kinds = [*dict.fromkeys(block.trimmed(height, width) for block in STAGED_BLOCKS), *SLICED_BLOCKS]
+    blocks = (replace(block, splits=n) for block in kinds for n in SPLITS if n <= ceil_div(depth, block.depth))
     accurate = (block for block in blocks if depth <= LONGEST_SUM * block.splits * block.slices)
     return min(accurate, key=lambda block: _cycles(block, batch, height, width, depth))

@@ -25,6 +25,13 @@ def mul(left: ir.Expr, factor: int) -> ir.Expr:
     return left if factor == 1 else ir.Binop("mul", left, ir.u32(factor))
 
 
+def digits(value: ir.Expr, base: int, count: int) -> tuple[ir.Expr, ir.Expr]:
+    """The low and the high digit of a value that is below `count`."""
+    if base in (1, count):
+        return (ir.u32(0), value) if base == 1 else (value, ir.u32(0))
+    return ir.Binop("rem", value, ir.u32(base)), ir.Binop("div", value, ir.u32(base))
+
+
 def below(left: ir.Expr, bound: int) -> ir.Expr:
     return ir.Binop("lt", left, ir.u32(bound))
 

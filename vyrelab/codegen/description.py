@@ -24,8 +24,10 @@ def described(footprint: Footprint) -> str:
         return " ".join([_product(footprint.block), *_streamed(footprint)])
     if footprint.tile:
         return " ".join([_rows(footprint.tile, footprint.passes + footprint.has_last_sweep), *_in_rows(footprint)])
-    if footprint.plane:
+    if footprint.plane and footprint.plane.transposed:
         return "An operand is transposed, so a thread takes 4 x 4 points, and turns them in its registers."
+    if footprint.plane:
+        return "Its operands are not whole vectors, so a thread takes 4 x 4 points, whose rows share their loads."
     return "A thread takes four points at a time."
 
 

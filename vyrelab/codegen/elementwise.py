@@ -3,7 +3,7 @@
 import math
 
 from vyrelab.codegen.build import Writer, add, below, both, mul
-from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved
+from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved, single
 from vyrelab.codegen.tiles import LARGE, Plane, map_steps
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import Index, axis, ceil_div, unravel
@@ -43,8 +43,8 @@ def lower_elementwise(lowering: Lowering) -> list[tuple[int, ir.Body]]:
 
 
 def _over_plane(writer: Writer, plane: Plane, size: int, threads: int) -> tuple[int, list[Span]]:
-    """The workgroups, and a thread's rows. It transposes in registers, as loads of one vector are shared."""
-    height, width, across = plane
+    """The workgroups, and a thread's rows. They share loads, and so it transposes in registers."""
+    height, width, across, _ = plane
     down, rows = threads // across, min(LANES, height)
     grid = size // (height * width), ceil_div(height, down * rows), ceil_div(width, across * LANES)
     matrix, block_y, block_x = unravel(axis(writer.let("block", ir.WorkgroupId(0)).name, math.prod(grid)), grid)
@@ -53,12 +53,22 @@ def _over_plane(writer: Writer, plane: Plane, size: int, threads: int) -> tuple[
         columns = interleaved(writer, "column", writer.index(block_x), grid[2], writer.index(x), across, width)
     else:
         columns = adjacent(writer, "column", writer.index(block_x * across + x), grid[2] * across, width)
-    own, spans = adjacent(writer, "row", writer.index(block_y * down + y), grid[1] * down, height), []
+    own, spans = _four_rows(writer, block_y * down + y, plane), []
     for k, row in enumerate(own.positions[:rows]):
         tests = (both(own.is_valid(k), columns.is_valid(lane)) for lane in range(len(columns.valid) or 1))
         positions = tuple((matrix * height + row) * width + column for column in columns.positions)
         spans.append(Span(positions, tuple(filter(None, tests))))
     return math.prod(grid), spans
+
+
+def _four_rows(writer: Writer, four: Index, plane: Plane) -> Span:
+    """Those from 4 * `four`. Among slices, the last are moved back to fit, so that all are visibly neighbours."""
+    if (height := plane.height) < LANES or not height % LANES or plane.transposed:
+        return adjacent(writer, "row", writer.index(four), four.high + 1, height)
+    wanted = writer.let("row", writer.index(four * LANES))
+    first = single(writer, "row", wanted, four.high * LANES + 1, height - LANES + 1).positions[0]
+    rows = tuple(first + k for k in range(LANES))
+    return Span(rows, tuple(ir.Binop("ge", writer.index(row), wanted) for row in rows))
 
 
 def own_points(writer: Writer, size: int, width: int, threads: int) -> Span:

@@ -9,8 +9,8 @@ the same however large the group is, which keeps planning linear.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -23,8 +23,9 @@ from vyrelab.codegen.blocks import (
     slots,
     tiles_pay,
 )
+from vyrelab.codegen.demands import Demand, Loaded, census_of, runs_across, straddling, stride_along
 from vyrelab.codegen.halos import Halo, Pair, farthest, grid_of, shifts_of
-from vyrelab.codegen.tiles import THREADS, Plane, Tile, choose_plane, choose_tile
+from vyrelab.codegen.tiles import Plane, Tile, choose_plane, choose_tile
 from vyrelab.codegen.unrolling import can_unroll, unrolled
 from vyrelab.ir.array_op import ASSIGN, LAST, ArrayOp, is_operand_name
 from vyrelab.ir.dataflow import Node
@@ -37,32 +38,12 @@ INNER = 3  # the sweep of an inner product's left operand. The outer one has 1 a
 MAX_INSTANCES = 1024
 MAX_INDEX_DEPTH = 8
 MOVING_WORK = 8  # for each point, of a sum that follows a provisional value
+STRADDLING_WORK = 4  # for each point, of a load that takes twice its share of the cache's bandwidth
 EXCHANGE_WORK = 4  # for each point, of a value that passes between the threads of a tile
 LONGEST_PLANE = 48  # operations and loads, of which the code has four copies
+LONGEST_STENCIL = 80  # operations after its earliest step, likewise
+LEAST_SLICED_PLANE = 1 << 20  # points. Fewer would leave a GPU idle at 16 a thread.
 KernelKind = Literal["map", "reduce", "matmul", "scan", "scatter"]
-
-
-class Demand(NamedTuple):
-    """Where and when a value is needed: at `index`, during `sweep`.
-
-    A kernel sweeps along its rows once for each level of reductions. Sweeps count down, to 0.
-    """
-
-    index: Index  # type: ignore[assignment]  # hides tuple.index
-    sweep: int
-
-    @property
-    def gathered(self) -> bool:
-        return any(map(is_operand_name, self.index.axes))
-
-
-class Loaded(NamedTuple):
-    """What a kernel loads of one value in memory."""
-
-    elements: int
-    element_bytes: int
-    demands: frozenset[Demand]
-    reach: Pair = (0, 0)  # how far beyond a tile's core it must be right
 
 
 _UNREAD = Loaded(0, 0, frozenset())
@@ -145,30 +126,6 @@ def _radius(op: ArrayOp, wanted: frozenset[Demand]) -> Pair | None:
     return farthest(shift for shifts in found for shift in shifts) if is_stencil else None
 
 
-class _Census(NamedTuple):
-    """What a set of demands amounts to. Each count is a pair: indices that vary along the row, and the rest."""
-
-    every: tuple[int, int]
-    distinct: tuple[int, int]
-    load_work: tuple[int, int]
-    gathered: bool
-    depth: int
-    across: int
-
-
-def _counted(indices: Iterable[Index], weight: Callable[[Index], int] = lambda _: 1) -> tuple[int, int]:
-    weights = [("k" in index.axes, weight(index)) for index in indices]
-    return sum(n for along, n in weights if along), sum(n for along, n in weights if not along)
-
-
-@lru_cache(maxsize=1 << 12)
-def _census(demands: frozenset[Demand]) -> _Census:
-    indices = [demand.index for demand in demands]
-    counts = _counted(indices), _counted(set(indices)), _counted(indices, lambda index: 2 + 2 * index.depth)
-    depth = max((index.depth for index in indices), default=0)
-    return _Census(*counts, any(demand.gathered for demand in demands), depth, sum(map(_runs_across, indices)))
-
-
 @dataclass(eq=False)  # never changed, but a frozen one is slow to make, and planning makes many
 class Footprint:
     """What one kernel of array operations reads, stores and computes.
@@ -195,6 +152,7 @@ class Footprint:
     scans: tuple[DType, ...] = ()  # the type of each running total
     latest_op: ArrayOp | None = None  # what that node is computed as
     halo: Halo | None = None
+    stored_rows: int = 0  # how many of its reductions are results
     moments: Any = None  # see moments.py
 
     @property
@@ -225,7 +183,6 @@ class Footprint:
             return Footprint("scatter", None, operation(scatter).size, threads, scatter=scatter)
         anchor = next((op for op in map(operation, reversed(nodes)) if op.kind != "map"), None)
         kind: KernelKind = "map" if anchor is None else "matmul" if kernel_kind(anchor) == "matmul" else "reduce"
-        threads = THREADS if kind == "matmul" else threads  # its tile has one shape
         return Footprint(kind, anchor, (anchor or operation(nodes[-1])).size, threads)
 
     @staticmethod
@@ -245,7 +202,7 @@ class Footprint:
     def preceded_by(self, node: Node, is_stored: bool) -> Footprint | Obstacle:
         op, name, reads = operation(node), result_of(node), dict(self.reads)
         _, _, wanted, reach = reads.pop(name, _UNREAD)
-        if _census(wanted).gathered:
+        if census_of(wanted).gathered:
             return Obstacle("gathered", name, f"{name} is read at positions that depend on data")
         placed = self._place(node, op, wanted, is_stored)
         if isinstance(placed, Obstacle) and can_unroll(op) and (self.rows or self.scans or self.scatter):
@@ -259,6 +216,8 @@ class Footprint:
             assert grid is not None
             if halo and halo.grid != grid:
                 return Obstacle("layout", name, f"{name} and {halo.staged[0]} are stencils over different shapes")
+            if halo and self.instances > LONGEST_STENCIL:
+                return Obstacle("size", name, f"a stencil of over {LONGEST_STENCIL} operations is slow to compile")
             halo, reach = halo or Halo(grid, self.threads), (reach[0] + radius[0], reach[1] + radius[1])
             halo = halo._replace(staged=(*halo.staged, name), reach=farthest([halo.reach, reach]))
             work += EXCHANGE_WORK
@@ -271,7 +230,7 @@ class Footprint:
             if operand.buffer is not None:
                 source = node.inputs[operand.buffer]
                 demands = _operand_demands(op, position, placed)
-                if self.instances and _census(demands).depth > MAX_INDEX_DEPTH:
+                if self.instances and census_of(demands).depth > MAX_INDEX_DEPTH:
                     return Obstacle("size", name, f"its index would nest more than {MAX_INDEX_DEPTH} divisions deep")
                 known = reads.get(source, _UNREAD)
                 demands = demands | known.demands if known.demands else demands
@@ -279,7 +238,7 @@ class Footprint:
                 reads[source] = Loaded(operand.count, operand.dtype.size, demands, far)
         if instances > MAX_INSTANCES:
             return Obstacle("size", name, f"the kernel would hold more than {MAX_INSTANCES:,} operations")
-        is_row, is_scan, census = op.kind == "reduce", op.kind == "scan", _census(placed)
+        is_row, is_scan, census = op.kind == "reduce", op.kind == "scan", census_of(placed)
         written = (op.size if op.target else op.result_count) * op.dtype.size
         sweep = next(iter(placed)).sweep if is_row else 0
         return Footprint(
@@ -302,6 +261,7 @@ class Footprint:
             (*self.scans, op.term_type) if is_scan else self.scans,
             op,
             halo,
+            self.stored_rows + (is_row and is_stored),
         )
 
     def home(self, op: ArrayOp) -> Demand | None:
@@ -404,7 +364,7 @@ class Footprint:
         demands = (
             (read.elements, each) for read in self.reads.values() for each in read.demands if each.sweep == sweep
         )
-        return sum(elements * (1 if _runs_across(each.index) < 0 else -1) for elements, each in demands) >= 0
+        return sum(elements * (1 if runs_across(each.index) < 0 else -1) for elements, each in demands) >= 0
 
     @cached_property
     def reads_what_it_replaces(self) -> bool:
@@ -431,11 +391,7 @@ class Footprint:
         needs = [math.prod(self.halo.tile) * U32.size if self.halo else 0]
         for tile in (self.tile, self.tile.of_parts) if self.tile and self.is_split else (self.tile,):
             if tile and tile.along > 1:
-                totals = (
-                    sum(each.register.size for each in self.term_types)
-                    * tile.threads
-                    * (LANES if tile.by_column else 1)
-                )
+                totals = sum(each.register.size for each in self.term_types) * tile.total_slots
                 needs.append(
                     totals + sum(each.register.size for each in set(self.scans)) * LANES * tile.scan_slots * tile.across
                 )
@@ -447,14 +403,20 @@ class Footprint:
 
         Where nothing streams, as among all pairs of points, threads of different rows share each load along them.
         """
-        streamed = (read for read in self.reads.values() if any(len(each.index.axes) > 1 for each in read.demands))
-        largest = max([*self.stored, *(read.elements for read in streamed)], default=0)
-        is_square = self.anchor and self.anchor.row_count >= 1024 and self.anchor.row_length >= 16
-        if is_square and 2 * largest <= self.size and not self.scans:
+        streamed = [read for read in self.reads.values() if any(len(each.index.axes) > 1 for each in read.demands)]
+        largest = max([max(self.stored, default=0) // U32.size, *(read.elements for read in streamed)])
+        has_many = self.anchor and self.anchor.row_count >= 1024
+        if has_many and 2 * largest <= self.size and not self.scans and not any(map(self._scatters, streamed)):
             return True
-        leanings = [read.elements * _census(read.demands).across for read in self.reads.values()]
+        leanings = [read.elements * census_of(read.demands).across for read in self.reads.values()]
         # By column, both kinds of operand load whole vectors, but what is stored along the rows does not.
         return sum(leanings) > 0 or (max(leanings, default=0) >= self.size > max(self.stored, default=0))
+
+    def _scatters(self, read: Loaded) -> bool:
+        """Whether neighbouring rows would each load from a cache line of their own, among many."""
+        assert self.anchor is not None
+        steps = (stride_along(each.index, "row") for each in read.demands if runs_across(each.index) < 0)
+        return read.elements >= 32 * self.anchor.row_length and max(steps, default=0) >= 16
 
     @cached_property
     def tile(self) -> Tile | None:
@@ -463,7 +425,17 @@ class Footprint:
         # A thread takes the three coordinates of a point, so that what they share is computed once.
         kept = [extent for k, extent in enumerate(anchor.shape) if k not in anchor.axes and extent > 1]
         lanes = 3 if kept[-1:] == [3] else LANES
-        return choose_tile(anchor.row_count, anchor.row_length, self.by_column, self.threads, lanes=lanes)
+        stores = max(self.stored, default=0) >= self.size
+        tile = choose_tile(anchor.row_count, anchor.row_length, self.by_column, self.threads, lanes, stores)
+        # Fewer threads wait at each of a running total's barriers.
+        is_smaller = self.scans and tile.resident and not tile.by_column and tile.along <= 128 < tile.threads
+        return replace(tile, threads=128) if is_smaller else tile
+
+    @property
+    def workgroup_size(self) -> int:
+        if self.kind == "matmul" and self.size:
+            return self.block.threads
+        return self.tile.threads if self.tile else self.threads
 
     @cached_property
     def block(self) -> Block:
@@ -474,22 +446,31 @@ class Footprint:
 
     @cached_property
     def plane(self) -> Plane | None:
-        """The matrices in which an elementwise kernel goes, if it reads a large array transposed."""
+        """The matrices in which an elementwise kernel goes, if it reads a large array transposed, or slices of one."""
         if self.kind != "map" or self.instances + self.loads > LONGEST_PLANE:
             return None
         large = (each.index for read in self.reads.values() if 2 * read.elements >= self.size for each in read.demands)
-        digits = {term for index in large for k, term in index.terms if abs(k) == 1 and term.name == DIGIT}
+        is_sliced = self.size >= LEAST_SLICED_PLANE and self._straddling > 1
         digits = {
-            each
-            for each in digits
-            if each.inner == axis("k", self.size) and not self.size % (each.divisor * each.extent)
+            (abs(k) == 1, term)
+            for index in large
+            for k, term in index.terms
+            if term.name == DIGIT and term.inner == axis("k", self.size)
+            if not self.size % (term.divisor * term.extent) and (abs(k) == 1 or is_sliced)
         }
-        for digit in sorted(digits, key=lambda each: (-each.divisor, each.extent)):
+        # A transposed operand's rows come first, and then the shortest rows.
+        for is_turned, digit in sorted(digits, key=lambda d: (-d[1].divisor if d[0] else d[1].divisor, d[1].extent)):
             if digit.divisor % LANES and self.stores_packed:  # which would take atomics
                 continue
-            if plane := choose_plane(digit.extent, digit.divisor, self.threads):
+            if plane := choose_plane(digit.extent, digit.divisor, self.threads, is_turned):
                 return plane
         return None
+
+    @cached_property
+    def _straddling(self) -> int:
+        """How many of an elementwise kernel's loads of large arrays cannot be of whole vectors."""
+        large = (read for read in self.reads.values() if 2 * read.elements >= self.size)
+        return sum(straddling(read.demands, read.elements) for read in large) if self.kind == "map" else 0
 
     @property
     def stores_packed(self) -> bool:
@@ -521,7 +502,7 @@ class Footprint:
         """The most storage buffers that one dispatch may bind, with a split reduction's partial and final results."""
         in_one_sweep = self.reductions - self.sweeps + 1
         in_one_sweep += 2 - len(self.moments.followers) if self.moments else 0  # whose parts share a buffer
-        scratch = self.reductions + in_one_sweep + len(self.scans) if self.is_split else 0
+        scratch = self.reductions - self.stored_rows + in_one_sweep + len(self.scans) if self.is_split else 0
         scratch += bool(self._product_parts)
         return len(self.reads) + len(self.stored) + scratch + len(self._scatter_scratch) + self.checks
 
@@ -532,7 +513,7 @@ class Footprint:
         moved += 2 * self._product_parts * U32.size
         for read in self.reads.values():
             for demands in self._by_sweep(read.demands) if self._rereads else [read.demands]:
-                elements = min(read.elements, self._points(_census(demands).distinct, reuse=1))
+                elements = min(read.elements, self._points(census_of(demands).distinct, reuse=1))
                 moved += passes * elements * read.element_bytes
         if self.anchor and self.tile and self.is_split:
             moved += 2 * self.reductions * self.tile.rows * self.tile.splits * self.anchor.dtype.size
@@ -549,7 +530,7 @@ class Footprint:
     @property
     def work(self) -> int:
         """Roughly, instructions. Recomputed values and the loads that feed them count each time."""
-        loading = sum(self._points(_census(read.demands).load_work) for read in self.reads.values())
+        loading = sum(self._loading(read.demands) for read in self.reads.values())
         products = (
             slots(self.block, *self.anchor.product_shape, self.inner_depth)
             if self.anchor and self.kind == "matmul"
@@ -557,22 +538,21 @@ class Footprint:
         )
         if self.halo:
             return (loading + self.work_if_resident) * self.halo.points // self.size
+        loading += STRADDLING_WORK * self.size * self._straddling
         if self.tile and (self.tile.rows if self.tile.by_column else self.tile.length) % LANES:
             loading *= 3  # element by element
         if self.moments and self.tile:
             loading += MOVING_WORK * self.size * len(self.moments.followers)
         return loading + products + (self.work_if_swept if self._rereads else self.work_if_resident)
 
+    def _loading(self, demands: frozenset[Demand]) -> int:
+        """The work of one array's loads. Those that are the same for every row serve all of a thread's rows."""
+        work = self._points(census_of(demands).load_work)
+        if not self.tile or self.tile.lanes == 1:
+            return work
+        shared = self._points(census_of(frozenset(each for each in demands if "row" not in each.index.axes)).load_work)
+        return work - shared + shared // self.tile.lanes
+
     @cached_property
     def _rereads(self) -> bool:
         return self.tile is not None and not self.tile.resident
-
-
-@lru_cache(maxsize=1 << 12)
-def _runs_across(index: Index) -> int:
-    """1 if neighbouring rows are neighbours in memory, -1 if neighbours along a row are, else 0."""
-
-    def is_unit_step(name: str) -> bool:
-        return abs(index.evaluate(lambda term: int(term.name == name)) - index.evaluate(lambda _: 0)) == 1
-
-    return 0 if "k" not in index.axes else -1 if is_unit_step("k") else int(is_unit_step("row"))

@@ -25,7 +25,10 @@ fn sign_bit_f32(x: f32) -> bool { return bitcast<i32>(x) < 0; }
 
 fn copysign_f32(a: f32, b: f32) -> f32 { return bitcast<f32>(magnitude(a) | (bitcast<u32>(b) & 0x80000000u)); }
 
-fn ordered(a: f32, b: f32) -> bool { return max(magnitude(a), magnitude(b)) <= 0x7f800000u; }
+fn ordered(a: f32, b: f32) -> bool {
+    // The sum is NaN only if a term is, and takes fewer instructions than two tests.
+    return bitcast<u32>(abs(a) + abs(b)) <= (0x7f800000u | hidden_zero());
+}
 
 fn lt_f32(a: f32, b: f32) -> bool { return (a < b) & ordered(a, b); }
 

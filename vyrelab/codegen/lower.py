@@ -49,7 +49,7 @@ def lower(
     body: list[ir.Stmt] = []
     for invocations, statements in dispatches:
         body += [ir.Barrier("grid"), ir.Section(name, (invocations, 1, 1), statements)]
-    program = Program(name, (footprint.threads, 1, 1), tuple(lowering.buffers.values()), tuple(body[1:]))
+    program = Program(name, (footprint.workgroup_size, 1, 1), tuple(lowering.buffers.values()), tuple(body[1:]))
     return Kernel(program, covering_grid(program.body, program.workgroup_size))
 
 

@@ -13,7 +13,6 @@ from vyrelab.codegen.blocks import Block
 from vyrelab.codegen.build import Lanes, add, below, mul, pairwise
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Lowering, Points, Registers, Site, Span, adjacent, single
-from vyrelab.codegen.tiles import THREADS
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import Index, axis, ceil_div, unravel
@@ -34,7 +33,7 @@ def lower_matmul(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
         product.staged(Stage(product, 0), Stage(product, 1), ir.u32(0), product.steps)
         for i in range(block.rows):
             product.deliver_row(i, {})
-    yield product.workgroups * THREADS, product.writer.body
+    yield product.workgroups * block.threads, product.writer.body
     if block.splits > 1:
         yield _combined(product)
 
@@ -42,15 +41,25 @@ def lower_matmul(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
 def _combined(product: "Product") -> tuple[int, ir.Body]:
     """The dispatch that adds up the parts of a product that was split."""
     points, count, splits = Points(product.lowering), product.op.row_count, product.block.splits
-    writer, threads = points.writer, ceil_div(count, LANES * THREADS) * THREADS
+    writer, size = points.writer, product.block.threads
+    threads = ceil_div(count, LANES * size) * size
     site = Site(adjacent(writer, "row", ir.InvocationId(0), threads, count))
-    total, together = writer.let("total", product.zero), min(splits, 8)
+    total, together = writer.let("total", product.zero), splits if splits <= 32 else math.gcd(splits, 32)
     with writer.loop("step", splits // together) as step:
         first = axis(writer.let("step", step).name, splits // together) * together
         terms = [points.fetch(product.parts, (first + k) * count + axis("row", count), site) for k in range(together)]
         writer.write(ir.Assign(total.name, pairwise("add", [total, *(term.vector for term in terms)])))
     product.finish(points, site, total, None)
     return threads, writer.body
+
+
+def _place_in(block: Block, thread: Index) -> list[Index]:
+    """A thread's slice, and where it is down and along the block."""
+    if block.slices > 1:
+        return list(unravel(thread, (block.slices, block.down, block.along)))
+    # Four neighbours form a square. NVIDIA's workgroup memory serves vectors twice as fast to pairs that share them.
+    down, along, row, column = unravel(thread, (block.down // 2, block.along // 2, 2, 2))
+    return [Index(), down * 2 + row, along * 2 + column]
 
 
 class Product:
@@ -79,10 +88,9 @@ class Product:
             position, self.thread = [Index(), outer.batch, outer.corner[0], columns], outer.thread
         else:
             position = unravel(axis(self.writer.let("block", ir.WorkgroupId(0)).name, self.workgroups), grid)
-            self.thread = axis(self.writer.let("thread", ir.LocalId(0)).name, THREADS)
+            self.thread = axis(self.writer.let("thread", ir.LocalId(0)).name, block.threads)
         self.part, self.batch, *self.corner = position
-        places = block.slices, block.height // block.rows, block.width // block.columns
-        self.slice, *self.place = unravel(self.thread, places)
+        self.slice, *self.place = _place_in(block, self.thread)
         self.zero = ir.Pack((ir.lit(self.op.dtype, 0),))
         cells = itertools.product(range(block.rows), range(block.columns // LANES))
         self.sums: Sums = {cell: self.writer.let(f"{self.name}_so_far", self.zero, self.node.source) for cell in cells}
@@ -134,7 +142,7 @@ class Product:
             place = self.slice * count + (self.place[0] * LANES + i) * across + self.place[1]
             writer.write(ir.Store(shared, writer.index(place), total, True, True))
         writer.write(ir.Barrier("workgroup"))
-        with writer.when(below(ir.LocalId(0), count) if count < THREADS else None):
+        with writer.when(below(ir.LocalId(0), count) if count < block.threads else None):
             own = self.thread % count
             parts = [
                 writer.let("part", ir.Load(shared, writer.index(own + k * count), True, True))
@@ -208,7 +216,8 @@ class Feed(ABC):
 
     def __init__(self, product: Product, side: int) -> None:
         self.product, self.side, self.writer = product, side, product.writer
-        self.pitch, hint = product.edges[side] + product.block.padding, ("left_tile", "right_tile")[side]
+        self.pitch = product.edges[side] + LANES  # a gap spreads a transposed store over the banks
+        hint = ("left_tile", "right_tile")[side]
         self.name = product.lowering.shared(hint, product.op.dtype, self.pitch * product.block.depth, reuse=True)
 
     @abstractmethod
@@ -228,7 +237,7 @@ class Stage(Feed):
         self.vectors, self.along_k = edge * depth // LANES, product.lowering.footprint.runs_along(self.sweep)
         super().__init__(product, side)
         self.loads: list[tuple[Index, Span, Index]] = []  # a thread's vectors: in the tile, on the edge, in the depth
-        for first in range(0, self.vectors, THREADS):
+        for first in range(0, self.vectors, product.block.threads):
             own = (product.thread + first) % self.vectors
             if self.along_k:
                 at, k = unravel(own, (edge, depth // LANES))
@@ -244,10 +253,10 @@ class Stage(Feed):
         return partial(self._store, sites)
 
     def _store(self, sites: list[Site]) -> None:
-        writer = self.writer
-        for (first, _, _), site in zip(self.loads, sites, strict=True):
+        writer, threads = self.writer, self.product.block.threads
+        for (first, _, _), site, left in zip(self.loads, sites, range(self.vectors, 0, -threads), strict=True):
             value = self.product.value(self.side, site)
-            with writer.when(below(ir.LocalId(0), self.vectors) if self.vectors < THREADS else None):
+            with writer.when(below(ir.LocalId(0), left) if left < threads else None):
                 if not self.along_k:
                     writer.write(ir.Store(self.name, writer.index(first // LANES), value, True, True))
                 for k in range(LANES * self.along_k):

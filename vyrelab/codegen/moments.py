@@ -14,7 +14,8 @@ from dataclasses import dataclass, field, replace
 from functools import reduce
 from typing import NamedTuple
 
-from vyrelab.codegen.footprint import Demand, Footprint, Obstacle, operand_demand, operation, result_of
+from vyrelab.codegen.demands import Demand
+from vyrelab.codegen.footprint import Footprint, Obstacle, operand_demand, operation, result_of
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import operand_name
 from vyrelab.ir.dataflow import Node

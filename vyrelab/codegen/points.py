@@ -7,9 +7,9 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from vyrelab.codegen.build import Lanes, Writer, add, below, both, mul, over_lanes
+from vyrelab.codegen.demands import Demand
 from vyrelab.codegen.footprint import (
     ROW_END,
-    Demand,
     Footprint,
     Obstacle,
     operand_demand,

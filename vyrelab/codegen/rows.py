@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vyrelab.codegen.build import Lanes, add, below, mul, pairwise
+from vyrelab.codegen.build import Lanes, add, below, digits, mul, pairwise
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved, single
 from vyrelab.codegen.tiles import RADIX, UNROLL, Tile
@@ -19,12 +19,12 @@ class Rows:
         self.lowering, self.tile, self.points = lowering, tile, Points(lowering)
         writer = self.writer = self.points.writer
         fast = tile.across if tile.by_column else tile.along
-        low, high = _digits(ir.LocalId(0), fast, tile.threads)
+        low, high = digits(ir.LocalId(0), fast, tile.threads)
         across, along = (low, high) if tile.by_column else (high, low)
         self.across, self.along = writer.let("across", across), writer.let("along", along) if tile.along > 1 else along
         self.is_leader = below(self.along, 1) if tile.along > 1 else None
         # Neighbouring workgroups take neighbouring memory.
-        low, high = _digits(
+        low, high = digits(
             ir.WorkgroupId(0), tile.row_blocks if tile.by_column else tile.splits, tile.row_blocks * tile.splits
         )
         block, part = (low, high) if tile.by_column else (high, low)
@@ -62,28 +62,33 @@ class Rows:
         own = accumulator if wide else pairwise(op.reducer, [ir.Lane(accumulator, k) for k in range(LANES)])
         if tile.along == 1:
             return Lanes(own, wide)
-        shared = self.lowering.shared("totals", op.term_type, tile.threads * (LANES if wide else 1), reuse=True)
-        stride = tile.across if wide else 1
+        shared = self.lowering.shared("totals", op.term_type, tile.total_slots, reuse=True)
+        thread, barrier = ir.LocalId(0), ir.Barrier("workgroup")
 
         def gathered(first: ir.Expr, count: int, distance: int) -> ir.Expr:
-            loads: list[ir.Expr] = [
-                ir.Load(shared, add(first, k * distance * stride), wide, True) for k in range(count)
-            ]
+            loads: list[ir.Expr] = [ir.Load(shared, add(first, k * distance), wide, True) for k in range(count)]
             if count > 4:  # in short lines
                 loads = [writer.let("four", pairwise(op.reducer, loads[k : k + 4])) for k in range(0, count, 4)]
             return pairwise(op.reducer, loads)
 
+        # The first threads each total a run of 16, so that the other warps are spared. Along a row, a gap after each
+        # run spreads them over the banks.
+        run = RADIX if tile.along >= RADIX else 1
+        runs, pitch = tile.threads // run, 1 if wide or run == 1 else run + 1
         if self._shared_in_use:
-            writer.write(ir.Barrier("workgroup"))
+            writer.write(barrier)
         self._shared_in_use = True
-        writer.write(ir.Store(shared, ir.LocalId(0), own, wide, True, source=node.source), ir.Barrier("workgroup"))
-        left = tile.along
-        if left > RADIX:
-            left //= RADIX
-            with writer.when(below(self.along, left)):
-                writer.write(ir.Store(shared, ir.LocalId(0), gathered(ir.LocalId(0), RADIX, left), wide, True))
-            writer.write(ir.Barrier("workgroup"))
-        total = gathered(mul(self.across, 1 if wide else tile.along), left, 1)
+        slot = add(thread, ir.Binop("div", thread, ir.u32(run))) if pitch > 1 else thread
+        writer.write(ir.Store(shared, slot, own, wide, True, source=node.source), barrier)
+        if run > 1:
+            with writer.when(below(thread, runs)):
+                first = writer.let("first", mul(thread, pitch))
+                writer.write(ir.Store(shared, first, gathered(first, run, runs if wide else 1), wide, True))
+            writer.write(barrier)
+        left = tile.along // run
+        total = (
+            gathered(self.across, left, tile.across) if wide else gathered(mul(self.across, left * pitch), left, pitch)
+        )
         return Lanes(writer.let(f"{result_of(node)}_total", total), wide)
 
     def publish(self, node: Node, total: Lanes) -> Lanes:
@@ -132,9 +137,3 @@ class Rows:
             ks = self._span("k", block, end, thread, tile.along, tile.length, not tile.by_column)
             sites.append(Site(self.site.rows, ks, self.site.per_row))
         return sites
-
-
-def _digits(value: ir.Expr, base: int, count: int) -> tuple[ir.Expr, ir.Expr]:
-    if base in (1, count):
-        return (ir.u32(0), value) if base == 1 else (value, ir.u32(0))
-    return ir.Binop("rem", value, ir.u32(base)), ir.Binop("div", value, ir.u32(base))

@@ -1,6 +1,6 @@
 """Running totals along the rows of a tile, a few steps at a time. `carry` holds the total of all that came before."""
 
-from vyrelab.codegen.build import Lanes, Writer, add, below, mul
+from vyrelab.codegen.build import Lanes, Writer, add, below, digits, mul
 from vyrelab.codegen.points import Lowering, neutral
 from vyrelab.codegen.tiles import RADIX, Tile
 from vyrelab.ir import syntax as ir
@@ -61,39 +61,40 @@ class Scanner:
     def _among_threads(self, own: ir.Expr) -> tuple[ir.Expr, ir.Expr]:
         """The total of the row's threads before this one, and of all of them.
 
-        One thread scans each run of 16, and then one the runs' totals. A run is followed by its total.
+        The workgroup's first threads scan each run of 16, and then each row's runs. A run is followed by its total.
         """
         tile, writer, nothing = self.tile, self.writer, self.writer.let("nothing", ir.Pack((neutral(self.op),)))
         if tile.along == 1:
             return nothing, own
         shared = self.lowering.shared("prefixes", self.op.term_type, LANES * tile.scan_slots * tile.across, reuse=True)
         run, runs = min(RADIX, tile.along), max(1, tile.along // RADIX)
+        thread, barrier = ir.LocalId(0), ir.Barrier("workgroup")
 
-        def place(slot: ir.Expr) -> ir.Expr:
-            if tile.by_column:
-                return add(mul(slot, tile.across), self.across)
-            return add(mul(self.across, tile.scan_slots), slot)
+        def place(row: ir.Expr, slot: ir.Expr) -> ir.Expr:
+            return add(mul(slot, tile.across), row) if tile.by_column else add(mul(row, tile.scan_slots), slot)
 
-        def load(slot: ir.Expr) -> ir.Expr:
-            return writer.let("prefix", ir.Load(shared, place(slot), True, True))
+        def load(row: ir.Expr, slot: ir.Expr) -> ir.Expr:
+            return writer.let("prefix", ir.Load(shared, place(row, slot), True, True))
 
-        def scan_in_place(slots: list[ir.Expr], end: ir.Expr) -> None:
-            for slot, value in zip([*slots, end], [nothing, *self._running(list(map(load, slots)))], strict=True):
-                writer.write(ir.Store(shared, place(slot), value, True, True))
+        def scan_in_place(row: ir.Expr, slots: list[ir.Expr], end: ir.Expr) -> None:
+            running = self._running([load(row, slot) for slot in slots])
+            for slot, value in zip([*slots, end], [nothing, *running], strict=True):
+                writer.write(ir.Store(shared, place(row, slot), value, True, True))
 
         mine = ir.Binop("div", self.along, ir.u32(run)) if runs > 1 else ir.u32(0)
         slot, last = writer.let("slot", add(self.along, mine)), ir.u32(tile.scan_slots - 1)
-        writer.write(ir.Store(shared, place(slot), own, True, True), ir.Barrier("workgroup"))
-        with writer.when(below(self.along, runs)):
-            first = writer.let("first", mul(self.along, run + 1))
-            scan_in_place([add(first, k) for k in range(run)], add(first, run))
-        writer.write(ir.Barrier("workgroup"))
-        before = load(slot)
+        writer.write(ir.Store(shared, place(self.across, slot), own, True, True), barrier)
+        with writer.when(below(thread, runs * tile.across)):
+            row, which = digits(thread, tile.across, runs * tile.across)
+            first = writer.let("first", mul(which, run + 1))
+            scan_in_place(writer.let("scanned", row), [add(first, k) for k in range(run)], add(first, run))
+        writer.write(barrier)
+        before = load(self.across, slot)
         if runs > 1:
-            with writer.when(below(self.along, 1)):
-                scan_in_place([ir.u32(k * (run + 1) + run) for k in range(runs)], last)
-            writer.write(ir.Barrier("workgroup"))
-            before = self._joined(load(add(mul(mine, run + 1), run)), before)
-        total = load(last)
-        writer.write(ir.Barrier("workgroup"))
+            with writer.when(below(thread, tile.across)):
+                scan_in_place(thread, [ir.u32(k * (run + 1) + run) for k in range(runs)], last)
+            writer.write(barrier)
+            before = self._joined(load(self.across, add(mul(mine, run + 1), run)), before)
+        total = load(self.across, last)
+        writer.write(barrier)
         return before, total

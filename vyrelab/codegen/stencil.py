@@ -8,7 +8,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache, partial
 
 from vyrelab.codegen.build import Lanes, below
-from vyrelab.codegen.footprint import Demand, operation, result_of
+from vyrelab.codegen.demands import Demand
+from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.halos import Halo, Pair, shifts_of
 from vyrelab.codegen.points import Lowering, Points, Site, Span
 from vyrelab.ir import syntax as ir

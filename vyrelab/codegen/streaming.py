@@ -13,7 +13,6 @@ from vyrelab.codegen.footprint import INNER, operation, result_of
 from vyrelab.codegen.matmul import Feed, Product, Stage
 from vyrelab.codegen.online import Online
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent
-from vyrelab.codegen.tiles import THREADS
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import Index, axis, ceil_div
@@ -52,7 +51,7 @@ def lower_streamed(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
             writer.write(ir.Assign(four.kept.name, total))
     for four in fours:
         four.finish()
-    yield product.workgroups * THREADS, writer.body
+    yield product.workgroups * product.block.threads, writer.body
 
 
 def _multiply_inner(outer: Product, node: Node, part: Index, fours: list["_FourRows"]) -> None:

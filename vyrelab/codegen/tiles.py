@@ -36,20 +36,24 @@ def map_steps(size: int, length: int, element_bytes: int) -> int:
 class Plane(NamedTuple):
     """An elementwise kernel's points as matrices of `height` x `width`, of which a thread takes 4 x 4.
 
-    `across` threads lie side by side. They are few, so that a transposed operand too is read in whole cache lines.
+    `across` threads lie side by side. If an operand is `transposed` they are few, so that it too is read in whole cache
+    lines.
     """
 
     height: int
     width: int
     across: int
+    transposed: bool
 
 
-def choose_plane(height: int, width: int, threads: int) -> Plane | None:
+def choose_plane(height: int, width: int, threads: int, transposed: bool) -> Plane | None:
     if height * width < LEAST_PLANE or width < 16:
         return None
     fewest = threads // _power_of_two(ceil_div(height, LANES), threads)
-    choices = [max(fewest, min(count, threads)) for count in (16, 8)]
-    return Plane(height, width, min(choices, key=lambda count: round(8 * (-width % (count * LANES)) / width)))
+    choices = [max(fewest, min(count, threads)) for count in (32, 16, 8)[transposed:]]
+    return Plane(
+        height, width, min(choices, key=lambda count: round(8 * (-width % (count * LANES)) / width)), transposed
+    )
 
 
 @dataclass(frozen=True)
@@ -91,6 +95,11 @@ class Tile:
         return choose_tile(self.rows, self.splits, self.by_column and self.rows >= 4096, self.threads, may_split=False)
 
     @property
+    def total_slots(self) -> int:
+        """The elements of workgroup memory in which the threads of each row combine their totals."""
+        return self.threads * LANES if self.by_column else self.threads + self.threads // RADIX
+
+    @property
     def scan_slots(self) -> int:
         """The vectors of workgroup memory in which a row's threads find their running totals."""
         return self.along + 1 if self.along <= RADIX else self.along + self.along // RADIX + 1
@@ -101,16 +110,43 @@ class Tile:
         return self.splits == 1 and self.steps <= RESIDENT_STEPS
 
 
+def _sharing_a_column(rows: int, length: int, threads: int, lanes: int, stores: bool) -> int:
+    is_ragged = stores and lanes == LANES and rows % LANES and rows < 32  # neighbours then store neighbouring elements
+    across = _power_of_two(rows if is_ragged else ceil_div(rows, lanes), 32)
+    along = min(threads // across, _power_of_two(ceil_div(length, RESIDENT_STEPS), threads))
+    if length <= along * RESIDENT_STEPS:
+        return along
+    filling = ceil_div(ENOUGH_WORKGROUPS * THREADS * lanes, rows)  # no more than fill the device
+    return _power_of_two(max(filling, ceil_div(length, LONGEST_RUN)), along)
+
+
+def _sharing_a_row(rows: int, length: int, threads: int, stores: bool) -> int:
+    along = _power_of_two(ceil_div(length, 4 * LANES), threads)
+    if along > 64 and rows >= ENOUGH_WORKGROUPS:  # so many threads take longer to combine than two more steps
+        return _power_of_two(ceil_div(length, 6 * LANES), threads)
+    if length % LANES and not stores:
+        return along
+    # Too few would each move a sliver of a cache line, the more so one element at a time.
+    return max(along, _power_of_two(ceil_div(length, LANES if length % LANES else 2 * LANES), 8))
+
+
 @lru_cache(maxsize=1024)
 def choose_tile(
-    rows: int, length: int, by_column: bool, threads: int, may_split: bool = True, lanes: int = LANES
+    rows: int,
+    length: int,
+    by_column: bool,
+    threads: int,
+    lanes: int = LANES,
+    stores: bool = False,
+    may_split: bool = True,
 ) -> Tile:
+    """The tile of a kernel, which `stores` a value for each point or only for each row."""
     by_column |= length < LANES
     lanes = lanes if by_column else 1
     if by_column:
-        along = min(threads // _power_of_two(ceil_div(rows, lanes), 32), _power_of_two(ceil_div(length, 8), threads))
+        along = _sharing_a_column(rows, length, threads, lanes, stores)
     else:
-        along = _power_of_two(ceil_div(length, 4 * LANES), threads)
+        along = _sharing_a_row(rows, length, threads, stores)
     steps = ceil_div(length, along * (1 if by_column else LANES))
     whole = Tile(rows, length, by_column, along, steps, 1, threads, lanes)
     if whole.resident:

@@ -29,7 +29,7 @@ def _timed(fn: Callable[[Any], Any], count: int, backend: Backend, fused: bool =
     positions = range(len(graph.nodes))
     groups = [Group(graph, positions)] if fused else [Group(graph, [position]) for position in positions]
     run = partial(Runner(graph, groups).start, backend, {graph.inputs[0].name: array})
-    return groups[0], median(each.total_ms for each in sampled(backend, run, 3 if backend.on_cpu else 9, by_name=False))
+    return groups[0], median(each.total_ms for each in sampled(backend, run, 3 if backend.on_cpu else 9))
 
 
 def _past_the_cache(backend: Backend) -> int:
@@ -46,7 +46,7 @@ def copy_rate(device: Device) -> float:
 
 @cache
 def measured_rates(device: Device) -> tuple[float, float, float]:
-    """GB/s, thousands of millions of instructions a second, and the milliseconds of a dispatch."""
+    """GB/s, thousands of millions of instructions a second, and the milliseconds of a dispatch in a profile."""
     backend = backend_of(device)
     busy, busy_ms = _timed(_arithmetic, _past_the_cache(backend) // 4, backend)
     _, steps_ms = _timed(_many_steps, 4, backend, fused=False)

@@ -67,7 +67,7 @@ def plan_fusion(
     a group to milliseconds (see `Roofline`). `limits` are a device's, by default those that WebGPU guarantees.
     `forbid` keeps (producer, consumer) pairs apart, and `force` joins them unless correctness or a limit objects.
     `partition` gives the groups outright, as lists of nodes or as another plan's `groups`; the other nodes stay alone,
-    and a node that an earlier list has is recomputed. `workgroup_size` is for groups of array operations; a tiled
+    and a node that an earlier list has is recomputed. `workgroup_size` is the most for array operations; a tiled
     matmul and a hand-written program keep their own. `planner` is "greedy", "exact", which searches for about
     `time_limit` seconds at most, or a function from the graph to a partition.
 

@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 
+from vyrelab.ir.types import LANES
+
 DIGIT, CLAMP, GUARD = "//", "clamp", "guard"
 CLAMPS = (CLAMP, GUARD)
 
@@ -111,6 +113,8 @@ class Index:
             return self
         if self.high <= 0 or self.low >= extent - 1:
             return Index((), 0 if self.high <= 0 else extent - 1)
+        if name == GUARD and math.gcd(extent, *(k for k, _ in self.terms)) % LANES == 0:  # a vector stays one
+            return (self // LANES).clamped(extent // LANES, name) * LANES + self.constant % LANES
         return _single(Term(name, extent, self))
 
     def substitute(self, **bindings: Index) -> Index:
