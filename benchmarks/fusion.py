@@ -105,6 +105,8 @@ def main() -> None:
     print(table.round(3).to_string())
     means = table[["vyrelab", *PEERS, "over_faster"]].groupby("set").agg(statistics.geometric_mean)
     print(f"Geometric means:\n{means.round(3)}")
+    ratios = table.over_faster
+    print(f"Over the faster peer: {statistics.geometric_mean(ratios):.3f} in all, and at worst {ratios.max():.3f}")
     if table.filter(like="_wrong").any(axis=None):
         raise SystemExit("Some results were wrong: see the table.")
 

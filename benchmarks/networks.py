@@ -67,7 +67,6 @@ def benchmark(name: str, net: torch.nn.Module, inputs: tuple[torch.Tensor, ...],
     peer_name, compiled = ("torch, eager", net.to(where)) if small else ("torch.compile", torch.compile(net.to(where)))
     first, ms = measured(lambda: ours(*arrays), vl.DeviceArray.wait, expected)
     print(f"{name}: vyrelab {ms:.2f} ms, in {ours.plan(*arrays).dispatch_count} dispatches; first call {first:.1f} s")
-    print(ours.profile(*arrays).to_frame().head(40).to_string(), flush=True)
     first, peer = measured(lambda: compiled(*tensors), lambda last: last.ravel()[0].item(), expected)
     print(f"{name}: {peer_name} {peer:.2f} ms; first call {first:.1f} s. The ratio is {ms / peer:.2f}", flush=True)
 

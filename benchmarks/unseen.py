@@ -19,77 +19,72 @@ def taking(*shapes: tuple[int, ...]) -> Callable[[Callable[..., Any]], Callable[
     return register
 
 
-@taking((48, 448, 448, 6), (6,))
-def patches(images: Any, scale: Any) -> Any:
-    tiles = (images * scale - 0.5).reshape(48, 28, 16, 28, 16, 6)
-    return np.transpose(tiles, (0, 1, 3, 5, 2, 4)).reshape(48, 784, 1536)
+@taking((44, 900, 18, 72), (18, 1))
+def keys_by_head(keys: Any, gain: Any) -> Any:
+    return np.transpose(keys * gain, (0, 2, 3, 1)) - 0.25
 
 
-@taking((37, 1250, 1250))
-def antisymmetric(m: Any) -> Any:
-    return np.tanh(m - np.swapaxes(m, 1, 2))
+@taking((9100, 4650), (4650, 9100), (4650,))
+def blended(a: Any, b: Any, share: Any) -> Any:
+    return share * a + (1.0 - share) * np.sqrt(b.T)
 
 
-@taking((24, 197, 768), (768, 1536), (1536,), (1536, 768))
-def feed_forward(x: Any, up: Any, bias: Any, down: Any) -> Any:
-    return x + np.maximum(x @ up / 192.0 - bias, 0.0) @ down / 768.0
+@taking((6000, 1280), (1280, 3500), (3500,))
+def dense_softplus(x: Any, w: Any, bias: Any) -> Any:
+    return np.log1p(np.exp(x @ w / 320.0 - bias))
 
 
-@taking((300000, 96), (96, 24), (24,))
-def projected(x: Any, basis: Any, spread: Any) -> Any:
-    return np.exp(-(x @ basis) / (24.0 + spread))
+@taking((24, 6000), (6000, 7000))
+def few_queries(queries: Any, w: Any) -> Any:
+    return 1.0 / (1.0 + np.exp(1.0 - (queries * queries) @ w / 1000.0))
 
 
-@taking((700, 90, 120), (700, 120, 70))
-def many_products(a: Any, b: Any) -> Any:
-    return np.sqrt(a @ b)
+@taking((2600, 44, 60), (2600, 44, 44))
+def updated_covariances(factors: Any, before: Any) -> Any:
+    return 0.9 * before + factors @ np.swapaxes(factors, 1, 2) / 600.0
 
 
-@taking((900, 100003))
-def log_softmax(z: Any) -> Any:
-    shifted = 9.0 * z - (9.0 * z).max(axis=1, keepdims=True)
-    return shifted - np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+@taking((1700, 44100))
+def clipped_scores(signals: Any) -> Any:
+    centred = signals - signals.mean(axis=1, keepdims=True)
+    return np.clip(centred / np.sqrt((centred * centred).mean(axis=1, keepdims=True)), -1.5, 1.5)
 
 
-@taking((150000, 600))
-def kurtosis(x: Any) -> Any:
-    centred = x - x.mean(axis=0)
-    squares = centred * centred
-    return (squares * squares).mean(axis=0) / squares.mean(axis=0) ** 2
+@taking((64000, 1450), (64000, 1))
+def evidence(likelihoods: Any, prior: Any) -> Any:
+    joint = 12.0 * likelihoods + prior
+    top = joint.max(axis=0)
+    return top + np.log(np.exp(joint - top).sum(axis=0))
 
 
-@taking((40, 1500, 48), (40, 1500, 48), (40, 1500, 48), (1500, 1500))
-def masked_attention(q: Any, k: Any, v: Any, keep: Any) -> Any:
-    scores = np.where(keep > 0.3, q @ np.swapaxes(k, 1, 2) * 0.144, -1e9)
-    weights = np.exp(scores - scores.max(axis=2, keepdims=True))
-    return weights @ v / weights.sum(axis=2, keepdims=True)
+@taking((5, 10, 900, 96), (5, 10, 1100, 96), (5, 10, 1100, 96), (5, 1, 1, 1100))
+def capped_attention(q: Any, k: Any, v: Any, bias: Any) -> Any:
+    scores = 4.0 * np.tanh(q @ np.swapaxes(k, 2, 3) / 30.0) - bias
+    weights = np.exp(scores - scores.max(axis=3, keepdims=True))
+    return weights / weights.sum(axis=3, keepdims=True) @ v
 
 
-@taking((70000, 756))
-def drawdown(returns: Any) -> Any:
-    prices = np.exp(np.cumsum((returns - 0.5) * 0.04, axis=1))
-    return prices.min(axis=1) / prices.max(axis=1)
+@taking((26000, 2600))
+def lorenz_area(incomes: Any) -> Any:
+    shares = np.cumsum(incomes * incomes, axis=1) / (incomes * incomes).sum(axis=1, keepdims=True)
+    return shares.mean(axis=1)
 
 
-@taking((60_000_000,))
-def running_energy(signal: Any) -> Any:
-    return np.sqrt(np.cumsum(signal * signal))
+@taking((45_000_010,), (45_000_010,))
+def distance_run(speeds: Any, intervals: Any) -> Any:
+    return 0.001 * np.cumsum(speeds * intervals) + 5.0
 
 
-@taking((12000, 3), (18000, 3), (18000,))
-def potential(targets: Any, sources: Any, charges: Any) -> Any:
-    apart = targets[:, None, :] - sources[None, :, :]
-    inverse = 1.0 / np.sqrt((apart * apart).sum(axis=2) + 0.01)
-    return (charges * inverse).sum(axis=1), inverse.max(axis=1)
+@taking((17000, 2), (17000,))
+def vortices(at: Any, strengths: Any) -> Any:
+    dx, dy = at[:, None, 0] - at[None, :, 0], at[:, None, 1] - at[None, :, 1]
+    pull = strengths / (dx * dx + dy * dy + 0.01)
+    return -(dy * pull).sum(axis=1), (dx * pull).sum(axis=1)
 
 
-@taking((2500, 1800), (2500, 1800))
-def reaction_diffusion(u: Any, v: Any) -> Any:
-    def laplacian(a: Any) -> Any:
-        return np.roll(a, 1, 0) + np.roll(a, -1, 0) + np.roll(a, 1, 1) + np.roll(a, -1, 1) - 4.0 * a
-
-    v = v * 0.25
-    for _ in range(15):
-        reacted = u * v * v
-        u, v = u + 0.16 * laplacian(u) - reacted + 0.035 * (1.0 - u), v + 0.08 * laplacian(v) + reacted - 0.1 * v
-    return u, v
+@taking((2200, 3400), (2200, 3400))
+def relaxed(u: Any, source: Any) -> Any:
+    for _ in range(28):
+        around = np.roll(u, 1, 0) + np.roll(u, -1, 0) + np.roll(u, 1, 1) + np.roll(u, -1, 1)
+        u = 0.3 * u + 0.175 * (around + 0.01 * source)
+    return u

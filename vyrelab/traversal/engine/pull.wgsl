@@ -8,7 +8,7 @@
 @group(0) @binding(6) var<storage, read> hints: array<vec4<u32>>;
 
 const TILE = 1024u;
-const LANES = 2u;
+const LANES = select(2u, 1u, FILTERS);
 const ONLY = 0x80000000u; // in a hint: the node has no other in-neighbour
 
 var<workgroup> running: u32;
