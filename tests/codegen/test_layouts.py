@@ -137,6 +137,19 @@ def test_rows_are_read_along_memory_whatever_lies_at_their_start(view):
     assert "rows at once" not in group.layout
 
 
+@pytest.mark.parametrize("shape", [(3001, 33), (2100, 128), (1100, 128), (40, 900), (3, 70000)])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_no_dispatch_needs_more_workgroup_memory_than_was_planned(shape, axis):
+    def running(a, b, c):
+        s, t = np.cumsum(a, axis), np.cumsum(b, axis)
+        return s.max(axis), t.max(axis), np.where(s > t, c, 0).max(axis)
+
+    graph = vl.trace(running, *(np.ones(shape, dtype) for dtype in ("i8", "f4", "i4")))
+    for group in vl.plan_fusion(graph, limits=vl.Limits(storage_buffers=16, workgroup_bytes=1 << 16)).groups:
+        for launch in group._launches.launches:
+            assert sum(each.workgroup_bytes for each in launch.program.buffers) <= group._inner.needs.workgroup_bytes
+
+
 def test_the_work_between_two_products_is_done_once():
     def layers(x, w):
         for _ in range(3):

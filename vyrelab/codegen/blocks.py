@@ -18,6 +18,10 @@ LONGEST_STREAM = 1 << 16
 
 _STEP, _LOAD = 80, 40  # a warp's cycles beside its products: for each step, and for each vector that a thread loads
 _RAGGED = 2.3  # how much longer a vector takes if it is moved element by element
+_FINISHING = 0.73  # for the square of a thread's results: the more it has, the fewer threads hide its stores
+_STAGED_WAIT, _SLICED_WAIT = 630, 260  # for memory, at each step
+_UNHIDDEN = 0.58  # the share of a lone workgroup's instructions that do not run during its waits
+_DISPATCH, _PART, _ELEMENT = 5500, 30, 0.002  # of adding up the parts of a split product
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,11 @@ class Block:
         return ceil_div(height, self.height), ceil_div(width, self.width)
 
     def trimmed(self, height: int, width: int) -> "Block":
-        """The least block of this kind of which as many cover a matrix. Its threads still pair off both ways."""
-        (down, along), rows, columns = self.counts(height, width), 2 * self.rows, 2 * self.columns
-        return replace(
-            self, height=ceil_div(height, down * rows) * rows, width=ceil_div(width, along * columns) * columns
-        )
+        """The block, cut down as far as it can be with no more of them needed. `down` and `along` stay even."""
+        down, along = self.counts(height, width)
+        height = ceil_div(height, down * 2 * self.rows) * 2 * self.rows
+        width = ceil_div(width, along * 2 * self.columns) * 2 * self.columns
+        return replace(self, height=height, width=width)
 
 
 STAGED_BLOCKS = (
@@ -85,6 +89,7 @@ SLICED_BLOCKS = (
     Block(4, 128, 4, 4, 32, slices=8),
 )
 WIDE_BLOCK = Block(64, 64, 4, 4, 8)  # so that 64-bit elements too fit WebGPU's 16 KiB of workgroup memory
+# Their rows' totals meet in the left tile, so none is higher than its threads, and `along` is 4, 8, 12 or 16.
 STREAMED_BLOCKS = (
     Block(64, 16, 4, 4),
     Block(64, 32, 4, 4),
@@ -111,11 +116,14 @@ def tiles_pay(batch: int, height: int, width: int, depth: int) -> bool:
 def _of_a_warp(block: Block, width: int, depth: int, inner: int) -> float:
     """The cycles of one warp's instructions. An `inner` product of that depth makes the left operand."""
     left, right = (_RAGGED if extent % LANES else 1 for extent in (depth, width))
-    loads = [ceil_div(edge * block.depth, LANES * block.threads) for edge in (block.height, block.width)]
-    loads, own = loads if block.slices == 1 else [1, 1], block.rows * block.columns
-    step = own * block.depth // block.slices + _LOAD * (loads[0] * left + loads[1] * right) + _STEP
-    # The more results a thread has, the fewer threads a core holds to hide the wait for its stores.
-    return step * block.steps(depth) * (1 + inner / block.width) + 0.73 * own * own * right
+    if block.slices == 1:
+        left *= ceil_div(block.height * block.depth, LANES * block.threads)
+        loads = left + right * ceil_div(block.width * block.depth, LANES * block.threads)
+    else:
+        loads = left + right
+    own = block.rows * block.columns
+    step = own * block.depth // block.slices + _LOAD * loads + _STEP
+    return step * block.steps(depth) * (1 + inner / block.width) + _FINISHING * own * own * right
 
 
 def _busy(block: Block, batch: int, height: int, width: int, depth: int, inner: int) -> float:
@@ -132,10 +140,10 @@ def slots(block: Block, batch: int, height: int, width: int, depth: int, inner: 
 
 def _cycles(block: Block, batch: int, height: int, width: int, depth: int, inner: int = 0) -> float:
     """An estimate: about the longer of a core's instructions and one workgroup's waits, and any second dispatch."""
-    waiting = block.steps(depth) * (1 + inner / block.width) * (630 if block.slices == 1 else 260)
-    alone = waiting + 0.58 * ceil_div(block.threads, WARPS_AT_ONCE * WARP) * _of_a_warp(block, width, depth, inner)
-    second = 5500 + (30 + batch * height * width / 500) * block.splits if block.splits > 1 else 0
-    return (_busy(block, batch, height, width, depth, inner) ** 4 + alone**4) ** 0.25 + second
+    waiting = block.steps(depth) * (1 + inner / block.width) * (_STAGED_WAIT if block.slices == 1 else _SLICED_WAIT)
+    alone = waiting + _UNHIDDEN * ceil_div(block.threads, WARPS_AT_ONCE * WARP) * _of_a_warp(block, width, depth, inner)
+    second = _DISPATCH + (_PART + batch * height * width * _ELEMENT) * block.splits if block.splits > 1 else 0
+    return (_busy(block, batch, height, width, depth, inner) ** 4 + alone**4) ** 0.25 + second  # a smooth maximum
 
 
 @lru_cache(maxsize=1024)

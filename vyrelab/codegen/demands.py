@@ -9,6 +9,8 @@ from vyrelab.ir.array_op import is_operand_name
 from vyrelab.ir.index import DIGIT, Index, axis
 from vyrelab.ir.types import LANES
 
+LINE_ELEMENTS, ROWS_AT_HAND = 16, 32
+
 
 class Demand(NamedTuple):
     """Where and when a value is needed: at `index`, during `sweep`.
@@ -31,6 +33,19 @@ class Loaded(NamedTuple):
     element_bytes: int
     demands: frozenset[Demand]
     reach: Pair = (0, 0)  # how far beyond a tile's core it must be right
+
+    @property
+    def streams(self) -> bool:
+        """Whether the element differs both from row to row and along a row."""
+        varying = (
+            [name for name in at.axes if name in ("row", "k") or is_operand_name(name)] for at, _ in self.demands
+        )
+        return any(len(names) > 1 for names in varying)
+
+    def has_distant_rows(self, length: int) -> bool:
+        """Whether neighbouring rows lie in cache lines of their own, and there are too many to stay at hand."""
+        strides = (stride_along(index, "row") for index, _ in self.demands if runs_across(index) < 0)
+        return self.elements >= ROWS_AT_HAND * length and max(strides, default=0) >= LINE_ELEMENTS
 
 
 class Census(NamedTuple):

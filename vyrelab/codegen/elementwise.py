@@ -62,7 +62,7 @@ def _over_plane(writer: Writer, plane: Plane, size: int, threads: int) -> tuple[
 
 
 def _four_rows(writer: Writer, four: Index, plane: Plane) -> Span:
-    """Those from 4 * `four`. Among slices, the last are moved back to fit, so that all are visibly neighbours."""
+    """A thread's rows, from 4 * `four`. Among slices the last are moved back whole, so that they still share loads."""
     if (height := plane.height) < LANES or not height % LANES or plane.transposed:
         return adjacent(writer, "row", writer.index(four), four.high + 1, height)
     wanted = writer.let("row", writer.index(four * LANES))

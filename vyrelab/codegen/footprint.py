@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import Any, Literal, NamedTuple
 
@@ -23,13 +23,13 @@ from vyrelab.codegen.blocks import (
     slots,
     tiles_pay,
 )
-from vyrelab.codegen.demands import Demand, Loaded, census_of, runs_across, straddling, stride_along
+from vyrelab.codegen.demands import Demand, Loaded, census_of, runs_across, straddling
 from vyrelab.codegen.halos import Halo, Pair, farthest, grid_of, shifts_of
 from vyrelab.codegen.tiles import Plane, Tile, choose_plane, choose_tile
 from vyrelab.codegen.unrolling import can_unroll, unrolled
 from vyrelab.ir.array_op import ASSIGN, LAST, ArrayOp, is_operand_name
 from vyrelab.ir.dataflow import Node
-from vyrelab.ir.index import DIGIT, Index, axis, never_equal
+from vyrelab.ir.index import DIGIT, Index, Term, axis, never_equal
 from vyrelab.ir.operators import ATOMICS, WORD
 from vyrelab.ir.types import BOOL, F32, LANES, U32, DType
 
@@ -387,15 +387,14 @@ class Footprint:
 
     @property
     def workgroup_bytes(self) -> int:
-        """The workgroup memory in which the threads of a row combine their totals."""
-        needs = [math.prod(self.halo.tile) * U32.size if self.halo else 0]
-        for tile in (self.tile, self.tile.of_parts) if self.tile and self.is_split else (self.tile,):
-            if tile and tile.along > 1:
-                totals = sum(each.register.size for each in self.term_types) * tile.total_slots
-                needs.append(
-                    totals + sum(each.register.size for each in set(self.scans)) * LANES * tile.scan_slots * tile.across
-                )
-        return max(needs)
+        """The workgroup memory in which threads swap edges, or combine their totals."""
+        if not self.tile:
+            return math.prod(self.halo.tile) * U32.size if self.halo else 0
+        # The dispatches of a split kernel may use each other's arrays.
+        tiles = [tile for tile in (self.tile, *[self.tile.of_parts] * self.is_split) if tile.along > 1]
+        totals = max((tile.total_slots for tile in tiles), default=0)
+        prefixes = max((LANES * tile.scan_slots * tile.across for tile in tiles), default=0)
+        return sum(each.register.size * (totals + prefixes * (each in self.scans)) for each in self.term_types)
 
     @cached_property
     def by_column(self) -> bool:
@@ -403,20 +402,19 @@ class Footprint:
 
         Where nothing streams, as among all pairs of points, threads of different rows share each load along them.
         """
-        streamed = [read for read in self.reads.values() if any(len(each.index.axes) > 1 for each in read.demands)]
+        anchor, streamed = self.anchor, [read for read in self.reads.values() if read.streams]
         largest = max([max(self.stored, default=0) // U32.size, *(read.elements for read in streamed)])
-        has_many = self.anchor and self.anchor.row_count >= 1024
-        if has_many and 2 * largest <= self.size and not self.scans and not any(map(self._scatters, streamed)):
+        is_square = anchor and anchor.row_count >= 1024 and 2 * largest <= self.size and not self.scans
+        if anchor and is_square and not any(read.has_distant_rows(anchor.row_length) for read in streamed):
             return True
         leanings = [read.elements * census_of(read.demands).across for read in self.reads.values()]
         # By column, both kinds of operand load whole vectors, but what is stored along the rows does not.
-        return sum(leanings) > 0 or (max(leanings, default=0) >= self.size > max(self.stored, default=0))
+        return sum(leanings) > 0 or (max(leanings, default=0) >= self.size and not self._stores_points)
 
-    def _scatters(self, read: Loaded) -> bool:
-        """Whether neighbouring rows would each load from a cache line of their own, among many."""
-        assert self.anchor is not None
-        steps = (stride_along(each.index, "row") for each in read.demands if runs_across(each.index) < 0)
-        return read.elements >= 32 * self.anchor.row_length and max(steps, default=0) >= 16
+    @property
+    def _stores_points(self) -> bool:
+        """Whether some result has a byte or more for each point, and not just a value for each long row."""
+        return max(self.stored, default=0) >= self.size
 
     @cached_property
     def tile(self) -> Tile | None:
@@ -424,15 +422,13 @@ class Footprint:
             return None
         # A thread takes the three coordinates of a point, so that what they share is computed once.
         kept = [extent for k, extent in enumerate(anchor.shape) if k not in anchor.axes and extent > 1]
-        lanes = 3 if kept[-1:] == [3] else LANES
-        stores = max(self.stored, default=0) >= self.size
-        tile = choose_tile(anchor.row_count, anchor.row_length, self.by_column, self.threads, lanes, stores)
-        # Fewer threads wait at each of a running total's barriers.
-        is_smaller = self.scans and tile.resident and not tile.by_column and tile.along <= 128 < tile.threads
-        return replace(tile, threads=128) if is_smaller else tile
+        lanes, rows, length = 3 if kept[-1:] == [3] else LANES, anchor.row_count, anchor.row_length
+        tile = choose_tile(rows, length, self.by_column, self.threads, lanes, self._stores_points)
+        return tile.for_scanning() if self.scans else tile
 
     @property
     def workgroup_size(self) -> int:
+        """The threads that it has. `threads` is the most that were asked for, which a product ignores."""
         if self.kind == "matmul" and self.size:
             return self.block.threads
         return self.tile.threads if self.tile else self.threads
@@ -449,22 +445,23 @@ class Footprint:
         """The matrices in which an elementwise kernel goes, if it reads a large array transposed, or slices of one."""
         if self.kind != "map" or self.instances + self.loads > LONGEST_PLANE:
             return None
-        large = (each.index for read in self.reads.values() if 2 * read.elements >= self.size for each in read.demands)
+        large = [each.index for read in self.reads.values() if 2 * read.elements >= self.size for each in read.demands]
+        digits = [(k, term) for index in large for k, term in index.terms if self._splits_points(term)]
+        turned = sorted({digit for k, digit in digits if abs(k) == 1}, key=lambda each: (-each.divisor, each.extent))
+        sliced = sorted({digit for k, digit in digits if abs(k) > 1}, key=lambda each: (each.divisor, each.extent))
         is_sliced = self.size >= LEAST_SLICED_PLANE and self._straddling > 1
-        digits = {
-            (abs(k) == 1, term)
-            for index in large
-            for k, term in index.terms
-            if term.name == DIGIT and term.inner == axis("k", self.size)
-            if not self.size % (term.divisor * term.extent) and (abs(k) == 1 or is_sliced)
-        }
-        # A transposed operand's rows come first, and then the shortest rows.
-        for is_turned, digit in sorted(digits, key=lambda d: (-d[1].divisor if d[0] else d[1].divisor, d[1].extent)):
+        for digit in turned + sliced if is_sliced else turned:
             if digit.divisor % LANES and self.stores_packed:  # which would take atomics
                 continue
-            if plane := choose_plane(digit.extent, digit.divisor, self.threads, is_turned):
+            if plane := choose_plane(digit.extent, digit.divisor, self.threads, transposed=digit in turned):
                 return plane
         return None
+
+    def _splits_points(self, term: Term) -> bool:
+        """Whether a term is a point's row in one of the equal matrices that the points make."""
+        return (
+            term.name == DIGIT and term.inner == axis("k", self.size) and not self.size % (term.divisor * term.extent)
+        )
 
     @cached_property
     def _straddling(self) -> int:

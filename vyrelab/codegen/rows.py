@@ -71,10 +71,14 @@ class Rows:
                 loads = [writer.let("four", pairwise(op.reducer, loads[k : k + 4])) for k in range(0, count, 4)]
             return pairwise(op.reducer, loads)
 
-        # The first threads each total a run of 16, so that the other warps are spared. Along a row, a gap after each
-        # run spreads them over the banks.
+        # The first threads each total a run of 16, so that the other warps are spared.
         run = RADIX if tile.along >= RADIX else 1
-        runs, pitch = tile.threads // run, 1 if wide or run == 1 else run + 1
+        runs, left = tile.threads // run, tile.along // run
+        if wide:  # a row's threads lie `across` apart
+            pitch, within, start, between = 1, runs, self.across, tile.across
+        else:  # they are neighbours, and a gap after each run spreads the runs over the banks
+            pitch = run + 1 if run > 1 else 1
+            within, start, between = 1, mul(self.across, left * pitch), pitch
         if self._shared_in_use:
             writer.write(barrier)
         self._shared_in_use = True
@@ -83,13 +87,9 @@ class Rows:
         if run > 1:
             with writer.when(below(thread, runs)):
                 first = writer.let("first", mul(thread, pitch))
-                writer.write(ir.Store(shared, first, gathered(first, run, runs if wide else 1), wide, True))
+                writer.write(ir.Store(shared, first, gathered(first, run, within), wide, True))
             writer.write(barrier)
-        left = tile.along // run
-        total = (
-            gathered(self.across, left, tile.across) if wide else gathered(mul(self.across, left * pitch), left, pitch)
-        )
-        return Lanes(writer.let(f"{result_of(node)}_total", total), wide)
+        return Lanes(writer.let(f"{result_of(node)}_total", gathered(start, left, between)), wide)
 
     def publish(self, node: Node, total: Lanes) -> Lanes:
         name, value = result_of(node), self.points.finished(node, total)

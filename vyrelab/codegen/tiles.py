@@ -1,6 +1,6 @@
 """How the threads of a kernel share out the rows of a reduction."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from vyrelab.ir.types import LANES
 
 THREADS = 256  # the most that WebGPU guarantees, and enough to saturate memory with four lanes each
 THREAD_CHOICES = (32, 64, 128, THREADS)
+SCANNING_THREADS = 128  # so that fewer wait at each of a running total's barriers
 RESIDENT_STEPS = 8  # up to 32 values of each array in a thread's registers
 UNROLL = 4  # loads in flight for each trip of a loop
 LONGEST_RUN = 512  # steps that one thread adds up serially: bounds the rounding error and Mesa 22.3's loop budget
@@ -50,10 +51,9 @@ def choose_plane(height: int, width: int, threads: int, transposed: bool) -> Pla
     if height * width < LEAST_PLANE or width < 16:
         return None
     fewest = threads // _power_of_two(ceil_div(height, LANES), threads)
-    choices = [max(fewest, min(count, threads)) for count in (32, 16, 8)[transposed:]]
-    return Plane(
-        height, width, min(choices, key=lambda count: round(8 * (-width % (count * LANES)) / width)), transposed
-    )
+    choices = [max(fewest, min(count, threads)) for count in ((16, 8) if transposed else (32, 16, 8))]
+    across = min(choices, key=lambda count: round(8 * (-width % (count * LANES)) / width))
+    return Plane(height, width, across, transposed)
 
 
 @dataclass(frozen=True)
@@ -108,6 +108,10 @@ class Tile:
     def resident(self) -> bool:
         """Whether a row stays in registers, and so is read once however many reductions it feeds."""
         return self.splits == 1 and self.steps <= RESIDENT_STEPS
+
+    def for_scanning(self) -> "Tile":
+        fits = self.resident and not self.by_column and self.along <= SCANNING_THREADS < self.threads
+        return replace(self, threads=SCANNING_THREADS) if fits else self
 
 
 def _sharing_a_column(rows: int, length: int, threads: int, lanes: int, stores: bool) -> int:

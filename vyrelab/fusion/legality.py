@@ -119,6 +119,7 @@ def must_be_stored(graph: ProgramGraph, value: str) -> Rejection | None:
 
 
 def workgroup_size(node: Node) -> ir.Extent:
+    """The size by which a pair is judged. That of a traced node is not settled until it has a group."""
     return (THREADS, 1, 1) if node.op else node.program.workgroup_size
 
 

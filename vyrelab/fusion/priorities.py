@@ -5,7 +5,7 @@ from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
 
 NEAR_REDUCTIONS = 4  # a node stops collecting the kinds of reduction on one side of it once it has so many
-WIDEST_EPILOGUE = 8  # pending reads, past which an epilogue is not followed
+LONGEST_OPEN = 32  # nodes and pending reads, past which an epilogue is not expected to narrow to one value again
 SLIGHT = 16  # an operation is slight if the graph's largest visits so many times its points
 
 
@@ -63,7 +63,7 @@ def _epilogue(graph: ProgramGraph, product: int, free: set[int]) -> list[int]:
     """The product, and the most `free` nodes after it that leave one value to be stored, no larger than its own."""
     flow, own = graph.flow, graph.flow.named[result_of(graph.nodes[product])]
     nodes, length, wanted = [product], 1, {(reader, own.name) for reader in flow.consumers[own.name]}
-    while wanted and len(wanted) <= WIDEST_EPILOGUE and (position := min(wanted)[0]) in free:
+    while wanted and len(wanted) + len(nodes) - length < LONGEST_OPEN and (position := min(wanted)[0]) in free:
         if (value := flow.named[result_of(graph.nodes[position])]).count != own.count:
             break
         nodes.append(position)

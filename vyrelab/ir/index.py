@@ -108,12 +108,12 @@ class Index:
         return _divmod(self, divisor)[1]
 
     def clamped(self, extent: int, name: str = CLAMP) -> Index:
-        """The nearest value in [0, extent)."""
+        """The nearest value in [0, extent). A GUARD may give the same lane of the nearest vector instead."""
         if self.low >= 0 and self.high < extent:
             return self
         if self.high <= 0 or self.low >= extent - 1:
             return Index((), 0 if self.high <= 0 else extent - 1)
-        if name == GUARD and math.gcd(extent, *(k for k, _ in self.terms)) % LANES == 0:  # a vector stays one
+        if name == GUARD and math.gcd(extent, *(k for k, _ in self.terms)) % LANES == 0:
             return (self // LANES).clamped(extent // LANES, name) * LANES + self.constant % LANES
         return _single(Term(name, extent, self))
 

@@ -69,7 +69,7 @@ fn load_arcs(wanted: vec4<u32>, exist: vec4<bool>) -> FourArcs {
     return FourArcs(targets_of(arcs), ids, exist);
 }
 
-// An arc that is not followed leads to place 0, so that looking it up costs no scattered read.
+// An arc that a filter stops leads to place 0, so that looking it up costs no scattered read.
 fn neighbours(arcs: FourArcs, along: Move) -> Neighbours {
     var found = Neighbours(along.first_place + arcs.targets, select(vec4(0u), vec4(NONE), arcs.exist));
     if FILTERS {
