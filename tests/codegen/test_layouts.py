@@ -142,7 +142,7 @@ def test_rows_are_read_along_memory_whatever_lies_at_their_start(view):
 def test_no_dispatch_needs_more_workgroup_memory_than_was_planned(shape, axis):
     def running(a, b, c):
         s, t = np.cumsum(a, axis), np.cumsum(b, axis)
-        return s.max(axis), t.max(axis), np.where(s > t, c, 0).max(axis)
+        return s.max(axis), t.max(axis), np.where((s > 5) & (t > 5), c, 0).max(axis)
 
     graph = vl.trace(running, *(np.ones(shape, dtype) for dtype in ("i8", "f4", "i4")))
     for group in vl.plan_fusion(graph, limits=vl.Limits(storage_buffers=16, workgroup_bytes=1 << 16)).groups:

@@ -37,10 +37,8 @@ class Loaded(NamedTuple):
     @property
     def streams(self) -> bool:
         """Whether the element differs both from row to row and along a row."""
-        varying = (
-            [name for name in at.axes if name in ("row", "k") or is_operand_name(name)] for at, _ in self.demands
-        )
-        return any(len(names) > 1 for names in varying)
+        crossing = (each for each in self.demands if len(each.index.axes) > 1)
+        return any(each.gathered or {"row", "k"} <= each.index.axes.keys() for each in crossing)
 
     def has_distant_rows(self, length: int) -> bool:
         """Whether neighbouring rows lie in cache lines of their own, and there are too many to stay at hand."""

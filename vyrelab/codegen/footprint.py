@@ -459,9 +459,8 @@ class Footprint:
 
     def _splits_points(self, term: Term) -> bool:
         """Whether a term is a point's row in one of the equal matrices that the points make."""
-        return (
-            term.name == DIGIT and term.inner == axis("k", self.size) and not self.size % (term.divisor * term.extent)
-        )
+        is_digit = term.name == DIGIT and term.inner == axis("k", self.size)
+        return is_digit and not self.size % (term.divisor * term.extent)
 
     @cached_property
     def _straddling(self) -> int:

@@ -74,6 +74,7 @@ class Rows:
         # The first threads each total a run of 16, so that the other warps are spared.
         run = RADIX if tile.along >= RADIX else 1
         runs, left = tile.threads // run, tile.along // run
+        start: ir.Expr
         if wide:  # a row's threads lie `across` apart
             pitch, within, start, between = 1, runs, self.across, tile.across
         else:  # they are neighbours, and a gap after each run spreads the runs over the banks
