@@ -150,6 +150,12 @@ def test_no_dispatch_needs_more_workgroup_memory_than_was_planned(shape, axis):
             assert sum(each.workgroup_bytes for each in launch.program.buffers) <= group._inner.needs.workgroup_bytes
 
 
+@pytest.mark.parametrize("dtype", [np.uint8, np.int16, np.float16])
+@pytest.mark.parametrize("length", [21, 22, 23])
+def test_the_last_vector_of_a_packed_array_may_be_partial(device, dtype, length):
+    check(lambda x: x[::-1] + x[-1], arrays(length, dtype=dtype), device)
+
+
 def test_the_work_between_two_products_is_done_once():
     def layers(x, w):
         for _ in range(3):

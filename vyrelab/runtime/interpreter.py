@@ -171,8 +171,11 @@ class _Lockstep:
         buffer = self.program.declared[access.buffer]
         width = LANES if getattr(access, "wide", False) else 1
         first = self.column(access.index, active).astype(np.int64) * width
-        inside = first + width <= buffer.count
-        if getattr(access, "in_range", False) and (active & ~inside).any():
+        in_range = getattr(access, "in_range", False)
+        # Packed memory is padded to whole vectors, and the last may be loaded for the lanes that it has.
+        needed = 1 if in_range and buffer.is_packed and isinstance(access, ir.Load) else width
+        inside = first + needed <= buffer.count
+        if in_range and (active & ~inside).any():
             raise InputError(
                 f"{self.program.name} marks an access to {buffer.name} as in_range, but reaches element "
                 f"{first[active & ~inside][0]} of {buffer.count}.",
@@ -180,7 +183,8 @@ class _Lockstep:
             )
         rows = np.flatnonzero(active & inside)
         owner = 0 if buffer.in_storage else self.slot[rows] if buffer.access == "workgroup" else rows
-        return rows, (owner * buffer.count + first[rows])[:, None] + np.arange(width)
+        elements = np.minimum(first[rows, None] + np.arange(width), buffer.count - 1)
+        return rows, elements + np.reshape(owner * buffer.count, (-1, 1))
 
     def check(self, name: str, kind: str, rows: Array, elements: Array, matters: Mask | bool = True) -> None:
         if name in self.histories and name not in self.races:
