@@ -47,7 +47,7 @@ def updated_covariances(factors: Any, before: Any) -> Any:
 @taking((1700, 44100))
 def clipped_scores(signals: Any) -> Any:
     centred = signals - signals.mean(axis=1, keepdims=True)
-    return np.clip(centred / np.sqrt((centred * centred).mean(axis=1, keepdims=True)), -1.5, 1.5)
+    return np.minimum(np.maximum(centred / np.sqrt((centred * centred).mean(axis=1, keepdims=True)), -1.5), 1.5)
 
 
 @taking((64000, 1450), (64000, 1))
