@@ -103,6 +103,7 @@ def test_transposed_and_shifted_operands(device, fn, shapes):
 )
 def test_the_rows_of_slices_share_their_loads(device, fn, shape, monkeypatch):
     monkeypatch.setattr(footprint, "LEAST_SLICED_PLANE", 0)
+    monkeypatch.setattr(footprint, "FEW_STRADDLING", 1)
     assert "rows share their loads" in check(fn, arrays(shape), device).groups[0].layout
 
 
@@ -154,6 +155,17 @@ def test_no_dispatch_needs_more_workgroup_memory_than_was_planned(shape, axis):
 @pytest.mark.parametrize("length", [21, 22, 23])
 def test_the_last_vector_of_a_packed_array_may_be_partial(device, dtype, length):
     check(lambda x: x[::-1] + x[-1], arrays(length, dtype=dtype), device)
+
+
+@pytest.mark.parametrize(("length", "sharers"), [(252, 64), (37, 16), (1500, 256)])
+def test_a_long_kernel_spreads_its_rows_over_more_threads(device, length, sharers):
+    def long(x):
+        for _ in range(25):
+            x = abs(x) * 0.5 - 0.25
+        return x / x.max(1, keepdims=True), np.cumsum(x, 1)
+
+    (group,) = check(long, arrays((3, length)), device).groups
+    assert f"taken by {sharers} threads" in group.layout
 
 
 def test_the_work_between_two_products_is_done_once():

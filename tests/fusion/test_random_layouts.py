@@ -105,5 +105,6 @@ def check(seed, device):
 def test_random_layouts(device, long, shard, monkeypatch):
     if shard % 2:
         monkeypatch.setattr(footprint, "LEAST_SLICED_PLANE", 0)
+        monkeypatch.setattr(footprint, "FEW_STRADDLING", 1)
     for seed in range(shard, (480 if device.kind == "gpu" else 160) if long else 2 * SHARDS, SHARDS):
         check(seed, device)

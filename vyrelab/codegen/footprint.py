@@ -42,6 +42,8 @@ STRADDLING_WORK = 4  # for each point, of a load that takes twice its share of t
 EXCHANGE_WORK = 4  # for each point, of a value that passes between the threads of a tile
 LONGEST_PLANE = 48  # operations and loads, of which the code has four copies
 LONGEST_STENCIL = 80  # operations after its earliest step, likewise
+LONG_ROW_KERNEL = 64  # operations. NVIDIA's driver has miscompiled four copies of 201.
+FEW_STRADDLING = 5  # loads: with so few, a plane was the slower on an H100
 LEAST_SLICED_PLANE = 1 << 20  # points. Fewer would leave a GPU idle at 16 a thread.
 KernelKind = Literal["map", "reduce", "matmul", "scan", "scatter"]
 
@@ -424,6 +426,7 @@ class Footprint:
         kept = [extent for k, extent in enumerate(anchor.shape) if k not in anchor.axes and extent > 1]
         lanes, rows, length = 3 if kept[-1:] == [3] else LANES, anchor.row_count, anchor.row_length
         tile = choose_tile(rows, length, self.by_column, self.threads, lanes, self._stores_points)
+        tile = tile.in_fewest_steps() if self.instances > LONG_ROW_KERNEL else tile
         return tile.for_scanning() if self.scans else tile
 
     @property
@@ -449,7 +452,7 @@ class Footprint:
         digits = [(k, term) for index in large for k, term in index.terms if self._splits_points(term)]
         turned = sorted({digit for k, digit in digits if abs(k) == 1}, key=lambda each: (-each.divisor, each.extent))
         sliced = sorted({digit for k, digit in digits if abs(k) > 1}, key=lambda each: (each.divisor, each.extent))
-        is_sliced = self.size >= LEAST_SLICED_PLANE and self._straddling > 1
+        is_sliced = self.size >= LEAST_SLICED_PLANE and self._straddling > FEW_STRADDLING
         for digit in turned + sliced if is_sliced else turned:
             if digit.divisor % LANES and self.stores_packed:  # which would take atomics
                 continue

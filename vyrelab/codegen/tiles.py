@@ -51,7 +51,9 @@ def choose_plane(height: int, width: int, threads: int, transposed: bool) -> Pla
     if height * width < LEAST_PLANE or width < 16:
         return None
     fewest = threads // _power_of_two(ceil_div(height, LANES), threads)
-    choices = [max(fewest, min(count, threads)) for count in ((16, 8) if transposed else (32, 16, 8))]
+    if not transposed:
+        return Plane(height, width, max(fewest, _power_of_two(ceil_div(width, LANES), threads)), transposed)
+    choices = [max(fewest, min(count, threads)) for count in (16, 8)]
     across = min(choices, key=lambda count: round(8 * (-width % (count * LANES)) / width))
     return Plane(height, width, across, transposed)
 
@@ -108,6 +110,13 @@ class Tile:
     def resident(self) -> bool:
         """Whether a row stays in registers, and so is read once however many reductions it feeds."""
         return self.splits == 1 and self.steps <= RESIDENT_STEPS
+
+    def in_fewest_steps(self) -> "Tile":
+        """With all the threads that a row can use, as each step is another copy of the kernel's code."""
+        if not self.resident or self.by_column:
+            return self
+        along = _power_of_two(ceil_div(self.length, LANES), self.threads)
+        return replace(self, along=along, steps=ceil_div(self.length, along * LANES))
 
     def for_scanning(self) -> "Tile":
         fits = self.resident and not self.by_column and self.along <= SCANNING_THREADS < self.threads
