@@ -1,6 +1,8 @@
 """The exact planner against trying every partition, and planners and partitions of the user's own."""
 
+import math
 import pickle
+from itertools import islice
 
 import networkx as nx
 import numpy as np
@@ -8,6 +10,8 @@ import pytest
 
 import vyrelab as vl
 from tests.fusion.random_graphs import arrays_for, kernels, random_graph
+from vyrelab.fusion.candidates import Piece
+from vyrelab.fusion.referee import Referee
 
 COSTS = {"roofline": vl.Roofline(), "squares": lambda group: len(group.nodes) ** 2 + 7 * group.dispatch_count}
 
@@ -47,6 +51,17 @@ def test_no_partition_beats_the_exact_plan(cost, long):
         least = least_of_every_partition(graph, COSTS[cost])
         assert plan.optimal and plan.predicted_ms <= least * (1 + 1e-6), seed
         assert any(group.recomputed for group in plan.groups) or plan.predicted_ms == pytest.approx(least), seed
+
+
+@pytest.mark.parametrize("size", [96, 1000])
+def test_no_kernel_costs_less_than_the_floor_that_proofs_rest_on(size, long):
+    for seed in range(40 if long else 4):
+        graph = random_graph(seed, 9, size)
+        piece = Piece(referee := Referee(graph, vl.plan_fusion(graph)._options), range(len(graph.nodes)), ())
+        candidates = piece.kernels(math.inf, complete=True)
+        groups = (piece.group(*map(int, sets)) for sets in zip(*candidates[:3], strict=True))
+        pairs = zip(islice(groups, 200), piece.least_ms(candidates), strict=False)
+        assert max(floor / referee.cost(group) for group, floor in pairs if referee.allows(group)) < 1 + 1e-9, seed
 
 
 @pytest.mark.parametrize("rules", ["extended", "vyre", "none"])

@@ -91,7 +91,12 @@ def _encode_dense(columns: Sequence[list[np.ndarray]], low: int, high: int) -> t
 
     def rank(piece: tuple[np.ndarray, Words]) -> None:
         values = np.subtract(piece[0], low, dtype=np.int64, casting="unsafe")
-        np.add(within.take(values), before.take(values >> 7), out=piece[1])
+        if len(labels) > high - low:  # no gaps
+            piece[1][:] = values
+            return
+        offsets = within.take(values, mode="wrap")  # the fastest mode
+        values >>= 7
+        np.add(before.take(values, mode="wrap"), offsets, out=piece[1])
 
     in_parallel(mark, pieces)
     labels = np.flatnonzero(present)

@@ -6,7 +6,6 @@ The parser builds Glushkov's automaton as it goes: a state for each step written
 import re
 import unicodedata
 from collections.abc import Hashable, Iterator
-from functools import lru_cache
 from typing import NamedTuple
 
 from vyrelab.errors import InputError, LimitError, UnknownNameError, VyrelabError
@@ -30,7 +29,6 @@ class _Part(NamedTuple):
     last: frozenset[int]
 
 
-@lru_cache(maxsize=256)
 def compiled(pattern: str, kinds: tuple[str, ...], backwards: bool) -> Automaton:
     """The automaton of a pattern or, with `backwards`, of the same walks taken from their far end.
 

@@ -5,6 +5,7 @@ states allows it. State 0 is the one that matches, so the first places are the a
 """
 
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,6 @@ from vyrelab.traversal.query import Query
 from vyrelab.traversal.summaries import Summaries, summaries_for
 
 MOST_PLACES = (1 << 31) - 1
-_ANY_WALK = {backwards: compiled(".*", (), backwards) for backwards in (False, True)}
 
 
 class Move(NamedTuple):
@@ -50,7 +50,7 @@ class Route(NamedTuple):
         return (np.array(states, np.uint32)[:, None] * np.uint32(self.stride) + nodes).ravel()
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Product:
     """The moves follow the arcs of `graph` forwards or, if it is `turned`, backwards. Lists hold places, in order."""
 
@@ -64,22 +64,10 @@ class Product:
     max_iters: int | None
     strategy: str
 
-    @property
-    def state_count(self) -> int:
-        return self.route.automaton.state_count
-
-    @property
-    def stride(self) -> int:
-        return self.route.stride
-
-    @property
-    def place_count(self) -> int:
-        return self.state_count * self.stride
-
-    @property
-    def expanding(self) -> list[int]:
-        """The states that some move leaves."""
-        return sorted({move.before for move in self.moves})
+    def __post_init__(self) -> None:
+        self.state_count, self.stride = self.route.automaton.state_count, self.route.stride
+        self.place_count = self.state_count * self.stride
+        self.expanding = sorted({move.before for move in self.moves})  # the states that some move leaves
 
     @property
     def stored(self) -> Arcs:
@@ -97,12 +85,15 @@ def route_of(query: Query) -> Route:
     if query.matched is not None:
         summaries = summaries_for(query)
         return Route(summaries.graph, summaries.automaton(query.direction == "in"), summaries)
-    automaton = _ANY_WALK[backwards := query.direction == "in"]
-    if query.pattern is not None:
-        automaton = compiled(query.pattern, tuple(map(str, graph.kinds)), backwards)
-    if query.direction == "both" or not graph.directed:
-        return Route(graph, automaton.with_steps(lambda step: step.either_way().within(kinds)))
-    return Route(graph, automaton.with_steps(lambda step: step.within(kinds)))
+    pattern, names = (".*", ()) if query.pattern is None else (query.pattern, tuple(map(str, graph.kinds)))
+    either_way = query.direction == "both" or not graph.directed
+    return Route(graph, _walks(pattern, names, kinds, query.direction == "in", either_way))
+
+
+@lru_cache(maxsize=256)
+def _walks(pattern: str, names: tuple[str, ...], kinds: int, backwards: bool, either_way: bool) -> Automaton:
+    automaton = compiled(pattern, names, backwards)
+    return automaton.with_steps(lambda step: (step.either_way() if either_way else step).within(kinds))
 
 
 def product_of(query: Query, route: Route | None = None) -> Product:
