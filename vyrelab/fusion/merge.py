@@ -3,7 +3,7 @@
 import math
 from collections.abc import Container, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -13,6 +13,7 @@ from vyrelab.codegen.lower import lower_alone
 from vyrelab.codegen.segments import has_grid_barrier
 from vyrelab.fusion.access import Sharing, Touch, accesses_of, overwrites, sharing
 from vyrelab.ir import syntax as ir
+from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import axis
 from vyrelab.ir.program import Kernel, Program
@@ -31,13 +32,10 @@ class Hazard(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class _Part:
-    """One program, before it is renamed. Where `accesses` is None, the merger assumes the worst."""
+class _Code:
+    """A program, and what the merger needs to know of it. Where `accesses` is None, it assumes the worst."""
 
-    name: str
     kernel: Kernel
-    values: Mapping[str, str]  # buffer -> value
-    outputs: frozenset[str]
 
     @cached_property
     def body(self) -> ir.Body:
@@ -63,19 +61,42 @@ class _Part:
         if len(self.body) > 1 or self.has_grid_barrier or holds(section, ir.UNRUNNABLE):
             return None
         assert isinstance(section, ir.Section)
-        found: dict[str, tuple[Touch, ...]] = {}
-        for buffer, accesses in accesses_of(section, program.workgroup_size, program.declared).items():
-            if buffer in self.values:
-                found[self.values[buffer]] = found.get(self.values[buffer], ()) + accesses
-        return found
+        return accesses_of(section, program.workgroup_size, program.declared)
 
     @cached_property
     def work(self) -> int:
         sections = [each for each in self.body if isinstance(each, ir.Section)]
         return sum(math.prod(section.extent) * _work(section.body) for section in sections)
 
+
+@dataclass(frozen=True, eq=False)
+class _Part:
+    """One program, before it is renamed. Equal operations share their `code`, which so lacks their `source`."""
+
+    name: str
+    code: _Code
+    values: Mapping[str, str]  # buffer -> value
+    outputs: frozenset[str]
+    op: ArrayOp | None = None
+    source: ir.Source | None = None
+
+    @cached_property
+    def body(self) -> ir.Body:
+        return sections_of(lower_alone(self.op, self.source, scalar=True)) if self.op else self.code.body
+
+    @cached_property
+    def accesses(self) -> dict[str, tuple[Touch, ...]] | None:
+        """Those of its code, by value."""
+        if self.code.accesses is None:
+            return None
+        found: dict[str, tuple[Touch, ...]] = {}
+        for buffer, accesses in self.code.accesses.items():
+            if buffer in self.values:
+                found[self.values[buffer]] = found.get(self.values[buffer], ()) + accesses
+        return found
+
     def buffer_of(self, value: str) -> ir.Buffer:
-        return next(self.kernel.program.declared[name] for name, bound in self.values.items() if bound == value)
+        return next(self.code.kernel.program.declared[name] for name, bound in self.values.items() if bound == value)
 
 
 def _work(body: ir.Body) -> int:
@@ -94,26 +115,32 @@ def _work(body: ir.Body) -> int:
 _PARTS: WeakKeyDictionary[Node, tuple[_Part, dict[str, _Part]]] = WeakKeyDictionary()
 
 
+@lru_cache(maxsize=256)
+def _code_of(op: ArrayOp) -> _Code:
+    return _Code(lower_alone(op, scalar=True))
+
+
 def _parts_of(node: Node) -> tuple[_Part, dict[str, _Part]]:
     """The node's program; and for each input that it updates in place, a program that copies it to the output."""
     if node not in _PARTS:
-        kernel = lower_alone(node.op, node.source, scalar=True) if node.op else node.kernel
+        code = _code_of(node.op) if node.op else _Code(node.kernel)
         copies = {}
         for name in node.inputs.keys() & node.outputs.keys():
-            buffer, i = kernel.program.declared[name], ir.InvocationId(0)
+            buffer, i = code.kernel.program.declared[name], ir.InvocationId(0)
             buffers = replace(buffer, name="old", access="read"), replace(buffer, name="new", access="write")
             body = (ir.Section("copy", (buffer.count, 1, 1), (ir.Store("new", i, ir.Load("old", i)),)),)
             copy = Kernel(Program("copy", (64, 1, 1), buffers, body), covering_grid(body, (64, 1, 1)))
             values = {"old": node.inputs[name], "new": node.outputs[name]}
-            copies[name] = _Part(f"{node.name}_start", copy, values, frozenset({node.outputs[name]}))
-        part = _Part(node.name, kernel, {**node.inputs, **node.outputs}, frozenset(node.outputs.values()))
+            copies[name] = _Part(f"{node.name}_start", _Code(copy), values, frozenset({node.outputs[name]}))
+        values, outputs = {**node.inputs, **node.outputs}, frozenset(node.outputs.values())
+        part = _Part(node.name, code, values, outputs, node.op, node.source)
         _PARTS[node] = part, dict(sorted(copies.items()))
     return _PARTS[node]
 
 
 def pinned_size(node: Node) -> ir.Extent | None:
     part = _parts_of(node)[0]
-    return part.kernel.program.workgroup_size if part.is_pinned else None
+    return part.code.kernel.program.workgroup_size if part.code.is_pinned else None
 
 
 @dataclass
@@ -128,8 +155,8 @@ class Merge:
 
     def __post_init__(self) -> None:
         parts = [_parts_of(node)[0] for node in self.nodes]
-        pinned = [part for part in parts if part.is_pinned]
-        self.workgroup_size = (pinned or parts)[0].kernel.program.workgroup_size
+        pinned = [part for part in parts if part.code.is_pinned]
+        self.workgroup_size = (pinned or parts)[0].code.kernel.program.workgroup_size
         self._steps: list[_Part | ir.Barrier] = []
         self._phases: list[list[_Part]] = [[]]
         self._writers: dict[str, list[_Part]] = {}
@@ -150,7 +177,9 @@ class Merge:
     def _hazard(self, earlier: _Part, later: _Part, value: str) -> Hazard:
         if earlier.accesses is None or later.accesses is None:
             opaque = earlier if earlier.accesses is None else later
-            facts = f"{opaque.name} " + ("holds a grid barrier" if opaque.has_grid_barrier else "cannot be analysed")
+            facts = f"{opaque.name} " + (
+                "holds a grid barrier" if opaque.code.has_grid_barrier else "cannot be analysed"
+            )
             return Hazard(earlier.name, later.name, value, Sharing.GRID, facts)
         sides = earlier.accesses.get(value, ()), later.accesses.get(value, ())
         level = sharing(sides[0] + sides[1], self.workgroup_size) if all(sides) else Sharing.INVOCATION
@@ -209,7 +238,9 @@ class Merge:
     @cached_property
     def _own_buffers(self) -> dict[_Part, list[ir.Buffer]]:
         parts = [part for phase in self._phases for part in phase]
-        return {part: [each for each in part.kernel.program.buffers if each.name not in part.values] for part in parts}
+        return {
+            part: [each for each in part.code.kernel.program.buffers if each.name not in part.values] for part in parts
+        }
 
     @property
     def bindings(self) -> int:
@@ -217,7 +248,7 @@ class Merge:
         return max(
             len({value for part in phase for value in part.values.values() if value in self._in_memory})
             + sum(buffer.in_storage for part in phase for buffer in self._own_buffers[part])
-            + any(part.has_checks for part in phase)
+            + any(part.code.has_checks for part in phase)
             for phase in self._phases
         )
 
@@ -234,7 +265,7 @@ class Merge:
 
     @property
     def has_inner_grid_barrier(self) -> bool:
-        return any(part.has_grid_barrier for part in self._own_buffers)
+        return any(part.code.has_grid_barrier for part in self._own_buffers)
 
     @property
     def bytes(self) -> int:
@@ -248,10 +279,11 @@ class Merge:
     def work(self) -> int:
         """Roughly, instructions. Invocations that are launched for another part's sake still cost their test."""
         grids = (
-            covering_grid(tuple(s for part in phase for s in part.body), self.workgroup_size) for phase in self._phases
+            covering_grid(tuple(s for part in phase for s in part.code.body), self.workgroup_size)
+            for phase in self._phases
         )
         launched = sum(math.prod(grid) * math.prod(self.workgroup_size) for grid in grids)
-        return launched + sum(part.work for part in self._own_buffers)
+        return launched + sum(part.code.work for part in self._own_buffers)
 
     def kernel(self, name: str) -> Kernel:
         buffers, registers = dict(self._in_memory), {}
