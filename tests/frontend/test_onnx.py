@@ -33,12 +33,13 @@ def model_of(text, opset=17, **weights):
     return model
 
 
-def single(op, opset, x, *weights, **attributes):
+def single(op, opset, x, *weights, outputs="y", **attributes):
     """A model of one node. A weight that is None is left out."""
     names = ["" if each is None else f"w{k}" for k, each in enumerate(weights)]
     tensors = [numpy_helper.from_array(each, name) for each, name in zip(weights, names, strict=True) if name]
-    ends = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, None)] for name in "xy"]
-    graph = helper.make_graph([helper.make_node(op, ["x", *names], ["y"], **attributes)], op, *ends, tensors)
+    given = helper.make_tensor_value_info("x", helper.np_dtype_to_tensor_dtype(x.dtype), None)
+    ends = [given], [onnx.ValueInfoProto(name=name) for name in outputs]
+    graph = helper.make_graph([helper.make_node(op, ["x", *names], [*outputs], **attributes)], op, *ends, tensors)
     return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", opset)]), x
 
 
@@ -123,7 +124,8 @@ def random_windows(rng):
     if op == "AveragePool":
         options["count_include_pad"] = rng.randint(0, 1)
     if "Pool" in op:
-        return single(op, 22, x, **options)
+        order = {"storage_order": rng.randint(0, 1), "outputs": "yi"} if op == "MaxPool" and rng.random() < 0.5 else {}
+        return single(op, 22, x.round(), **options, **order)
     weights = normal(3 * group, 2, *kernel) if op == "Conv" else normal(2 * group, 3, *kernel)
     return single(op, 22, x, weights, normal(3 * group), group=group, **options)
 
@@ -157,6 +159,9 @@ def test_resizing(mode, origin, size):
         ("Unsqueeze", 9, [], {"axes": [0, 3]}),
         ("Upsample", 9, [np.float32([1, 1, 2, 3])], {"mode": "linear"}),
         ("Resize", 10, [np.float32([1, 1, 2, 1.5])], {}),
+        ("Resize", 10, [np.float32([1, 1, 0.6, 0.5])], {}),
+        ("Hardmax", 11, [], {}),
+        ("GroupNormalization", 18, [normal(1), normal(1) + 1], {"num_groups": 1}),
         ("PRelu", 9, [normal(3, 1, 1)], {}),
         ("Dropout", 9, [], {"ratio": 0.3}),
         ("MeanVarianceNormalization", 9, [], {}),
@@ -165,6 +170,61 @@ def test_resizing(mode, origin, size):
 )
 def test_old_opsets_run_on_the_device(op, opset, weights, attributes):
     check(*single(op, opset, normal(2, 3, 4, 5), *weights, **attributes))
+
+
+@pytest.mark.parametrize("origin", ["asymmetric", "half_pixel", "tf_half_pixel_for_nn"])
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor"])
+def test_the_nearest_element_is_onnxruntimes_for_scales_that_are_not_exact(origin, rounding):
+    options = {"coordinate_transformation_mode": origin, "nearest_mode": rounding}
+    for scale in 0.6, 0.8, 1.2, 2.4:
+        check(*single("Resize", 11, normal(1, 1, 10, 25), np.float32([]), np.float32([1, 1, scale, scale]), **options))
+
+
+def random_recurrence(rng):
+    op, gates, count = rng.choice([("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3)])
+    direction = rng.choice(["forward", "reverse", "bidirectional"])
+    ways, options = 1 + (direction == "bidirectional"), {"direction": direction, "hidden_size": 3}
+    optional = [normal(ways, 6 * gates), np.int32([4, 2]), normal(ways, 2, 3)]
+    optional += [-normal(ways, 2, 3), normal(ways, 9)] if op == "LSTM" else []
+    extras = {"clip": 0.5, "activations": rng.choices(["Relu", "Tanh", "Softsign", "Sigmoid"], k=count * ways)}
+    extras |= {"GRU": {"linear_before_reset": 1}, "LSTM": {"input_forget": 1}}.get(op, {})
+    options |= {name: value for name, value in extras.items() if rng.random() < 0.4}
+    if rng.random() < 0.2:
+        options |= {"activations": ["HardSigmoid"] * count * ways}
+        options |= {"activation_alpha": [0.3] * count * ways, "activation_beta": [0.4] * count * ways}
+    weights = normal(ways, 3 * gates, 5), normal(ways, 3 * gates, 3), *(rng.choice([it, None]) for it in optional)
+    return single(op, 14, normal(4, 2, 5), *weights, outputs="yhc" if op == "LSTM" else "yh", **options)
+
+
+def test_random_recurrent_layers(device, long):
+    for seed in range(400 if long else 40 if device.kind == "reference" else 3):
+        check(*random_recurrence(random.Random(seed)), device=device)
+
+
+@pytest.mark.parametrize("opset", [10, 13, 21])
+@pytest.mark.parametrize("zero", [np.uint8(128), np.int8(-3), None])
+def test_quantising_saturates(opset, zero, device):
+    x, scale = np.float32([1e10, np.inf, -np.inf, 0.25, 0.75, -1.3]), np.float32(0.5)
+    quantised = check(*single("QuantizeLinear", opset, x, scale, zero), device=device).result
+    check(*single("DequantizeLinear", opset, quantised, scale, zero), device=device)
+
+
+@pytest.mark.parametrize("op", ["GroupNormalization", "MeanVarianceNormalization"])
+def test_normalising_keeps_the_variance_of_data_far_from_zero(op):
+    x, ones = normal(1, 4, 8, 8) + 1000, np.ones(4, np.float32)
+    model, _ = single(op, 21, x, ones, 0 * ones, num_groups=4) if op.startswith("Group") else single(op, 21, x)
+    centred = x - x.mean((2, 3), float, keepdims=True)
+    np.testing.assert_allclose(vl.from_onnx(model)(x), centred / centred.std((2, 3), keepdims=True), atol=1e-3)
+
+
+def test_the_mean_of_integers_is_exact():
+    check(*single("ReduceMean", 13, np.array([[2**24 + 1] * 2, [-3, -4]]), axes=[1]))
+
+
+def test_a_host_call_has_the_defaults_of_its_own_opset():
+    boxes = np.float32([[0, 0, 5, 5]]), np.array([0])
+    with pytest.warns(vl.VyrelabWarning, match="RoiAlign runs on the host"):
+        check(*single("RoiAlign", 11, normal(1, 2, 8, 8), *boxes, output_height=2, sampling_ratio=2), strict=False)
 
 
 @pytest.mark.parametrize("path", LIGHT, ids=lambda path: path.stem)
@@ -260,16 +320,39 @@ def test_another_operator_is_a_host_call_at_its_own_node():
         vl.trace(vl.from_onnx(model_of(text, k=[2])), normal(3, 8))
 
 
-def test_a_loop_on_the_host_reads_traced_values_from_outside_it():
-    text = """f (float[3] x) => (float[3] y) {
+@pytest.mark.parametrize(("limits", "turns"), [("turns, go", 3), ('turns, ""', 4), ("turns, go", 0)])
+def test_a_loop_is_unrolled_and_reads_values_from_outside_it(limits, turns, device):
+    text = f"""f (float[2, 3] x) => (float[2, 3] y, float[T, 2, 3] rows) {{
         step = Exp(x)
-        y = Loop(turns, go, x) <body = g (int64 i, bool c, float[3] s) => (bool d, float[3] t) {
+        y, rows = Loop({limits}, x) <
+            body = g (int64 i, bool c, float[2, 3] s) => (bool d, float[2, 3] t, float[2, 3] u) {{
             d = Identity(c)
             t = Add(s, step)
+            count = Cast<to=1>(i)
+            u = Mul(t, count)
+        }}>
+    }}"""
+    check(model_of(text, turns=turns, go=True), normal(2, 3), device=device)
+
+
+def test_a_loop_that_data_ends_needs_a_value_at_each_turn():
+    text = """f (float x) => (float y) {
+        y = Loop("", go, x) <body = g (int64 i, bool c, float s) => (bool d, float t) {
+            t = Add(s, s)
+            d = Less(t, most)
         }>
     }"""
-    with pytest.warns(vl.VyrelabWarning, match="Loop runs on the host"):
-        check(model_of(text, turns=3, go=True), normal(3), strict=False)
+    run = check(model_of(text, go=True, most=np.float32(20)), np.array(1.5, np.float32), strict=False)
+    assert set(run.breaks.code) == {"VL130_VALUE_NEEDED"}
+
+
+@pytest.mark.parametrize("options", ["scan_input_directions=[1]", "scan_output_directions=[1], scan_output_axes=[-1]"])
+def test_a_scan_goes_either_way(options):
+    text = f"""f (float[3] start, float[3, 4] x) => (float[3] y, float[A, B] rows) {{
+        y, rows = Scan(start, x) <num_scan_inputs=1, scan_input_axes=[1], {options},
+            body = g (float[3] s, float[3] row) => (float[3] t, float[3] u) {{ t = Sub(row, s) u = Exp(t) }}>
+    }}"""
+    check(model_of(text), normal(3), normal(3, 4))
 
 
 def test_a_shape_that_is_an_input_is_a_value_needed():

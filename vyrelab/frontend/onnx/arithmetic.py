@@ -143,9 +143,15 @@ def _log_sum_exp(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     return result if keepdims else result.squeeze(axes)
 
 
+def _average(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
+    if x.dtype.kind == "f":
+        return np.mean(x, axes, keepdims=keepdims)
+    return _divide(np.sum(x, axes, keepdims=keepdims), math.prod(x.shape[axis] for axis in axes))
+
+
 _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "Sum": np.sum,
-    "Mean": np.mean,
+    "Mean": _average,
     "Prod": np.prod,
     "Max": partial(_extreme, np.max, 0),
     "Min": partial(_extreme, np.min, 1),
@@ -211,6 +217,12 @@ def _flat_softmax(is_log: bool, /, x: Array, *, axis: int = 1) -> Array:
     return _softmax(is_log, x, axis=_axes_from(axis, x))
 
 
+def _hardmax(is_flat: bool, /, x: Array, *, axis: int | None = None) -> Array:
+    axis = normalize_axis_index((1 if is_flat else -1) if axis is None else axis, x.ndim)
+    rows = x.reshape(*x.shape[:axis], -1, 1 if is_flat else math.prod(x.shape[axis + 1 :]))
+    return like(x, np.arange(rows.shape[-2])[:, None] == rows.argmax(-2, keepdims=True)).reshape(x.shape)
+
+
 def _axes_from(first: int, x: Array) -> tuple[int, ...]:
     return tuple(range(normalize_axis_index(first, x.ndim), x.ndim))
 
@@ -218,6 +230,8 @@ def _axes_from(first: int, x: Array) -> tuple[int, ...]:
 for _name, _is_log in ("Softmax", False), ("LogSoftmax", True):
     operator(_name)(partial(_flat_softmax, _is_log))
     operator(_name, since=13)(partial(_softmax, _is_log))
+operator("Hardmax")(partial(_hardmax, True))
+operator("Hardmax", since=13)(partial(_hardmax, False))
 
 
 def by_channel(values: Array, x: Array) -> Array:
@@ -247,6 +261,20 @@ def _layer_norm(
 @operator("InstanceNormalization")
 def _instance_norm(x: Array, scale: Array, bias: Array, *, epsilon: float = 1e-5) -> Array:
     return _standardised(x, _axes_from(2, x), epsilon)[0] * by_channel(scale, x) + by_channel(bias, x)
+
+
+@operator("GroupNormalization")
+def _group_norm(
+    x: Array, scale: Array, bias: Array, *, num_groups: int, epsilon: float = 1e-5, stash_type: int = 1
+) -> Array:
+    """Before opset 21, `scale` and `bias` have a value for each group, and not for each channel."""
+    result = _standardised(x.reshape(len(x), num_groups, -1), (2,), epsilon)[0].reshape(len(x), len(scale), -1)
+    return (result * scale[:, None] + bias[:, None]).reshape(x.shape)
+
+
+@operator("MeanVarianceNormalization")
+def _whitened(x: Array, *, axes: Axes = None) -> Array:
+    return _standardised(x, tuple(axes or (0, 2, 3)), 1e-18)[0]
 
 
 @operator("BatchNormalization", since=7)

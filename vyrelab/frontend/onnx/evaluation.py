@@ -4,7 +4,9 @@ A step takes the first way that is open: the table of operators, a function body
 Steps that read nothing traced are computed at once, which is how arithmetic on shapes and weights folds away.
 """
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Generator, Hashable, Mapping, Sequence
+from functools import partial
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ import onnx
 from vyrelab.errors import InputError, VyrelabError
 from vyrelab.frontend.numpy.dispatch import StandIn, stand_ins
 from vyrelab.frontend.numpy.formula import lifted
-from vyrelab.frontend.onnx import arithmetic, indexing, layout, resizing, windows  # noqa: F401 (they fill the table)
+from vyrelab.frontend.onnx import indexing, layout, quantised, recurrent, resizing, windows  # noqa: F401 (operators)
 from vyrelab.frontend.onnx.bodies import Body, function_body, operator_body
+from vyrelab.frontend.onnx.control import CONTROL
 from vyrelab.frontend.onnx.graphs import Graph, Step, detached, frozen, is_random, parsed
 from vyrelab.frontend.onnx.host import by_reference, has_kernels, known
 from vyrelab.frontend.onnx.loading import all_nodes, domain_of, function_key, opsets_of
@@ -23,6 +26,10 @@ from vyrelab.frontend.source import attributed_to
 from vyrelab.wording import visible
 
 SMALL = 64  # elements: plain arrays of up to so many are compared by content
+_CHECK_INPUTS = (
+    "Check the shapes and values of the model's inputs. If they are right, this form of the operator is not "
+    "covered: docs/onnx.md lists those that are."
+)
 
 
 class Model:
@@ -79,15 +86,14 @@ class Evaluation:
             except Exception as error:  # the reference implementation raises all kinds
                 given = ", ".join(f"{each.dtype}{list(each.shape)}" for each in inputs if hasattr(each, "shape"))
                 cause = f"{step.node.op_type} failed on {given or 'no input'}: {visible(error)}\n  {step.source}"
-                raise InputError(cause, "Check the shapes and values of the model's inputs.") from error
+                raise InputError(cause, _CHECK_INPUTS) from error
 
     def _computed(self, step: Step, inputs: list[Any]) -> list[Any]:
         node = step.node
         if function := self._model.functions.get(function_key(node)):
             return self._expanded(function_body(step, function), inputs)
-        if (node.domain, node.op_type) == ("", "If"):
-            branch = step.attributes["then_branch" if np.all(self._known(step, inputs[0])) else "else_branch"]
-            return self.outputs(branch, dict(zip(step.reads, inputs, strict=True)))
+        if not node.domain and node.op_type in CONTROL and step.version >= CONTROL[node.op_type][1]:
+            return self._controlled(step, inputs)
         if all(each is None or has_kernels(each) for each in inputs):
             if (results := self._by_table(step, inputs)) is not None:
                 return results
@@ -97,6 +103,16 @@ class Evaluation:
             self._done.clear()  # or the break would have to store every result so far
         return by_reference(step, inputs, self._model.functions.values())
 
+    def _controlled(self, step: Step, inputs: list[Any]) -> list[Any]:
+        outer = dict(zip(step.reads, inputs, strict=True))
+
+        def run(graph: Graph, given: Sequence[Any]) -> list[Any]:
+            return self.outputs(graph, outer | dict(zip(graph.inputs, given, strict=True)))
+
+        control, own = CONTROL[step.node.op_type][0], inputs[: len(step.node.input)]
+        results = control(run, partial(self._known, step), *own, **step.attributes)
+        return [result for name, result in zip(step.node.output, results, strict=True) if name]
+
     def _by_table(self, step: Step, inputs: list[Any]) -> list[Any] | None:
         if (operator := operator_for(step)) is None:
             return None
@@ -104,7 +120,8 @@ class Evaluation:
         if traced := stand_ins(arrays):
             arrays = [self._named(each, traced[0]) for each in arrays]
         results = operator.compute(*arrays, *(self._known(step, each) for each in settings), **step.attributes)
-        results = results if isinstance(results, tuple) else (results,)
+        results = results if isinstance(results, tuple | Generator) else (results,)
+        results = list(islice(results, len(step.node.output)))
         if results[0] is NotImplemented or any(step.node.output[len(results) :]):
             return None
         named = (result for name, result in zip(step.node.output, results, strict=False) if name)

@@ -40,6 +40,7 @@ class Step:
 class Graph:
     """The steps that `outputs` need, in order."""
 
+    inputs: list[str]
     constants: dict[str, NDArray[Any]]
     steps: list[Step]
     outputs: list[str]
@@ -81,7 +82,8 @@ def parsed(graph: onnx.GraphProto, opsets: Mapping[str, int], origin: str | Sour
     if missing := [name for name in outputs if name not in defined]:
         raise damaged(f"nothing gives its output {missing[0]!r}.")
     steps, needed = _needed(steps, outputs)
-    return Graph({name: array for name, array in constants.items() if name in needed}, steps, outputs)
+    inputs = [each.name for each in graph.input if each.name not in constants]
+    return Graph(inputs, {name: array for name, array in constants.items() if name in needed}, steps, outputs)
 
 
 def _needed(steps: Sequence[Step], outputs: Iterable[str]) -> tuple[list[Step], set[str]]:
@@ -130,7 +132,8 @@ def _step(node: onnx.NodeProto, opsets: Mapping[str, int], source: Source, defin
         try:
             onnx.checker.check_node(node, context)
         except onnx.checker.ValidationError as error:
-            raise damaged(f"{source}: {str(error).splitlines()[0]}") from None
+            if "is deprecated" not in str(error):
+                raise damaged(f"{source}: {str(error).splitlines()[0]}") from None
     attributes = {each.name: _attribute(each, opsets, source, defined) for each in node.attribute}
     if node.op_type == "Split":
         attributes.setdefault("num_outputs", len(node.output))

@@ -51,6 +51,8 @@ def _evaluated(step: Step, values: Sequence[Any], functions: Iterable[onnx.Funct
     for position, (name, value) in enumerate(zip(step.node.input, values, strict=False)):
         if name and value is None and not node.op_type.startswith("Optional"):  # left out by a function's caller
             node.input[position] = ""
+    if node.op_type == "RoiAlign" and step.version < 16:  # the reference gives it the default of later opsets
+        node.attribute.append(onnx.helper.make_attribute("coordinate_transformation_mode", "output_half_pixel"))
     inputs = [onnx.ValueInfoProto(name=name, type=type_proto(value)) for name, value in feeds.items()]
     outputs = [onnx.ValueInfoProto(name=name) for name in node.output if name]
     graph = onnx.GraphProto(node=[node], input=inputs, output=outputs)

@@ -58,6 +58,13 @@ def _gather_points(x: Array, indices: Array, *, batch_dims: int = 0) -> Array:
     return _picked(x, _points(indices, batch_dims))
 
 
+@operator("OneHot")
+def _one_hot(indices: Array, depth: Array, values: Array, *, axis: int = -1) -> Array:
+    count, places = int(depth.ravel()[0]), indices.astype(np.int64)[..., None]
+    is_hot = np.where(places < 0, places + count, places) == np.arange(count)
+    return np.moveaxis(np.where(is_hot, values[1], values[0]), -1, axis)
+
+
 @operator("Scatter")
 @operator("ScatterElements")
 def _scatter_elements(x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none") -> Array:

@@ -14,6 +14,7 @@ _ORIGINS: dict[str, Callable[..., Array]] = {
     "asymmetric": lambda at, scale, old, new: at / scale,
     "half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5,
     "pytorch_half_pixel": lambda at, scale, old, new: (at + 0.5) / scale - 0.5 if new > 1 else at * 0.0,
+    "tf_half_pixel_for_nn": lambda at, scale, old, new: (at + 0.5) / scale,
     "align_corners": lambda at, scale, old, new: at * (old - 1) / max(1, new - 1),
 }
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -47,17 +48,19 @@ def _resize(
         old = x.shape[axis]
         new, scale = (int(wanted), wanted / old) if sizes else (int(np.float32(old) * np.float32(wanted)), wanted)
         if scale != 1:
-            places = np.clip(origin(np.arange(new), scale, old, new), 0, old - 1)
-            x = _blended(x, places, axis) if mode == "linear" else _taken(x, _ROUNDINGS[nearest_mode](places), axis)
+            # Which element is nearest depends on the rounding, and runtimes compute the places in float32.
+            at = np.arange(new, dtype=np.float32 if mode == "nearest" else float)
+            places = np.clip(origin(at, scale, old, new), 0, old - 1)
+            rounded = _ROUNDINGS[nearest_mode or ("ceil" if scale < 1 else "floor")]
+            x = _blended(x, places, axis) if mode == "linear" else _taken(x, rounded(places), axis)
     return x
 
 
 @operator("Upsample", arrays=1, since=7)
 @operator("Resize", arrays=1, since=10)
 def _upsample(x: Array, scales: list[float], *, mode: str = "nearest") -> Array:
-    if min(scales) < 1:  # the oldest Resize does not say how it rounds these
-        return NotImplemented
-    return _resize(x, None, scales, mode=mode, nearest_mode="floor", coordinate_transformation_mode="asymmetric")
+    """It does not say how it rounds. onnxruntime goes up where it shrinks, and else down."""
+    return _resize(x, None, scales, mode=mode, nearest_mode="", coordinate_transformation_mode="asymmetric")
 
 
 def _taken(x: Array, places: Array, axis: int) -> Array:

@@ -14,7 +14,7 @@ class Operator(NamedTuple):
     """`compute` takes a node's inputs and then its attributes by name, so one that became an input needs no case.
 
     Inputs after the first `arrays` decide shapes, and come as Python's numbers. For a form that it does not cover,
-    it gives NotImplemented, or too few outputs.
+    it gives NotImplemented, or too few outputs. If it yields its outputs, only those that are wanted are computed.
     """
 
     compute: Callable[..., Any]

@@ -1,13 +1,14 @@
 """Convolutions and pools, as sliding windows and then a product or a reduction. A window is only an index."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from vyrelab.frontend.onnx.arithmetic import Array, Axes, by_channel, like, widened
+from vyrelab.frontend.onnx.indexing import gathered
 from vyrelab.frontend.onnx.layout import padded
 from vyrelab.frontend.onnx.table import operator
 from vyrelab.ir.types import BY_NUMPY_TYPE
@@ -103,9 +104,15 @@ def _transposed_convolution(
 
 
 @operator("MaxPool")
-def _max_pool(x: Array, *, storage_order: int = 0, **placement: Any) -> Array:
+def _max_pool(x: Array, *, storage_order: int = 0, **placement: Any) -> Iterator[Array]:
     where = _Windows(x, **placement)
-    return where.of(x, -math.inf if x.dtype.kind == "f" else BY_NUMPY_TYPE[x.dtype].bounds[0]).max(where.axes)
+    windows = where.of(x, -math.inf if x.dtype.kind == "f" else BY_NUMPY_TYPE[x.dtype].bounds[0])
+    yield (peaks := windows.max(where.axes))
+    places = np.arange(count := math.prod(x.shape[2:])).reshape(x.shape[2:], order="F" if storage_order else "C")
+    ranks = where.of(np.arange(count).reshape(1, 1, *x.shape[2:]), count)
+    first = np.where(windows == np.expand_dims(peaks, where.axes), ranks, count).min(where.axes)
+    planes = count * np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(where.axes))
+    yield planes + (gathered(places.ravel(), first % count) if storage_order else first % count)
 
 
 @operator("AveragePool")
