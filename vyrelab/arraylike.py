@@ -123,7 +123,7 @@ _PROPERTIES: dict[str, Any] = {
     "imag": np.imag,
     "flat": flat,
 }
-_NUMBERS = (int, float)
+_NUMBERS, _SEQUENCES = (int, float), (list, tuple, str, bytes)
 
 
 def _add_operator(name: str, ufunc: np.ufunc, reflects: bool = True) -> None:
@@ -132,8 +132,15 @@ def _add_operator(name: str, ufunc: np.ufunc, reflects: bool = True) -> None:
     def call_for(other: Any) -> Any:
         return builtin if type(other) not in _NUMBERS and has_own_arithmetic(other) else ufunc
 
+    def repeats(self: ArrayLike, other: Any) -> bool:
+        """Whether this is a sequence times an integer scalar, which NumPy leaves to the sequence."""
+        return name == "mul" and isinstance(other, _SEQUENCES) and self._is_scalar and self.dtype.kind in "iu"
+
+    def reflected(self: ArrayLike, other: Any) -> Any:
+        return NotImplemented if repeats(self, other) else self._apply(call_for(other), (other, self), {})
+
     def forward(self: ArrayLike, other: Any) -> Any:
-        if getattr(type(other), "__array_ufunc__", True) is None:
+        if getattr(type(other), "__array_ufunc__", True) is None or repeats(self, other):
             return NotImplemented
         if name == "pow" and type(other) is int and other == 2 and self.dtype == bool:  # NumPy's shortcut gives int8
             return self._apply(np.square, (self,), {})
@@ -144,7 +151,7 @@ def _add_operator(name: str, ufunc: np.ufunc, reflects: bool = True) -> None:
 
     setattr(ArrayLike, f"__{name}__", forward)
     if reflects:
-        setattr(ArrayLike, f"__r{name}__", lambda self, other: self._apply(call_for(other), (other, self), {}))
+        setattr(ArrayLike, f"__r{name}__", reflected)
         setattr(ArrayLike, f"__i{name}__", in_place)
 
 

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+import scipy.special
 
 import vyrelab as vl
 from vyrelab.ir.trees import leaves
@@ -29,6 +30,13 @@ einsum("ijk->", n.astype(np.int8) * 30); einsum("ijk,ijk->i", n, n, dtype=np.int
 einsum("i,i", *n[0, :2].astype(np.float16))
 tensordot(x, y.T, ([2, 1], [0, 1])); tensordot(x[0], n[0, 0], 0); tensordot(X, y[0]); tensordot(x, t, (1, -1))
 tensordot(x[:0], y[:0], (0, 0)); dot(x, y.mT); inner(n, n); dot(x[0, 0], 2.0); dot(x[0], Y.mT)
+vecdot(x, y[0]); vecdot(n, x, axis=1); vecdot(t, t)
+matmul(*[n[0, :5].astype(np.int8) * 30] * 2, dtype=np.int32)
+[linalg.matrix_power(n[:, :5], k) for k in (1, 2, 7)]; block([[x[0], n[0]], [Y[0], y[1]]]); block([t, 1, 2.5])
+block([[t], [T]]); block([[[x[0]]], [[y[0]]]]); n.view(np.uint32); (n * 0 + 0x40490FDB).view(np.float32)
+clip(x, -1, 1, y * 1); nan_to_num(g * 1, copy=False); nan_to_num(g, True, 2.0)
+softmax(x); softmax(g, 1); log_softmax(x, -1); logsumexp(x); logsumexp(n, (0, 2)); logsumexp(g, 2, keepdims=True)
+logsumexp(where(n > 2, x, -INF), 2); logsumexp(where(n > 2, INF, x), 1)
 kron(x[0], n[0, :2]); kron([1, 2], x[:2, :2]); kron(x[0], 2); kron(x[0, :0] > 0, y[0] > 0)
 cross(x[..., :3], y[0, :, 2:]); cross([0, 0, 1], n[..., :3]); cross(x[:3], y[1:], axis=0)
 cross(x[0, :3], y[0, :5, :3], axisa=0, axisc=0); diag(x[0], 1); diag(g[0, 0]); diag(n[0, 0], -2); diag(t[:0], 1)
@@ -72,6 +80,7 @@ nanargmin(g); nanargmax(g, 1, keepdims=True); nanargmax(n, 1); nancumsum(g); nan
 CASES = [case.strip() for case in re.split(r"[;\n]", EXPRESSIONS) if case.strip()]
 NAMES = {name: getattr(np, name) for name in np.__all__} | {"np": np, "X": X, "Y": Y, "N": N, "G": G, "T": T}
 NAMES |= {"INF": INF, "NAN": NAN, "MODES": ("full", "same", "valid"), "SIDES": ("left", "right")}
+NAMES |= {name: getattr(scipy.special, name) for name in ("softmax", "log_softmax", "logsumexp")}
 SINGLES, DOUBLES = [*(array.astype(np.float32) for array in (X, Y, G, T)), N], [X, Y, G, T, N]
 STRIDE = 5  # an adapter gets one case in so many, unless the run is long: compiling takes most of the time
 

@@ -89,6 +89,29 @@ def test_the_greedy_plan_for_double_centring_is_the_best():
     assert best.optimal and vl.plan_fusion(graph).predicted_ms == pytest.approx(best.predicted_ms)
 
 
+def test_greedy_takes_back_an_early_merge_that_blocks_a_better_one():
+    def scaled(x):
+        scale = np.tanh(np.tanh(x.max(1, keepdims=True)))
+        return scale.sum(0), scale * x
+
+    graph = vl.trace(scaled, np.zeros((512, 512), np.float32))
+    assert vl.plan_fusion(graph).predicted_ms == pytest.approx(vl.plan_fusion(graph, planner="exact").predicted_ms)
+
+
+@pytest.mark.parametrize("planner", ["greedy", "exact"])
+def test_forcing_an_edge_where_a_cut_fell_moves_the_cut(planner):
+    def projected(x, w):
+        c = x - x.mean(-1, keepdims=True)
+        return c / np.sqrt((c * c).mean(-1, keepdims=True) + 1e-5) @ w
+
+    graph = vl.trace(projected, np.zeros((128, 256), np.float32), np.zeros((256, 64), np.float32))
+    plan = vl.plan_fusion(graph, planner=planner)
+    (cut,) = (each for each in plan.decisions if each.conflict)
+    moved = plan.flip(cut.producer, cut.consumer)
+    assert moved.explain(cut.producer, cut.consumer).fused and all(group.layout for group in moved.groups)
+    assert moved.dispatch_count <= plan.dispatch_count + 1
+
+
 def test_out_of_time_the_exact_planner_claims_nothing():
     graph = random_graph(0, 150, 2048)
     plan = vl.plan_fusion(graph, planner="exact", time_limit=0.5)

@@ -96,3 +96,55 @@ def test_a_hand_written_kernel_takes_wide_integers_that_fit(device):
     assert_same(fast(np.arange(-3, 3)), 2 * np.arange(-3, 3))
     with pytest.raises(ValueError, match="does not fit"):
         fast(np.arange(6) + 2**31)
+
+
+@pytest.mark.filterwarnings("ignore:float64")
+@pytest.mark.parametrize("given", [np.float32, np.float64])
+@pytest.mark.parametrize("wanted", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    "made",
+    [
+        lambda x: x,
+        lambda x: x[1:] * 2,
+        lambda x: x + np.ones(3),
+        lambda x: x.astype(np.float32).cumsum(),
+        lambda x: np.cumsum(x, dtype=np.float32),
+        lambda x: np.sort(x),
+        lambda x: np.add(x, 1, out=np.zeros(3)),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:VL131")
+def test_a_conversion_copies_where_numpys_does_though_float64_runs_as_float32(given, wanted, made):
+    def centred(x):
+        converted = np.asarray(original := made(x), wanted)
+        converted -= converted.mean()
+        return original * 1
+
+    ours, numpys = np.array([[1, 2, 6]] * 2, given)
+    np.testing.assert_allclose(vl.jit(centred, device="reference")(ours), centred(numpys), atol=1e-6)
+    np.testing.assert_array_equal(ours, numpys)
+
+
+@pytest.mark.filterwarnings("ignore:float64")
+def test_the_bits_of_float64_are_refused_where_it_runs_as_float32():
+    with pytest.raises(vl.VyrelabError, match="float64=True"):
+        vl.jit(lambda x: (x * 2).view(np.int64))(np.ones(4))
+
+
+def test_a_sequence_times_an_integer_scalar_is_repeated():
+    def decoded(counts):
+        return [k for k, count in enumerate(counts) for k in [k] * count], counts.max() * "ab", counts * [1, 2, 3]
+
+    *repeated, product = vl.jit(decoded)(np.array([2, 0, 1]))
+    assert (*repeated, product.tolist()) == ([0, 0, 2], "abab", [2, 0, 3])
+
+
+def test_a_kernel_holds_only_a_few_of_the_long_routines_of_float64():
+    def kepler(mean):
+        anomaly = mean
+        for _ in range(12):
+            anomaly = anomaly - (anomaly - 0.3 * np.sin(anomaly) - mean) / (1 - 0.3 * np.cos(anomaly))
+        return anomaly
+
+    plans = [vl.jit(kepler, device="reference", float64=True).plan(np.ones(99, dtype)) for dtype in "fd"]
+    assert [len(plan.groups) for plan in plans] == [1, 3]

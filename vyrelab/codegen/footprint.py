@@ -155,6 +155,7 @@ class Footprint:
     latest_op: ArrayOp | None = None  # what that node is computed as
     halo: Halo | None = None
     stored_rows: int = 0  # how many of its reductions are results
+    routines: int = 0  # see ArrayOp.routines
     moments: Any = None  # see moments.py
 
     @property
@@ -264,6 +265,7 @@ class Footprint:
             op,
             halo,
             self.stored_rows + (is_row and is_stored),
+            self.routines + op.routines * (instances - self.instances),
         )
 
     def home(self, op: ArrayOp) -> Demand | None:

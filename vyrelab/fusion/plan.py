@@ -156,7 +156,7 @@ class Plan(Grouping, Shown):
 
     @property
     def rules(self) -> str:
-        return "partition" if self.planner == "partition" else self._options.rules_name
+        return self._options.rules_name if self.planner in ("greedy", "exact") else "partition"
 
     @property
     def planner(self) -> str:
@@ -168,7 +168,9 @@ class Plan(Grouping, Shown):
         options = self._options
         if options.bound is None or options.force or not set(options.forbid).issuperset(options.bound.forbid):
             return None
-        return min(options.bound.ms, self.predicted_ms)
+        # A flip can leave a kernel in unconnected pieces, which no rule would have joined.
+        is_beaten = self.predicted_ms < options.bound.ms - 1e-6 * abs(options.bound.ms)
+        return None if is_beaten else min(options.bound.ms, self.predicted_ms)
 
     @property
     def optimal(self) -> bool:

@@ -1,8 +1,10 @@
 """Choosing the groups greedily, or adopting those of a partition."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import reduce
-from typing import Literal
+from itertools import islice
+from typing import Literal, NamedTuple
 
 from vyrelab.errors import InputError
 from vyrelab.fusion import codes
@@ -11,47 +13,90 @@ from vyrelab.fusion.codes import Rejection
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.legality import pair_rejection
 from vyrelab.fusion.options import Pair, Partition, PlanOptions
-from vyrelab.fusion.priorities import consumers_first, epilogue_edges, trailing_nodes
+from vyrelab.fusion.priorities import consumers_first, epilogue_edges, neighbours, trailing_nodes
 from vyrelab.fusion.recomputation import can_recompute, recompute, with_copies
 from vyrelab.fusion.referee import Referee, rejections
 from vyrelab.fusion.refusals import Refusals
-from vyrelab.fusion.rules import Candidate, Rule, profitable, unbuildable, vyre_pair
+from vyrelab.fusion.rules import Candidate, Rule, obstacle_of, one_domain, profitable, unbuildable, vyre_pair
 from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.wording import first_few
 
 OPEN_SIBLINGS = 4  # how many earlier readers of a value a new one is tried against
+SMALL_GRAPH, RETRIED_NODES = 64, 640  # nodes: of a graph that is planned again, and in all its further plans
+LEAST_GAIN = 0.02  # for which a later plan replaces an earlier: less is within the cost model's error
 Options = PlanOptions  # its name in released pickles
 
 # Forcing last changes least, but can come too late. Recomputing may need the two ends in kernels of their own.
 Forcing = Literal["last", "first", "alone"]
 
 
-def choose_groups(graph: ProgramGraph, options: PlanOptions) -> tuple[list[Group], Refusals]:
+class Choice(NamedTuple):
     """The groups, and why each edge between two of them was refused."""
-    groups, refusals = _Planner(graph, options).run("last")
-    for forcing in ("first", "alone"):
-        unmet = [edge for edge in refusals if edge[:2] in options.force]
-        if all(map(refusals.own_objection, unmet)):
+
+    groups: list[Group]
+    refusals: Refusals
+
+
+def choose_groups(graph: ProgramGraph, options: PlanOptions) -> Choice:
+    """The greedy plan, or that of the partition, with as many of the forced edges fused as can be."""
+    referee, starts = Referee(graph, options), list[Pair]()
+    if len(graph.nodes) <= SMALL_GRAPH and options.method == "greedy" and profitable in options.rules:
+        best, starts = _best_start(Referee(graph, replace(options, force=())))
+        if not options.force:
+            return best
+
+    def unmet(choice: Choice) -> list[Edge]:
+        return [edge for edge in choice.refusals if edge[:2] in options.force]
+
+    best = _Planner(referee).run("last", starts)
+    for forcing in ("first", "alone") if options.force else ():
+        may_move_a_cut = forcing == "first" and any(_is_forced_past_one_loop(group, options) for group in best.groups)
+        if not may_move_a_cut and all(map(best.refusals.own_objection, unmet(best))):
             break
-        other = _Planner(graph, options).run(forcing)
-        if sum(edge[:2] in options.force for edge in other[1]) < len(unmet):
-            groups, refusals = other
-    return groups, refusals
+        surplus = len(unmet(other := _Planner(referee).run(forcing, starts))) - len(unmet(best))
+        if surplus < 0 or (surplus == 0 and may_move_a_cut and _is_cheaper(other, best, referee)):
+            best = other
+    return best
+
+
+def _best_start(referee: Referee) -> tuple[Choice, list[Pair]]:
+    """The best of several greedy plans, and the pairs that it joins first.
+
+    An early merge can stand in the way of a better one. So each two neighbours that were left apart get a turn.
+    """
+    graph, best, starts = referee.graph, _Planner(referee).run("last"), list[Pair]()
+    apart = (pair for pair in neighbours(graph) if not any(group._members.issuperset(pair) for group in best.groups))
+    for pair in islice(apart, RETRIED_NODES // max(1, len(graph.nodes))):
+        could_join = referee.allows(referee.group(best.refusals.between(pair)))
+        if could_join and _is_cheaper(other := _Planner(referee).run("last", [pair, *starts]), best, referee):
+            best, starts = other, [pair, *starts]
+    return best, starts
+
+
+def _is_cheaper(new: Choice, old: Choice, referee: Referee) -> bool:
+    ms, to_beat = (sum(map(referee.cost, each.groups)) for each in (new, old))
+    return ms < to_beat - LEAST_GAIN * abs(to_beat)
+
+
+def _is_forced_past_one_loop(kernel: Group, options: PlanOptions) -> bool:
+    """Whether it holds a forced edge, and its operations only run one after another, which the rules would not have."""
+    has_forced = any(map(kernel._members.issuperset, options.force))
+    return has_forced and one_domain in options.rules and obstacle_of(kernel) is not None
 
 
 def require_runnable(graph: ProgramGraph, options: PlanOptions) -> None:
     """Raise unless each part of the partition can be one kernel."""
-    planner = _Planner(graph, options)
-    for part, rejection in planner.adopt(options.partition, checked=False) or planner.flaws(planner.as_given()):
+    planner = _Planner(Referee(graph, options))
+    for part, rejection in planner.adopt(options.partition) or planner.flaws(planner.as_given()):
         names = first_few([graph.nodes[node].name for node in part], 8)
         cause = f"The part with {names} cannot be one kernel. {rejection.code}: {rejection.reason}"
         raise InputError(cause, rejection.fix)
 
 
 class _Planner:
-    def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
-        self.graph, self.options, self.referee = graph, options, Referee(graph, options)
+    def __init__(self, referee: Referee) -> None:
+        self.graph, self.options, self.referee = referee.graph, referee.options, referee
         self.refusals: dict[Edge, Rejection] = {}
         self.forced: tuple[Pair, ...] = ()  # the pairs for which policy is being overruled
         self.alone: dict[int, Rejection] = {}  # the nodes that join no other, and why
@@ -75,7 +120,8 @@ class _Planner:
             self.groups.pop(part, None)
         return self.clusters.merge(a, b)
 
-    def run(self, forcing: Forcing) -> tuple[list[Group], Refusals]:
+    def run(self, forcing: Forcing, starts: Sequence[Pair] = ()) -> Choice:
+        """One plan. The `starts` are joined before any other nodes, if the rules allow it, even at a loss."""
         options = self.options
         backwards = consumers_first(self.graph)
         forced = [edge for edge in backwards if edge[:2] in options.force]
@@ -85,6 +131,8 @@ class _Planner:
             self.accept_in_order()
         else:
             self.force_first(forced, forcing)
+            for pair in () if self.alone else starts:
+                self.join(pair, self.referee.allows)
             self.settle(epilogue_edges(self.graph))
             # Then free edges, so that a kernel that grows too long is cut between formulas, not inside one.
             self.settle(list(filter(self.is_free, backwards)))
@@ -101,7 +149,8 @@ class _Planner:
         groups = self.recomputing(forced)
         computed = {part: group._computed_at for part, group in groups.items()}
         apart = (edge for edge in self.graph.edges if edge.producer not in computed[self.owner[edge.consumer]])
-        return list(groups.values()), Refusals(self.referee, self.clusters, {e: self.refusals[e] for e in apart})
+        refusals = Refusals(self.referee, self.clusters, {edge: self.refusals[edge] for edge in apart})
+        return Choice(list(groups.values()), refusals)
 
     def grow(self, edges: Sequence[Edge]) -> None:
         self.settle(edges)
@@ -140,16 +189,23 @@ class _Planner:
         places = sum(consumer.inputs.get(operand.buffer or "") == name for operand in consumer.op.operands)
         return places == 1 and len(self.graph.flow.consumers[name]) == 1
 
+    def join(self, pair: Pair, allows: Callable[[Group], bool]) -> bool:
+        """Put two nodes in the smallest kernel that holds both, and say whether they now share one."""
+        if (a := self.owner[pair[0]]) != (b := self.owner[pair[1]]):
+            parts = self.clusters.hull(a, b)
+            nodes = {node for part in parts for node in self.clusters.members[part]}
+            if self.referee.forbidden(nodes) or not allows(self.referee.group(nodes)):
+                return False
+            reduce(self.merge, parts)
+        return True
+
     def force_first(self, edges: Sequence[Edge], forcing: Forcing) -> None:
         """Give each edge the smallest kernel that holds both its ends."""
         for edge in edges if forcing != "last" else ():
-            if (a := self.owner[edge.producer]) == (b := self.owner[edge.consumer]):
-                continue
-            parts = self.clusters.hull(a, b)
-            nodes = {node for part in parts for node in self.clusters.members[part]}
-            if not (self.referee.forbidden(nodes) or self.referee.objection(nodes)):
-                reduce(self.merge, parts)
-            elif forcing == "alone":
+            if (
+                not self.join(edge[:2], lambda kernel: not self.referee.objection(kernel._members))
+                and forcing == "alone"
+            ):
                 producer, consumer = (self.graph.nodes[position].name for position in edge[:2])
                 reason = f"{consumer} is forced to recompute {producer}, for which each needs a kernel of its own."
                 self.alone |= dict.fromkeys(edge[:2], Rejection(codes.FORBIDDEN, reason, "Take it out of force=."))
@@ -258,16 +314,24 @@ class _Planner:
     def follow_partition(self, forced: Sequence[Edge], forcing: Forcing) -> None:
         """Adopt the partition, cut where a flip has made a part impossible."""
         self.refusals = dict.fromkeys(self.graph.edges, Rejection(codes.PARTITIONED))
-        for checked in (False, True):
+        for objection in (None, self.referee.flaw) if forcing != "first" else (self.needs_a_cut,):
             self.start_over()
             self.force_first(forced, forcing)
-            self.adopt(self.options.partition, checked)
+            self.adopt(self.options.partition, objection)
             if not self.flaws(self.as_given()):
                 break
         for edge in self.graph.edges:
             self.refusals[edge] = self.referee.forbidden(edge[:2]) or self.refusals[edge]
 
-    def adopt(self, partition: Partition, checked: bool) -> list[tuple[Sequence[int], Rejection]]:
+    def needs_a_cut(self, kernel: Group) -> Rejection | None:
+        """Why a kernel cannot be built, or is no longer one loop, now that a forced edge has joined two parts."""
+        if _is_forced_past_one_loop(kernel, self.options):
+            return Rejection(codes.PARTITIONED)
+        return self.referee.flaw(kernel)
+
+    def adopt(
+        self, partition: Partition, objection: Callable[[Group], Rejection | None] | None = None
+    ) -> list[tuple[Sequence[int], Rejection]]:
         """Merge each part's own nodes, and give the cuts that had to be made.
 
         The nodes come in order, so a valid partition never meets a cycle on the way.
@@ -279,8 +343,8 @@ class _Planner:
                 if (a := self.owner[first]) == (b := self.owner[node]):
                     continue
                 rejection = self.apart(a, b)
-                if checked and not rejection:
-                    rejection = self.referee.flaw(self.group(a)._joined_by(self.group(b)))
+                if objection and not rejection:
+                    rejection = objection(self.group(a)._joined_by(self.group(b)))
                 if rejection:
                     first = node
                     cuts.append((part, rejection))

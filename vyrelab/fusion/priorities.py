@@ -1,5 +1,7 @@
 """Which edges the greedy planner tries first, and which last."""
 
+from itertools import combinations
+
 from vyrelab.codegen.footprint import kernel_kind, result_of
 from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
@@ -25,6 +27,12 @@ def consumers_first(graph: ProgramGraph) -> list[Edge]:
         if is_map[a] and len(after[a]) < NEAR_REDUCTIONS:
             after[a] |= after[b]
     return sorted(edges, key=lambda e: (-e.producer, before[e.producer].isdisjoint(after[e.consumer]), e.consumer))
+
+
+def neighbours(graph: ProgramGraph) -> list[tuple[int, int]]:
+    """The pairs of nodes that might gain by sharing a kernel: the ends of an edge, then the readers of one value."""
+    readers = (pair for each in graph.flow.consumers.values() for pair in combinations(each, 2))
+    return list(dict.fromkeys([*(edge[:2] for edge in graph.edges), *readers]))
 
 
 def trailing_nodes(graph: ProgramGraph) -> set[int]:

@@ -87,6 +87,8 @@ class Referee:
 
     def allows(self, kernel: Group) -> bool:
         """Whether it can be built, and hangs together by edges and shared inputs to which no rule objects."""
+        if len(kernel._computed) > 1 and loop_rejection(*kernel._computed):
+            return False
         if one_domain in self._kernel_rules and obstacle_of(kernel):
             return False
         joined = {position: {position} for position in kernel._computed_at}

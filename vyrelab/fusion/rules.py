@@ -20,6 +20,7 @@ from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
 
 MOST_OPERATIONS = 256  # operations and loads; compile time grows faster than that, and the saving does not
+MOST_ROUTINES = 16  # drivers inline them: lavapipe takes 7 s for so many, and a minute for twice as many
 LONG_MERGE = 32  # programs
 
 
@@ -109,6 +110,9 @@ def short_kernel(candidate: Candidate) -> Rejection | None:
     """Refuse a kernel so long that compiling it would cost more than fusing saves."""
     count = len(candidate.merged._computed)
     if isinstance(merged := candidate.merged._inner, ArrayGroup):
+        if merged.footprint.routines > MOST_ROUTINES:
+            reason = f"The rule stops at {MOST_ROUTINES // 2} functions of float64, or twice as many 64-bit divisions."
+            return Rejection(codes.LONG_KERNEL, reason)
         length, most = merged.footprint.instances + merged.footprint.loads, MOST_OPERATIONS
         holds = f"Its {count} nodes would come to {length} steps, counting loads and each place where a value is needed"
     else:

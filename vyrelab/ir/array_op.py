@@ -149,6 +149,16 @@ class ArrayOp(Record, Typed):
         return sum(steps) + (1 if self.axes else 0)
 
     @cached_property
+    def routines(self) -> int:
+        """The long routines of one point: functions of float64 count 2, and divisions of 64-bit integers 1."""
+        if self.term_type.size < 8 and self.dtype.size < 8:
+            return 0
+        names = [each.op for each in walk(self.body) if isinstance(each, Binop | Unop)]
+        if self.term_type.is_float:
+            return 2 * sum(OPERATORS[name].work >= 8 and name != "div" for name in names)
+        return sum(name in ("div", "floor_div", "mod", "rem", "pow") for name in names)
+
+    @cached_property
     def uses(self) -> tuple[int, ...]:
         """How often the body names each operand. A square counts once."""
         names = Counter(element.name for element in walk(self.body) if isinstance(element, Var))

@@ -75,11 +75,16 @@ def is_attribute(names: Sequence[Hashable], at: int) -> bool:
 
 
 def are_named(names: Sequence[Hashable], asked: Asked) -> bool:
-    """Whether the caller or the header says which columns are the ends. A bare start and end may be times."""
+    """Whether the caller or the header says which columns are the ends.
+
+    A bare start and end may be times, and so may a late from and to. A source after the target may be a row's origin.
+    """
     if asked.source is not None and asked.target is not None:
         return True
-    usual = usual_ends(names)
-    return usual is not None and (usual == (0, 1) or _letters(names[usual[0]]) != "start")
+    if (usual := usual_ends(names)) is None or max(usual) < 2:
+        return usual is not None
+    source, word = usual[0], _letters(names[usual[0]])
+    return not (word == "start" or (word == "from" and min(usual) > 1) or (word == "source" and source > usual[1]))
 
 
 def _only(found: list[int], names: Sequence[Hashable], word: str) -> int:

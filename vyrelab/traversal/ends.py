@@ -14,6 +14,7 @@ from vyrelab.traversal.labels import shown_few
 Pair = tuple[int, int]
 Body = Sequence[Sequence[str]]
 SAMPLE_ROWS, SAMPLE_COLUMNS = 20_000, 16
+_MANY_ROWS = 20  # in fewer, weights coincide with nodes too easily
 is_number = re.compile(r"[-+]?(\d+([.,\s]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?").fullmatch
 _is_no_node = re.compile(r"\{.*|[-+]?\d*[.,]0*[1-9][\deE+-]*|\d{4}-\d\d-\d\d.*").fullmatch  # dict, fraction, date
 
@@ -21,6 +22,12 @@ _is_no_node = re.compile(r"\{.*|[-+]?\d*[.,]0*[1-9][\deE+-]*|\d{4}-\d\d-\d\d.*")
 def all_numbers(body: Body, column: int) -> bool:
     cells = [row[column] for row in body if column < len(row) and row[column]]
     return bool(cells) and all(map(is_number, cells))
+
+
+def counts_rows(cells: Sequence[str]) -> bool:
+    """Whether the cells rise as row numbers do. Rows may have been left out."""
+    numbers = [int(cell) for cell in cells if re.fullmatch(r"[0-9]{1,18}", cell)]
+    return len(numbers) == len(cells) and all(a < b for a, b in itertools.pairwise(numbers))
 
 
 def heads_a_matrix(cells: Sequence[str], body: Body) -> bool:
@@ -62,8 +69,10 @@ def check_ends(names: Sequence[Hashable], body: Body, chosen: Sequence[int], ask
     if rivals := _rivals(columns, pairs, chosen, numeric):
         a, b = rivals[0][::-1] if rivals[0][1] == source in given or rivals[0][0] == target in given else rivals[0]
         cause = f"Columns {source} and {target} look less like the ends of edges than {a} and {b} do:{rows}"
-        fix = f"Pass {arguments(0, 2, 1) if (a, b) == (0, 2) and len(chosen) == 2 else arguments(a, b)}"
-        fix += ", and another column as kind." if {a, b} & set(chosen[2:]) else ", or name the columns that you mean."
+        is_a_triple = (a, b) == (0, 2) and len(chosen) == 2 and (1 not in numeric or 0 in numeric)
+        fix = f"Pass {arguments(0, 2, 1) if is_a_triple else arguments(a, b)}"
+        otherwise = ", or those the other way round, or name the columns that you mean."
+        fix += ", and another column as kind." if {a, b} & set(chosen[2:]) else otherwise
         if _are_twins(names, a, b) or any(map(numeric.isdisjoint, rivals)) or len(numeric & {source, target}) == 1:
             raise InputError(cause, fix)
         warn(f"{cause}\nThey were read as the ends all the same. {fix}")
@@ -97,7 +106,11 @@ def _rivals(columns: Body, pairs: list[Pair], chosen: Sequence[int], numeric: se
             is_plausible = set(pair) <= numeric - set(chosen[2:]) and pair[0] >= min(ends)
             is_plausible &= has_ids or not ends.isdisjoint(pair) or not any(chosen[0] in it for it in pairs)
         its_count, its_share = common(*pair) if is_plausible else (0, 0)
-        if its_count >= max(count, 1) and its_share >= (share if has_ids and min(ends) not in pair else 2 * share):
+        passes_ids = has_ids and min(ends) not in pair
+        lenience = (
+            2 if passes_ids and size >= _MANY_ROWS and counts_rows(columns[min(ends)]) else 1
+        )  # they hold any node
+        if lenience * its_count >= max(count, 1) and lenience * its_share >= (share if passes_ids else 2 * share):
             found[pair] = its_share
     best = [pair for pair in found if 2 * found[pair] >= max(found.values())]
     return sorted(best, key=lambda pair: has_ids and min(ends) in pair)

@@ -105,7 +105,7 @@ def test_konect_counts_nodes_without_edges(read):
         ('a,b\nb,"c\nc,d\n', "Line 2: a quote"),
         ('a,b\nb,"c"d\n', "Line 2: a quote"),
         ("a:b\n", "pass sep="),
-        ("from to\n1 5 6\n2 6 7\n", "one cell more than the header"),
+        ("from to\n1 5 6\n2 6 7\n", "more cells than the header"),
         ("0 1 0\n0 0 1\n1 0 1\n", "adjacency matrix"),
         ("0.0,2.5,0.0\n0.0,0.0,7.0\n3.0,0.0,0.0\n", "adjacency matrix"),
         ("a -> b\na -> c\n", "source=0, target=2"),

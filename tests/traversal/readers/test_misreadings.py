@@ -205,3 +205,41 @@ def test_head_and_tail_are_read_in_the_order_written(header, edges):
 def test_a_count_of_the_rows_is_not_offered_as_an_end(read):
     with pytest.warns(VyrelabWarning, match="Pass source=1, target=2"):
         read("1,1,2\n2,2,3\n3,3,4\n4,4,1\n5,1,3\n6,2,4\n")
+
+
+@pytest.mark.parametrize("nodes", [30, 3000])
+def test_row_numbers_that_coincide_with_the_nodes(nodes, read):
+    generator = random.Random(0)
+    lines = [f"{row},{generator.randrange(nodes)},{generator.randrange(nodes)}" for row in range(3000)]
+    assert advice(read, "\n".join(lines)) == {"source": 1, "target": 2}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "regulator,target,source\na,b,KEGG\nb,c,Reactome\nc,a,KEGG\n",
+        "person1,person2,from,to\na,b,2001,2005\nb,c,2003,2009\nc,a,1999,2002\n",
+        "from to relation\n1 a b calls\n2 b c is part of\n3 c a\n",
+    ],
+)
+def test_names_that_do_not_stand_over_the_ends(content, read, edges):
+    assert edges(content, **advice(read, content)) == {("a", "b"), ("b", "c"), ("c", "a")}
+
+
+@pytest.mark.parametrize("header", [",u,v", '"","V1","V2"', ",0,1", ",package,dependency"])
+def test_a_header_with_no_name_above_the_row_numbers(header, edges):
+    assert edges(f"{header}\n0,a,b\n1,b,c\n") == {("a", "b"), ("b", "c")}
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("graph.lgl", "# a\nb 1\nc 2\n", "LGL"),
+        ("graph.tgf", "1 First\n2 Second\n#\n1 2\n", "TGF"),
+        ("graph.txt", '{"source": 1, "target": 2}\n{"source": 2, "target": 3}\n', "pandas.read_json"),
+        ("graph.txt", b"ARROW1\0\0\xff\xff", "pandas.read_feather"),
+    ],
+)
+def test_a_format_that_is_not_read_is_named(name, content, message, read):
+    with pytest.raises(InputError, match=message):
+        read(content, name)

@@ -18,6 +18,7 @@ from vyrelab.frontend.numpy import (
     scatters,
     searching,
     shapes,
+    softmaxes,  # noqa: F401
     statistics,
     subscripts,  # noqa: F401
     writing,
@@ -35,6 +36,7 @@ _TOPICS = {
     "statistics": [statistics],
     "creation": [creation],
 }
+_LINALG = "norm", "matrix_power"
 
 
 def supported_calls() -> dict[str, list[str]]:
@@ -46,5 +48,5 @@ def supported_calls() -> dict[str, list[str]]:
         calls = [call for call in calls if not isinstance(call, type)]
         calls += elementwise.UFUNCS if elementwise in modules else ()
         public = {name for call in calls if getattr(np, name := call.__name__, None) is call}
-        topics[topic] = sorted(public | ({"linalg.norm"} if np.linalg.norm in calls else set()))
+        topics[topic] = sorted(public | {f"linalg.{name}" for name in _LINALG if getattr(np.linalg, name) in calls})
     return topics

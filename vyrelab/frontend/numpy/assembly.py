@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from vyrelab.frontend.numpy.dispatch import implements
+from vyrelab.frontend.numpy.dispatch import implements, unsupported
 from vyrelab.frontend.numpy.formula import common_type, copied, dtype_of, filled, recorder_of, shape_of
 from vyrelab.frontend.numpy.operands import all_traced, as_array
 from vyrelab.frontend.numpy.traced_array import TracedArray
+from vyrelab.ir.trees import leaves
 
 
 @implements(np.diag)
@@ -46,6 +47,22 @@ def _meshgrid(*xi: Any, copy: bool = True, sparse: bool = False, indexing: str =
 @implements(np.append)
 def _append(arr: Any, values: Any, axis: int | None = None) -> Any:
     return np.concatenate((arr, values), axis)
+
+
+@implements(np.block)
+def _block(arrays: Any) -> Any:
+    def depths(item: Any) -> set[int]:
+        return {1 + depth for each in item for depth in depths(each)} if type(item) is list else {0}
+
+    def joined(item: Any, depth: int) -> Any:
+        if not depth:
+            return np.reshape(item, (1,) * (ndim - np.ndim(item)) + np.shape(item))
+        return np.concatenate([joined(each, depth - 1) for each in item], -depth)
+
+    if len(found := depths(arrays)) != 1 or 0 in found or any(type(each) is tuple for each in arrays):
+        raise unsupported("np.block of other than lists that are equally deep")
+    ndim = max(*found, *map(np.ndim, leaves(arrays)))
+    return joined(arrays, *found)
 
 
 @implements(np.select)

@@ -18,7 +18,7 @@ from vyrelab.ir.trees import with_items
 F = TypeVar("F", bound=Callable[..., Any])
 Call = Callable[..., Any]
 
-# A NumPy call, or the name of a ufunc's method -> how to trace it. See `implements`.
+# A NumPy call, or the name of a ufunc's method or of a SciPy function, -> how to trace it. See `implements`.
 CALLS: dict[Any, partial[Any]] = {}
 METHODS = {  # those that do what the NumPy function of the same name does
     *("sum", "prod", "min", "max", "mean", "var", "std", "any", "all", "argmin", "argmax", "cumsum", "cumprod"),
@@ -69,6 +69,8 @@ def name_of(call: Any) -> str:
     owner, name = getattr(call, "__self__", None), getattr(call, "__name__", type(call).__name__)
     if call in (operator.getitem, operator.setitem):
         return "indexing" if call is operator.getitem else "assignment"
+    if isinstance(call, np.vectorize):
+        return "np.vectorize"
     if isinstance(owner, np.ufunc):
         return f"{name_of(owner)}.{name}"
     if getattr(np, name, None) is call:
@@ -130,11 +132,16 @@ def _traced(call: Any, args: Sequence[Any], kwargs: Mapping[str, Any], recorder:
         raise unsupported(name_of(call))
     options = {key: value for key, value in kwargs.items() if value is not _NOT_GIVEN}
     out = None if takes_out else options.pop("out", None)
+    if len(args) == 4 and function_for(call) is np.clip:
+        *args, out = args
     if not accepts(len(args), tuple(options)):
         raise unsupported(f"{name_of(call)} with {', '.join(f'{key}=' for key in options) or 'these arguments'}")
     if lifts and args and isinstance(args[0], np.ndarray | ArrayLike | list | tuple):
         args = CALLS["lift"](args[0], recorder), *args[1:]
+    narrowings = recorder.narrowings
     result = implementation(*args, **options)
+    if recorder.narrowings:
+        CALLS["note narrowing"](result, args, options.get("dtype"), recorder.narrowings > narrowings)
     return result if out is None else CALLS["out"](out, result)
 
 
@@ -167,6 +174,8 @@ def _implementation(call: Any) -> tuple[Any, bool, Any, bool]:
         return _signature_of(call, None)
     if isinstance(call, np.ufunc):
         return _signature_of("__call__", call)
+    if str(getattr(call, "__module__", "")).startswith("scipy.") and name_of(call) in CALLS:
+        return _signature_of(name_of(call), None)
     if isinstance(ufunc := getattr(call, "__self__", None), np.ufunc) and call.__name__ in CALLS:
         return _signature_of(call.__name__, ufunc)
     return None, False, None, False

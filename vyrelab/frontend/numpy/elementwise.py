@@ -226,9 +226,12 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 @implements(np.astype)
 def astype(x: TracedArray, dtype: Any, *, copy: bool = True) -> TracedArray:
-    if (target := x.recorder.type_for(dtype)) == x.type:
-        return copied(x) if copy else x
-    return computed_copy(x, "astype", target)
+    is_narrowed = (target := x.recorder.type_for(dtype)).numpy.itemsize < np.dtype(dtype).itemsize
+    if target == x.type and not copy and is_narrowed == bool(x.storage.is_narrowed):
+        return x
+    result = copied(x) if target == x.type else computed_copy(x, "astype", target)
+    result.storage.is_narrowed = is_narrowed
+    return result
 
 
 def _as_scalar_type(dtype: type, x: TracedArray) -> TracedArray:
@@ -275,7 +278,9 @@ def _imag(val: TracedArray) -> TracedArray:
 
 
 @implements(np.nan_to_num)
-def _nan_to_num(x: TracedArray, *, nan: float = 0.0, posinf: float | None = None, neginf: float | None = None) -> Any:
+def _nan_to_num(x: TracedArray, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None) -> Any:
+    if not copy and not x._is_scalar:
+        return CALLS["out"](x, _nan_to_num(x, True, nan, posinf, neginf))
     if not x.type.is_float:
         return copied(x)
     formula, largest = Formula.over(x), float(np.finfo(x.dtype).max)

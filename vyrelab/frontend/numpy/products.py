@@ -6,7 +6,17 @@ import numpy as np
 
 from vyrelab.frontend.numpy.dispatch import implements, unsupported
 from vyrelab.frontend.numpy.elementwise import astype
-from vyrelab.frontend.numpy.formula import Formula, copied, is_number, lifted, operator, promoted, recorder_of, shape_of
+from vyrelab.frontend.numpy.formula import (
+    Formula,
+    copied,
+    dtype_of,
+    is_number,
+    lifted,
+    operator,
+    promoted,
+    recorder_of,
+    shape_of,
+)
 from vyrelab.frontend.numpy.operands import in_common_type
 from vyrelab.frontend.numpy.reductions import reduced
 from vyrelab.frontend.numpy.traced_array import TracedArray
@@ -15,8 +25,11 @@ from vyrelab.ir.types import BOOL, F16, F32
 
 
 @implements(np.matmul)
-def _matmul(a: Any, b: Any) -> TracedArray:
-    recorder, dtype = recorder_of(a, b), promoted(a, b)
+def _matmul(a: Any, b: Any, *, dtype: Any = None) -> TracedArray:
+    if dtype is not None and not all(np.can_cast(dtype_of(each), dtype, "same_kind") for each in (a, b)):
+        raise TypeError(f"its operands cannot be cast to {np.dtype(dtype)}")
+    recorder = recorder_of(a, b)
+    dtype = promoted(a, b) if dtype is None else recorder.type_for(dtype)
     a, b = (astype(lifted(each, recorder), dtype.numpy, copy=False) for each in (a, b))
     if dtype == F16:  # NumPy adds up in float32
         return astype(_matmul(astype(a, np.float32), astype(b, np.float32)), np.float16)
@@ -52,6 +65,22 @@ def _inner(a: Any, b: Any) -> TracedArray:
 @implements(np.vdot)
 def _vdot(a: Any, b: Any) -> TracedArray:
     return _matmul(np.ravel(a), np.ravel(b))
+
+
+@implements(np.vecdot)
+def _vecdot(x1: Any, x2: Any, *, axis: int = -1) -> TracedArray:
+    a, b = (np.moveaxis(each, axis, -1) for each in in_common_type(x1, x2))
+    return _matmul(a[..., None, :], b[..., None])[..., 0, 0]
+
+
+@implements(np.linalg.matrix_power)
+def _matrix_power(a: TracedArray, n: int) -> TracedArray:
+    if n < 1 or a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+        raise unsupported("np.linalg.matrix_power, other than a square matrix's positive power,")
+    if n == 1:
+        return a
+    half = _matrix_power(a, n // 2)
+    return _matmul(_matmul(half, half), a) if n % 2 else _matmul(half, half)
 
 
 @implements(np.outer)

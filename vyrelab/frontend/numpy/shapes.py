@@ -18,7 +18,7 @@ from vyrelab.frontend.numpy.recorder import refusal
 from vyrelab.frontend.numpy.traced_array import TracedArray
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import CLAMP, GUARD, Index, ceil_div
-from vyrelab.ir.types import BOOL, I32
+from vyrelab.ir.types import BOOL, BY_NUMPY_TYPE, F32, I32, U32
 
 PIECES_PER_NODE = 4  # so that joining any number of arrays fits the bindings of any device
 _ORDER_WARNING = (
@@ -146,8 +146,17 @@ def _conjugate(a: TracedArray) -> TracedArray:
 
 
 @implements(np.ndarray.view)
-def _view(a: TracedArray) -> TracedArray:
-    return a[...]
+def _view(a: TracedArray, dtype: Any = None) -> TracedArray:
+    if dtype is None or dtype is np.ndarray:
+        return a[...]
+    if a.storage.is_narrowed:
+        raise refusal(LimitError, "This float64 array runs as float32, whose bits differ.", "Pass float64=True.")
+    target = BY_NUMPY_TYPE.get(np.dtype(dtype))
+    if target is None or {target, a.type} - {F32, I32, U32}:
+        raise unsupported(f"A view of {a.dtype} as {np.dtype(dtype)}")
+    formula = Formula.over(a)
+    bits = formula.map("view", ir.Bitcast(target, formula.read(a, a.type)), target)
+    return np.broadcast_to(bits, bits.shape)  # type: ignore[return-value]  # a write would not reach the original
 
 
 @implements(np.ndarray.reshape)

@@ -141,6 +141,7 @@ class Trace:
             required_type(dtype, recorder.float64, f"argument {name}")
             start = Draft(name, recorder.type_for(dtype, is_input=True), tuple(array.shape))
             storage = Storage.holding(start, is_array=True)
+            storage.is_narrowed = dtype.itemsize > start.dtype.size
             if type(array) is np.ndarray:
                 recorder.arguments.append((array, start, storage))
                 storage.strides = None if array.flags.c_contiguous else array.strides

@@ -28,7 +28,8 @@ _SIGNS = {
     "graphml": (rf"{_XML_PROLOG}<(\w+:)?graphml\b", "graphml"),
     "gexf": (rf"{_XML_PROLOG}<(\w+:)?gexf\b", "gexf"),
     "XML of another kind": (r"\s*<(\?xml|!doctype|html)", ""),
-    "json": (r'\s*(\{\s*"|\[\s*[\[{])', "json|jsonl"),
+    "JSON Lines": (r'\s*\{\s*".*\}\s*\n\s*\{', "jsonl|ndjson"),
+    "json": (r'\s*(\{\s*"|\[\s*[\[{])', "json"),
     "gml": (r'(\s*+(#.*|(creator|version)\s++("[^"]*+"|\S++)))*+\s*graph\s*\[', "gml"),
     "DOT": (r"(\s*+(//|#).*\n)*+\s*(strict\s+)?(di)?graph\b[^\n,;{]*+\s*\{", "dot|gv"),
     "pajek": (r"(\s*+%.*\n)*+\s*\*(vertices|network)\b", "paj"),
@@ -36,6 +37,8 @@ _SIGNS = {
     "adjlist": ("", "adjlist|adj"),
     "metis": ("", "metis|graph"),
     "sif": ("", "sif"),
+    "LGL": ("", "lgl"),
+    "TGF": ("", "tgf"),
 }
 _BY_LINE: dict[str, Callable[[Iterator[Any], ReadOptions], GraphParts]] = {
     "edgelist": read_edge_list,
@@ -45,6 +48,7 @@ _BY_LINE: dict[str, Callable[[Iterator[Any], ReadOptions], GraphParts]] = {
     "metis": adjacency.read_metis,
     "sif": adjacency.read_sif,
 }
+_BY_PANDAS = {"Feather": "pandas.read_feather(path)", "JSON Lines": "pandas.read_json(path, lines=True, dtype=False)"}
 _START = 1 << 19  # bytes in which to look for signs
 
 
@@ -75,15 +79,20 @@ def _read_file(file: IO[bytes], name: str, options: ReadOptions) -> CsrGraph:
             return graph_of(storage.load(stream), both_ways=not options.is_directed())
         if start.startswith(b"PAR1") and not start[4:5].decode("latin-1").isprintable() and start[4:5] != b"\t":
             return graph_of(parquet.read_file(stream.read(), options))
+        if start.startswith(b"ARROW1\0\0"):
+            raise _unread("Feather")
         form = options.format or _format(start.decode(options.encoding, "replace").replace("\r", "\n"), name, options)
         if form in _BY_LINE:
             return graph_of(_BY_LINE[form](blocks(stream, options.encoding), options))
         if form in documents.READERS:
             return graph_of(documents.read(form, stream, options))
-        raise InputError(
-            f"It looks like {form}, which vyrelab does not read.",
-            "Read it with NetworkX and use CsrGraph.from_networkx. If it is an edge list, pass format='edgelist'.",
-        )
+        raise _unread(form)
+
+
+def _unread(form: str) -> InputError:
+    fix = "Export it as GraphML, or read it with NetworkX and use CsrGraph.from_networkx. If it is an edge list, pass "
+    fix = f"Pass {_BY_PANDAS[form]} in place of the path." if form in _BY_PANDAS else f"{fix}format='edgelist'."
+    return InputError(f"It looks like {form}, which vyrelab does not read.", fix)
 
 
 def _format(start: str, name: str, options: ReadOptions) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 
 from vyrelab.errors import InputError, warn
 from vyrelab.traversal.columns import has_usual_ends, named, paired
-from vyrelab.traversal.ends import all_numbers, heads_a_matrix, is_number
+from vyrelab.traversal.ends import all_numbers, counts_rows, heads_a_matrix, is_number
 from vyrelab.traversal.labels import shown, shown_few
 from vyrelab.traversal.readers.cells import Dialect, rows_of
 from vyrelab.traversal.readers.options import ReadOptions
@@ -95,9 +95,9 @@ def detect(head: Lines, options: ReadOptions) -> Layout:
             names = ("", *names)
         elif not isinstance(options.source, int) or not isinstance(options.target, int):
             raise InputError(
-                f"Line {first_line:,} and those after it have one cell more than the header, {shown_few(names)}. "
+                f"Line {first_line:,} and those after it have more cells than the header, {shown_few(names)}. "
                 "Either the first numbers the rows, or the last has no name.",
-                "Add the missing name, or choose by position: source=1, target=2, or source=0, target=1.",
+                "Add the missing name, or pass source=1, target=2 if the first does, and else source=0, target=1.",
             )
     if body and max(map(len, [names, *body])) < 2:
         raise InputError(
@@ -146,6 +146,13 @@ def _stands_over_numbers(cells: list[str], body: list[list[str]]) -> bool:
     return len(words) > 1 and any(all_numbers(body, at) for at in words[:64])
 
 
+def _heads_row_numbers(cells: list[str], body: list[list[str]]) -> bool:
+    """Whether it is a header as pandas and R write one: with no name above the row numbers."""
+    corner, *names = cells
+    is_an_edge = names != [*map(str, range(len(names)))] and any(name in row for name in names[:2] for row in body)
+    return not corner and all(names) and bool(body) and not is_an_edge and counts_rows([row[0] for row in body])
+
+
 def _header(rows: list[Row], sep: str, options: ReadOptions) -> Row | None:
     """The row of names, known by its names or else by what it stands over, where all above it can be a title."""
     candidates = [(at, row) for at, row in enumerate(rows[:_TITLE_ROWS]) if row.filled > 1]
@@ -154,7 +161,8 @@ def _header(rows: list[Row], sep: str, options: ReadOptions) -> Row | None:
         over_numbers = _stands_over_numbers(row.cells, body)
         if sep == " " and body and row.filled > max(map(len, body)):
             continue  # a title, split at its spaces
-        if _has_names(row.cells, options) if by_name else over_numbers or heads_a_matrix(row.cells, body):
+        is_placed_so = over_numbers or heads_a_matrix(row.cells, body) or _heads_row_numbers(row.cells, body)
+        if _has_names(row.cells, options) if by_name else is_placed_so:
             if not (alike := [above.line for above in rows[:at] if above.filled == row.filled]):
                 return row
             if alike[-1] + 1 < row.line or (by_name and over_numbers):
@@ -185,6 +193,8 @@ def _first_edge(rows: list[Row], options: ReadOptions) -> Row:
 
 
 def _lacks_a_name_for_row_numbers(names: tuple[str, ...], body: list[list[str]]) -> bool:
-    """Whether every row is one cell longer than the header, and the first cells rise as row numbers do."""
-    fits = all(len(row) == len(names) + 1 and row[-1] and re.fullmatch(r"[0-9]{1,18}", row[0]) for row in body)
-    return len(body) > 1 and fits and all(int(a[0]) < int(b[0]) for a, b in itertools.pairwise(body))
+    """Whether the rows are longer than the header, bar some with an empty attribute, and start with row numbers."""
+    longer = sum(any(row[len(names) :]) for row in body)
+    is_ragged = len(names) > 2 and 2 * longer > len(body)
+    fits = is_ragged or all(len(row) == len(names) + 1 and row[-1] for row in body)
+    return len(body) > 1 and fits and counts_rows([row[0] for row in body])
