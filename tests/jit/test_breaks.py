@@ -65,7 +65,7 @@ BREAKS = {
     "np.vectorize(lambda v: v if v > 0 else -v)(x) + 1": HOST,
     "np.apply_along_axis(np.ptp, 0, x)": HOST,
     "np.random.default_rng(1).normal(x, 0.1).astype('f')": HOST,
-    "x.view(np.int32) + 1": HOST,
+    "x.view(np.int16) + 1": HOST,
 }
 
 
