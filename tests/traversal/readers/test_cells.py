@@ -61,6 +61,19 @@ def test_both_ways_to_read_a_block_agree(long):
         assert fast == outcome(lambda: cells.rows_of(block, dialect).columns(wanted)), block  # noqa: B023
 
 
+def test_a_table_of_integers_is_taken_only_if_python_would_write_it_so(long):
+    generator, taken = random.Random(0), 0
+    choices = [*map(str, [0, 7, 10, 999_999_999] * 9), "", "00", "07", "-1", "1.5", " 1", "4294967296", "\u0661", "1:"]
+    for _ in range(30_000 if long else 1000):
+        sep, widths = generator.choice(" ,\t;|§"), generator.choice([[2], [3], [0, 1, 2, 2, 2, 4]])
+        rows = [generator.choices(choices, k=generator.choice(widths)) for _ in range(generator.randint(1, 4))]
+        content = "".join(sep.join(row) + "\n" for row in rows)
+        if (table := cells.integer_table(text.Lines(1, content), Layout(sep, None).dialect())) is not None:
+            assert "".join(sep.join(map(str, row)) + "\n" for row in table.tolist()) == content
+            taken += 1
+    assert taken > 100
+
+
 @pytest.mark.parametrize("odd", ["007", "-0", "+1", "-", "0x1", "-0x1", "1.0", "1 1", "1-", "", "\u0661", "9" * 101])
 def test_only_plain_spellings_are_integers(odd):
     plain = [0, -1, 10, 2**31, -(2**63), 2**63, 10**30]

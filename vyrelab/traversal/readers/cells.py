@@ -103,6 +103,27 @@ def read_cells(block: Lines, dialect: Dialect, wanted: Sequence[int]) -> list[Te
     return rows_of(block, dialect).columns(wanted)
 
 
+def integer_table(block: Lines, dialect: Dialect) -> NDArray[np.int32] | None:
+    """The block as rows, if it is nothing but rows of small plain integers, as the largest files are.
+
+    Its cells are then the runs of digits, and pyarrow converts them where they lie, in half its CSV reader's time.
+    """
+    text = dialect.evened(block.text)
+    between = re.sub("[0-9]+", "", text[: text.find("\n") + 1])
+    if between.strip(dialect.sep) != "\n" or dialect.has_marks(text):
+        return None
+    data = np.frombuffer(text.encode(), np.uint8)
+    ends = np.flatnonzero(data - ord("0") > 9)
+    bounds = np.zeros(2 * len(ends) + 1, np.int32)  # of each cell and then its separator, which counts as a null
+    bounds[1::2], bounds[2::2] = ends, ends + 1
+    sizes, is_even = ends - bounds[:-1:2], data.take(ends).tobytes() == between.encode() * (len(ends) // len(between))
+    if not is_even or sizes.min() < 1 or sizes.max() > 9 or (sizes[data.take(bounds[:-1:2]) == ord("0")] > 1).any():
+        return None
+    buffers = map(pa.py_buffer, (bounds, data, b"\x55" * (len(ends) // 4 + 1)))
+    numbers = pa.StringArray.from_buffers(2 * len(ends), *buffers).cast(pa.uint32()).buffers()[1]
+    return np.frombuffer(numbers, np.int32, 2 * len(ends))[::2].reshape(-1, len(between))
+
+
 def rows_of(block: Lines, dialect: Dialect) -> Rows:
     text, sep = dialect.evened(block.text), dialect.sep
     if '"' in text or dialect.has_marks(text):

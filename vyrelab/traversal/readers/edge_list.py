@@ -20,6 +20,7 @@ from vyrelab.traversal.readers.cells import (
     Dialect,
     Text,
     empty,
+    integer_table,
     joined,
     plain_integers,
     read_cells,
@@ -82,6 +83,10 @@ def _read_columns(
     dialect = layout.dialect(wanted[:2])
 
     def read(block: Lines) -> tuple[list[Cells], list[Text]]:
+        table = integer_table(block, dialect)
+        if table is not None and max(*wanted, sample_width - 1) < table.shape[1]:
+            few = table[sampled(len(table) if sample_width else 0, _SAMPLED_FROM_A_BLOCK), :sample_width]
+            return [table[:, at].copy() for at in wanted], [pa.array(each).cast(pa.string()) for each in few.T]
         cells = _read_block(block, layout, dialect, [*wanted, *range(sample_width)])
         rows = sampled(len(cells[0]) if sample_width else 0, _SAMPLED_FROM_A_BLOCK)
         return list(map(plain_integers, cells[: len(wanted)])), [column.take(rows) for column in cells[len(wanted) :]]

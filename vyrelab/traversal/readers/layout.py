@@ -149,8 +149,9 @@ def _stands_over_numbers(cells: list[str], body: list[list[str]]) -> bool:
 def _heads_row_numbers(cells: list[str], body: list[list[str]]) -> bool:
     """Whether it is a header as pandas and R write one: with no name above the row numbers."""
     corner, *names = cells
-    is_an_edge = names != [*map(str, range(len(names)))] and any(name in row for name in names[:2] for row in body)
-    return not corner and all(names) and bool(body) and not is_an_edge and counts_rows([row[0] for row in body])
+    if corner or not (all(names) and body and counts_rows([row[0] for row in body])):
+        return False
+    return names == [*map(str, range(len(names)))] or not any(name in row for name in names[:2] for row in body)
 
 
 def _header(rows: list[Row], sep: str, options: ReadOptions) -> Row | None:
