@@ -217,6 +217,11 @@ def test_normalising_keeps_the_variance_of_data_far_from_zero(op):
     np.testing.assert_allclose(vl.from_onnx(model)(x), centred / centred.std((2, 3), keepdims=True), atol=1e-3)
 
 
+@pytest.mark.parametrize("shape", [(2, 50), (2, 50, 1)])
+def test_a_spectrogram(shape):
+    check(*single("STFT", 17, normal(*shape), np.array(5), normal(16), np.array(16)))
+
+
 def test_the_mean_of_integers_is_exact():
     check(*single("ReduceMean", 13, np.array([[2**24 + 1] * 2, [-3, -4]]), axes=[1]))
 

@@ -15,7 +15,7 @@ from vyrelab.ir.types import BY_NUMPY_TYPE
 SAMPLE = 200
 RANDOM = ("test_bernoulli", "test_training_dropout", "test_random")
 # docs/onnx.md says why each of these fails.
-KNOWN = "small_log_prob|small_loss|range.*expanded|scan_sum|4d_causal_fp16|pool_3d_dilations_large.*is_1.*True"
+KNOWN = "small_log_prob|small_loss|scan_sum|4d_causal_fp16|pool_3d_dilations_large.*is_1.*True"
 
 
 def array_of(value):

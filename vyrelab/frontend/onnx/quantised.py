@@ -1,4 +1,4 @@
-"""Conversions to and from the integers of a quantised model, with a scale for all or for each place on an axis."""
+"""The integers of a quantised model, with a scale and a zero for all of an array or for each place on an axis."""
 
 from typing import Any
 
@@ -29,5 +29,15 @@ def _quantised(x: Array, scale: Array, zero: Array = None, *, axis: int = 1, out
 def _dequantised(x: Array, scale: Array, zero: Array = None, *, axis: int = 1, **rest: int) -> Array:
     if any(rest.values()):
         return NotImplemented
-    steps = x.astype(np.int32) if zero is None else x.astype(np.int32) - _along(zero, x, axis)
+    steps = _less(x, None if zero is None else _along(zero, x, axis))
     return like(scale, steps.astype(np.float32) * _along(scale, x, axis))
+
+
+@operator("MatMulInteger")
+def _integer_product(a: Array, b: Array, a_zero: Array = None, b_zero: Array = None) -> Array:
+    by_row = a_zero[:, None] if a_zero is not None and a_zero.ndim == 1 and a.ndim > 1 else a_zero
+    return _less(a, by_row) @ _less(b, b_zero)
+
+
+def _less(x: Array, zero: Array) -> Array:
+    return x.astype(np.int32) if zero is None else x.astype(np.int32) - zero

@@ -13,6 +13,8 @@ from vyrelab.frontend.onnx.layout import padded
 from vyrelab.frontend.onnx.table import operator
 from vyrelab.ir.types import BY_NUMPY_TYPE
 
+_LONGEST_FRAME = 4096  # of a spectrogram, whose table grows with its square
+
 
 class _Windows:
     """Where a kernel lies on the axes of an array that follow its batch and its channels.
@@ -131,6 +133,17 @@ def _global_average(x: Array) -> Array:
 @operator("GlobalMaxPool")
 def _global_max(x: Array) -> Array:
     return x.max(tuple(range(2, x.ndim)), keepdims=True)
+
+
+@operator("STFT")
+def _spectrogram(signal: Array, step: Array, window: Array = None, length: Array = None, *, onesided: int = 1) -> Array:
+    """Each frame of a real signal, times a table of cosines and sines. torch leaves out the signal's last axis."""
+    count = len(window) if length is None else int(length.ravel()[0])
+    if signal.shape[2:] not in ((), (1,)) or count > _LONGEST_FRAME:
+        return NotImplemented
+    frames = sliding_window_view(widened(signal).reshape(signal.shape[:2]), count, 1)[:, :: int(step.ravel()[0])]
+    waves = (np.fft.rfft if onesided else np.fft.fft)(np.eye(count)).view(float).astype(frames.dtype)
+    return like(signal, (frames if window is None else frames * window) @ waves).reshape(*frames.shape[:2], -1, 2)
 
 
 @operator("LRN")
