@@ -180,11 +180,21 @@ def test_the_nearest_element_is_onnxruntimes_for_scales_that_are_not_exact(origi
         check(*single("Resize", 11, normal(1, 1, 10, 25), np.float32([]), np.float32([1, 1, scale, scale]), **options))
 
 
+@pytest.mark.parametrize(("rounding", "old", "new"), [("round_prefer_floor", 30, 39), ("round_prefer_ceil", 20, 6)])
+def test_a_place_halfway_between_two_elements(rounding, old, new):
+    check(*single("Resize", 13, normal(1, old), None, None, np.array([1, new]), nearest_mode=rounding))
+
+
+def test_the_index_of_a_maximum_that_is_nan_lies_in_its_window():
+    model, x = single("MaxPool", 12, np.float32([[[4, 3, np.nan, 1]]]), kernel_shape=[2], strides=[2], outputs="yi")
+    assert vl.from_onnx(model)(x)[1].tolist() == [[[0, 2]]]
+
+
 def random_recurrence(rng):
     op, gates, count = rng.choice([("RNN", 1, 1), ("GRU", 3, 2), ("LSTM", 4, 3)])
     direction = rng.choice(["forward", "reverse", "bidirectional"])
     ways, options = 1 + (direction == "bidirectional"), {"direction": direction, "hidden_size": 3}
-    optional = [normal(ways, 6 * gates), np.int32([4, 2]), normal(ways, 2, 3)]
+    optional = [normal(ways, 6 * gates), np.int32([4, rng.choice([0, 2])]), normal(ways, 2, 3)]
     optional += [-normal(ways, 2, 3), normal(ways, 9)] if op == "LSTM" else []
     extras = {"clip": 0.5, "activations": rng.choices(["Relu", "Tanh", "Softsign", "Sigmoid"], k=count * ways)}
     extras |= {"GRU": {"linear_before_reset": 1}, "LSTM": {"input_forget": 1}}.get(op, {})

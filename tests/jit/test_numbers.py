@@ -100,23 +100,14 @@ def test_a_hand_written_kernel_takes_wide_integers_that_fit(device):
 
 @pytest.mark.filterwarnings("ignore:float64")
 @pytest.mark.parametrize("given", [np.float32, np.float64])
-@pytest.mark.parametrize("wanted", [np.float32, np.float64])
+@pytest.mark.parametrize("wanted", [np.float32, "float32", float, np.dtype(float), "its own"])
 @pytest.mark.parametrize(
-    "made",
-    [
-        lambda x: x,
-        lambda x: x[1:] * 2,
-        lambda x: x + np.ones(3),
-        lambda x: x.astype(np.float32).cumsum(),
-        lambda x: np.cumsum(x, dtype=np.float32),
-        lambda x: np.sort(x),
-        lambda x: np.add(x, 1, out=np.zeros(3)),
-    ],
+    "made", [lambda x: x, lambda x: x[1:], lambda x: x.astype(np.float32), lambda x: x.astype(float)]
 )
-@pytest.mark.filterwarnings("ignore:VL131")
 def test_a_conversion_copies_where_numpys_does_though_float64_runs_as_float32(given, wanted, made):
     def centred(x):
-        converted = np.asarray(original := made(x), wanted)
+        original = made(x)
+        converted = np.asarray(original, original.dtype if str(wanted) == "its own" else wanted)
         converted -= converted.mean()
         return original * 1
 

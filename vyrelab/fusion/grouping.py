@@ -54,8 +54,8 @@ class Grouping:
     """The groups of a graph under some options, and why each edge between them was refused."""
 
     def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
-        self.graph, self._options = graph, options
-        groups, self._refusals = choose_groups(graph, options)
+        groups, self._refusals, starts = choose_groups(graph, options)
+        self.graph, self._options = graph, replace(options, starts=starts)
         self.groups, self.stages = in_stages(graph, groups)
         self._group_ids = {node: k for k, group in enumerate(self.groups) for node in group.positions}
         for group in self.groups:
@@ -146,7 +146,7 @@ def _best_batch(loop: Loop, step: Grouping) -> LoopGroup | None:
     for together in (2, 3, 4, 8):
         if together <= loop.steps and together * len(loop.body.nodes) <= 2 * MOST_OPERATIONS:
             several = batched(loop, together)
-            plan = Grouping(several.body, step._options)
+            plan = Grouping(several.body, replace(step._options, starts=None))
             has_tiles = any(isinstance(each._inner, ArrayGroup) and each._inner.footprint.halo for each in plan.groups)
             if has_tiles and plan.predicted_ms / together < least:
                 best, least = LoopGroup(several, plan.groups), plan.predicted_ms / together

@@ -51,6 +51,7 @@ class PlanOptions:
     partition: Partition = ()
     planner: str = "greedy"
     bound: Bound | None = None
+    starts: tuple[Pair, ...] | None = None  # what the greedy planner joins first, once it has chosen that
 
     def for_body(self, loop: Loop) -> "PlanOptions":
         """The same for the body of a loop, less what names nodes. Its `until` takes one of each kernel's bindings."""

@@ -32,19 +32,22 @@ Forcing = Literal["last", "first", "alone"]
 
 
 class Choice(NamedTuple):
-    """The groups, and why each edge between two of them was refused."""
+    """The groups, why each edge between two of them was refused, and the pairs of nodes that were joined first."""
 
     groups: list[Group]
     refusals: Refusals
+    starts: tuple[Pair, ...]
 
 
 def choose_groups(graph: ProgramGraph, options: PlanOptions) -> Choice:
     """The greedy plan, or that of the partition, with as many of the forced edges fused as can be."""
-    referee, starts = Referee(graph, options), list[Pair]()
-    if len(graph.nodes) <= SMALL_GRAPH and options.method == "greedy" and profitable in options.rules:
-        best, starts = _best_start(Referee(graph, replace(options, force=())))
-        if not options.force:
+    referee, starts = Referee(graph, options), options.starts or ()
+    may_retry = len(graph.nodes) <= SMALL_GRAPH and options.method == "greedy" and profitable in options.rules
+    if may_retry and options.starts is None:  # they do not depend on flips, so that a flip changes little
+        best = _best_start(Referee(graph, replace(options, force=(), forbid=()), remembers=True))
+        if not options.force and not options.forbid:
             return best
+        starts = best.starts
 
     def unmet(choice: Choice) -> list[Edge]:
         return [edge for edge in choice.refusals if edge[:2] in options.force]
@@ -60,18 +63,18 @@ def choose_groups(graph: ProgramGraph, options: PlanOptions) -> Choice:
     return best
 
 
-def _best_start(referee: Referee) -> tuple[Choice, list[Pair]]:
-    """The best of several greedy plans, and the pairs that it joins first.
+def _best_start(referee: Referee) -> Choice:
+    """The best of several greedy plans.
 
     An early merge can stand in the way of a better one. So each two neighbours that were left apart get a turn.
     """
-    graph, best, starts = referee.graph, _Planner(referee).run("last"), list[Pair]()
+    graph, best = referee.graph, _Planner(referee).run("last")
     apart = (pair for pair in neighbours(graph) if not any(group._members.issuperset(pair) for group in best.groups))
     for pair in islice(apart, RETRIED_NODES // max(1, len(graph.nodes))):
         could_join = referee.allows(referee.group(best.refusals.between(pair)))
-        if could_join and _is_cheaper(other := _Planner(referee).run("last", [pair, *starts]), best, referee):
-            best, starts = other, [pair, *starts]
-    return best, starts
+        if could_join and _is_cheaper(other := _Planner(referee).run("last", (pair, *best.starts)), best, referee):
+            best = other
+    return best
 
 
 def _is_cheaper(new: Choice, old: Choice, referee: Referee) -> bool:
@@ -120,7 +123,7 @@ class _Planner:
             self.groups.pop(part, None)
         return self.clusters.merge(a, b)
 
-    def run(self, forcing: Forcing, starts: Sequence[Pair] = ()) -> Choice:
+    def run(self, forcing: Forcing, starts: tuple[Pair, ...] = ()) -> Choice:
         """One plan. The `starts` are joined before any other nodes, if the rules allow it, even at a loss."""
         options = self.options
         backwards = consumers_first(self.graph)
@@ -150,7 +153,7 @@ class _Planner:
         computed = {part: group._computed_at for part, group in groups.items()}
         apart = (edge for edge in self.graph.edges if edge.producer not in computed[self.owner[edge.consumer]])
         refusals = Refusals(self.referee, self.clusters, {edge: self.refusals[edge] for edge in apart})
-        return Choice(list(groups.values()), refusals)
+        return Choice(list(groups.values()), refusals, starts)
 
     def grow(self, edges: Sequence[Edge]) -> None:
         self.settle(edges)
@@ -271,7 +274,7 @@ class _Planner:
 
     def candidate(self, edge: Edge, first: Group, second: Group) -> Candidate:
         if self.proposal is None or self.proposal[:2] != (first, second):
-            self.proposal = first, second, first._joined_by(second)
+            self.proposal = first, second, self.referee.joined(first, second)
         return self.referee.candidate(edge, *self.proposal)
 
     def allows_recomputing(self, edge: Edge, before: Group, after: Group) -> bool:

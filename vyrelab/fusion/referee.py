@@ -19,15 +19,26 @@ from vyrelab.ir.graph import ProgramGraph
 
 
 class Referee:
-    """What the options allow in a graph: for a merge of two groups, or for a whole kernel at once."""
+    """What the options allow in a graph: for a merge of two groups, or for a whole kernel at once.
 
-    def __init__(self, graph: ProgramGraph, options: PlanOptions) -> None:
+    One that `remembers` analyses each group once, for a caller that meets the same ones again and again.
+    """
+
+    def __init__(self, graph: ProgramGraph, options: PlanOptions, remembers: bool = False) -> None:
+        self._known: dict[frozenset[int], Group] | None = {} if remembers else None
         self.graph, self.options, self.cost = graph, options, checked(options.cost)
         # Whether one merge pays says nothing of a whole kernel.
         self._kernel_rules = [rule for rule in options.rules if rule is not profitable]
 
     def group(self, positions: Iterable[int]) -> Group:
-        return Group(self.graph, positions, self.options.workgroup_size)
+        group = Group(self.graph, positions, self.options.workgroup_size)
+        return group if self._known is None else self._known.setdefault(group._members, group)
+
+    def joined(self, first: Group, second: Group) -> Group:
+        if self._known is None:
+            return first._joined_by(second)
+        members = first._members | second._members
+        return self._known.get(members) or self._known.setdefault(members, first._joined_by(second))
 
     def candidate(self, edge: Edge, first: Group, second: Group, merged: Group) -> Candidate:
         graph, value = self.graph, self.graph.values[edge.value]

@@ -84,7 +84,12 @@ def are_named(names: Sequence[Hashable], asked: Asked) -> bool:
     if (usual := usual_ends(names)) is None or max(usual) < 2:
         return usual is not None
     source, word = usual[0], _letters(names[usual[0]])
-    return not (word == "start" or (word == "from" and min(usual) > 1) or (word == "source" and source > usual[1]))
+    return not (starts_times(names) or (word == "from" and min(usual) > 1) or (word == "source" and source > usual[1]))
+
+
+def starts_times(names: Sequence[Hashable]) -> bool:
+    """Whether the names that would be taken for the ends are a bare start and end."""
+    return (usual := usual_ends(names)) is not None and _letters(names[usual[0]]) == "start"
 
 
 def _only(found: list[int], names: Sequence[Hashable], word: str) -> int:

@@ -8,13 +8,13 @@ import re
 from collections.abc import Hashable, Sequence
 
 from vyrelab.errors import InputError, warn
-from vyrelab.traversal.columns import Asked, is_attribute, paired
+from vyrelab.traversal.columns import Asked, has_usual_ends, is_attribute, paired, starts_times
 from vyrelab.traversal.labels import shown_few
 
 Pair = tuple[int, int]
 Body = Sequence[Sequence[str]]
 SAMPLE_ROWS, SAMPLE_COLUMNS = 20_000, 16
-_MANY_ROWS = 20  # in fewer, weights coincide with nodes too easily
+_MANY_ROWS = 50  # in fewer, weights coincide with nodes too easily
 is_number = re.compile(r"[-+]?(\d+([.,\s]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?").fullmatch
 _is_no_node = re.compile(r"\{.*|[-+]?\d*[.,]0*[1-9][\deE+-]*|\d{4}-\d\d-\d\d.*").fullmatch  # dict, fraction, date
 
@@ -76,6 +76,8 @@ def check_ends(names: Sequence[Hashable], body: Body, chosen: Sequence[int], ask
         if _are_twins(names, a, b) or any(map(numeric.isdisjoint, rivals)) or len(numeric & {source, target}) == 1:
             raise InputError(cause, fix)
         warn(f"{cause}\nThey were read as the ends all the same. {fix}")
+    elif has_usual_ends(names) and not starts_times(names):
+        return
     elif set(columns[source]).isdisjoint(columns[target]) and (others := [at for at in filled if at not in chosen]):
         fix, third = f"name the ends, which as read are {arguments(source, target)}.", others[0]
         if third == 2 and 2 not in numeric and 0 in filled and len(set(columns[target])) <= len(set(columns[third])):
@@ -99,6 +101,8 @@ def _rivals(columns: Body, pairs: list[Pair], chosen: Sequence[int], numeric: se
 
     (count, share), found = common(*chosen[:2]), {}
     has_ids = min(ends) in numeric and len(values[min(ends)]) == size > 2  # which meet nodes by chance
+    # Row numbers hold every small node, so a rival cannot have as much in common.
+    may_count_rows = has_ids and size >= _MANY_ROWS and share < 0.9 and counts_rows(columns[min(ends)])
     for pair in pairs:
         if numeric.isdisjoint(pair):
             is_plausible = not count or ends <= numeric
@@ -107,9 +111,8 @@ def _rivals(columns: Body, pairs: list[Pair], chosen: Sequence[int], numeric: se
             is_plausible &= has_ids or not ends.isdisjoint(pair) or not any(chosen[0] in it for it in pairs)
         its_count, its_share = common(*pair) if is_plausible else (0, 0)
         passes_ids = has_ids and min(ends) not in pair
-        lenience = (
-            2 if passes_ids and size >= _MANY_ROWS and counts_rows(columns[min(ends)]) else 1
-        )  # they hold any node
+        fewer, more = sorted(len(values[at]) for at in pair)
+        lenience = 2 if passes_ids and may_count_rows and fewer > 0.8 * more else 1
         if lenience * its_count >= max(count, 1) and lenience * its_share >= (share if passes_ids else 2 * share):
             found[pair] = its_share
     best = [pair for pair in found if 2 * found[pair] >= max(found.values())]

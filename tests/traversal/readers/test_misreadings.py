@@ -243,3 +243,16 @@ def test_a_header_with_no_name_above_the_row_numbers(header, edges):
 def test_a_format_that_is_not_read_is_named(name, content, message, read):
     with pytest.raises(InputError, match=message):
         read(content, name)
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("source target label\n1 2 works with\n2 3 reports to\n3 1 knows\n", {(1, 2), (2, 3), (3, 1)}),
+        ('source target label\n"1" "2" works with\n"2" "3" reports to\n"3" "1" knows\n', {(1, 2), (2, 3), (3, 1)}),
+        ("id,subject,from,to\n1,hello,ann,bob\n2,lunch,ann,cy\n", {("ann", "bob"), ("ann", "cy")}),
+        ("".join(f"{k} {(k + 1) % 60} {k * 7 % 59}\n" for k in range(60)), {(k, (k + 1) % 60) for k in range(60)}),
+    ],
+)
+def test_rising_sources_and_late_names_are_read_quietly(content, expected, edges):
+    assert edges(content) == expected

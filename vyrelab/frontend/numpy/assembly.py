@@ -52,6 +52,8 @@ def _append(arr: Any, values: Any, axis: int | None = None) -> Any:
 @implements(np.block)
 def _block(arrays: Any) -> Any:
     def depths(item: Any) -> set[int]:
+        if type(item) is tuple:
+            raise TypeError("only lists can arrange blocks")
         return {1 + depth for each in item for depth in depths(each)} if type(item) is list else {0}
 
     def joined(item: Any, depth: int) -> Any:
@@ -59,7 +61,7 @@ def _block(arrays: Any) -> Any:
             return np.reshape(item, (1,) * (ndim - np.ndim(item)) + np.shape(item))
         return np.concatenate([joined(each, depth - 1) for each in item], -depth)
 
-    if len(found := depths(arrays)) != 1 or 0 in found or any(type(each) is tuple for each in arrays):
+    if len(found := depths(arrays)) != 1 or 0 in found:
         raise unsupported("np.block of other than lists that are equally deep")
     ndim = max(*found, *map(np.ndim, leaves(arrays)))
     return joined(arrays, *found)

@@ -138,10 +138,7 @@ def _traced(call: Any, args: Sequence[Any], kwargs: Mapping[str, Any], recorder:
         raise unsupported(f"{name_of(call)} with {', '.join(f'{key}=' for key in options) or 'these arguments'}")
     if lifts and args and isinstance(args[0], np.ndarray | ArrayLike | list | tuple):
         args = CALLS["lift"](args[0], recorder), *args[1:]
-    narrowings = recorder.narrowings
     result = implementation(*args, **options)
-    if recorder.narrowings:
-        CALLS["note narrowing"](result, args, options.get("dtype"), recorder.narrowings > narrowings)
     return result if out is None else CALLS["out"](out, result)
 
 

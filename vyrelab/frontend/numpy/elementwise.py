@@ -226,8 +226,12 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
 
 @implements(np.astype)
 def astype(x: TracedArray, dtype: Any, *, copy: bool = True) -> TracedArray:
-    is_narrowed = (target := x.recorder.type_for(dtype)).numpy.itemsize < np.dtype(dtype).itemsize
-    if target == x.type and not copy and is_narrowed == bool(x.storage.is_narrowed):
+    """Between float32 and a float64 that runs as float32, it copies where it is sure that NumPy would."""
+    was_narrowed = x.storage.is_narrowed if x.recorder.has_narrowed else False
+    target = x.recorder.type_for(dtype)
+    narrows = target.numpy.itemsize < np.dtype(dtype).itemsize
+    is_narrowed = None if dtype is target.numpy else narrows  # that may be the `.dtype` of either
+    if target == x.type and not copy and {was_narrowed, is_narrowed} != {False, True}:
         return x
     result = copied(x) if target == x.type else computed_copy(x, "astype", target)
     result.storage.is_narrowed = is_narrowed

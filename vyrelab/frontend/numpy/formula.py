@@ -116,16 +116,6 @@ def _lies_in(view: NDArray[Any], memory: NDArray[Any]) -> bool:
     return memory.flags.c_contiguous and start <= low and high <= stop
 
 
-@implements("note narrowing")
-def _note_narrowing(result: Any, args: Sequence[Any], dtype: Any, has_narrowed: bool) -> None:
-    """Mark a call's new float32 arrays with whether NumPy's are float64, which decides if a conversion copies them."""
-    given = [each.storage for each in stand_ins(args) if isinstance(each, TracedArray)]
-    is_wide = has_narrowed or any(each.is_narrowed for each in given) if dtype is None else np.dtype(dtype) == float
-    for storage in (each.storage for each in stand_ins([result]) if isinstance(each, TracedArray)):
-        if storage.is_narrowed is None and storage.draft.dtype == F32 and storage not in given:
-            storage.is_narrowed = is_wide
-
-
 def literal(value: Any, dtype: DType) -> ir.Lit:
     if dtype in INTEGER:
         if not isinstance(value, int):  # only Python's own integers are checked, as in NumPy

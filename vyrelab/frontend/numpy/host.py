@@ -51,9 +51,7 @@ def from_data(array: NDArray[Any], recorder: Recorder, writeable: bool = True) -
     if running_type(array.dtype, recorder.float64) is None:
         return on_host(array.copy(), recorder, from_data=True)
     own = np.array(narrowed(array, recorder.type_for(array.dtype), "the result of a host call"), order="C")
-    storage = Storage.holding(recorder.received(own), is_array=True)
-    storage.is_narrowed = own.itemsize < array.itemsize
-    return TracedArray.whole(recorder, storage, writeable)
+    return TracedArray.whole(recorder, Storage.holding(recorder.received(own), is_array=True), writeable)
 
 
 @implements("elements")
@@ -105,7 +103,6 @@ def move_to_device(array: TracedArray) -> None:
     else:
         value = lifted(storage.host, recorder).storage
     del recorder.host_storages[id(storage.host)]
-    storage.is_narrowed = value.draft.dtype.numpy.itemsize < storage.host.itemsize
     storage.draft, storage.index, storage.host = value.draft, value.index, None
     recorder.written.add(storage)
 
@@ -164,7 +161,7 @@ def host_call(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any], why: V
             raise why from None
         originals = {id(copies[key]): each for key, each in found.items() if each.is_ordinary}
         for key, each in found.items():
-            if each.is_ordinary and not _has_same_bits(before[key], copies[key]):
+            if each.is_ordinary and not np.array_equal(*(_bits(side[key]) for side in (before, copies))):
                 dispatch(np.copyto, (each, from_data(copies[key], recorder)), {})
         if id(result) in originals:
             return originals[id(result)]
@@ -181,14 +178,13 @@ def _received(array: TracedArray) -> TracedArray:
 def _own_copy(array: TracedArray, held: NDArray[Any]) -> Any:
     if not array.is_ordinary:
         return held
-    copy = np.array(held, np.float64 if array.storage.is_narrowed else None)  # as NumPy has it
+    copy = np.array(held)
     copy.flags.writeable = array.writeable
     return copy[()] if array._is_scalar else copy
 
 
-def _has_same_bits(held: NDArray[Any], copy: Any) -> bool:
-    bits = f"u{copy.itemsize}"
-    return np.array_equal(np.asarray(held, copy.dtype).view(bits), np.asarray(copy).view(bits))
+def _bits(array: Any) -> Any:
+    return np.asarray(array).view(f"u{array.itemsize}")
 
 
 def _changed(args: Sequence[Any], kwargs: Mapping[str, Any], change: Any) -> tuple[list[Any], dict[str, Any]]:

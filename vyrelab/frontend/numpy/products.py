@@ -70,12 +70,12 @@ def _vdot(a: Any, b: Any) -> TracedArray:
 @implements(np.vecdot)
 def _vecdot(x1: Any, x2: Any, *, axis: int = -1) -> TracedArray:
     a, b = (np.moveaxis(each, axis, -1) for each in in_common_type(x1, x2))
-    return _matmul(a[..., None, :], b[..., None])[..., 0, 0]
+    return _matmul(a[..., None, :], b[..., None])[..., 0, 0][()]
 
 
 @implements(np.linalg.matrix_power)
 def _matrix_power(a: TracedArray, n: int) -> TracedArray:
-    if n < 1 or a.ndim < 2 or a.shape[-1] != a.shape[-2]:
+    if not isinstance(n, int | np.integer) or n < 1 or a.ndim < 2 or a.shape[-1] != a.shape[-2]:
         raise unsupported("np.linalg.matrix_power, other than a square matrix's positive power,")
     if n == 1:
         return a

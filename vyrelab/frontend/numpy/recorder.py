@@ -46,9 +46,9 @@ class Recorder:
         self.arrays: WeakValueDictionary[int, Any] = WeakValueDictionary()  # the traced arrays that are alive
         self.host_storages: WeakValueDictionary[int, Any] = WeakValueDictionary()  # by the id of their memory
         self.written: WeakSet[Any] = WeakSet()  # the storages that have been given new values
-        self.finished = self.has_guessed = False
+        self.finished = self.has_guessed = self.has_narrowed = False
         self.refused: VyrelabError | None = None  # the function may catch it, and NumPy may replace it
-        self.operations = self.doubts = self.narrowings = self.breaks = self.loop_depth = 0
+        self.operations = self.doubts = self.breaks = self.loop_depth = 0
         self.loop_start = -1  # the serial at which the step of a loop began, while it is traced
         self.arguments: list[tuple[NDArray[Any], Draft, Any]] = []  # those that are NumPy's, with starts and storages
         self.has_aliases = False  # whether it has read what it wrote into one of them, under another name
@@ -70,8 +70,8 @@ class Recorder:
             raise refusal(UnsupportedError, f"The type {dtype} cannot be traced.", "Compute with real numbers.")
         if found.numpy.itemsize < dtype.itemsize and not self.float64:
             self.doubts += 1
-            self.narrowings += 1
-            if self.narrowings == 1:  # the first line is the cause of the rest
+            if not self.has_narrowed:  # the first line is the cause of the rest
+                self.has_narrowed = True
                 self.doubt(FLOAT64_WARNING if is_input else _HIDDEN_FLOAT64)
         return found
 

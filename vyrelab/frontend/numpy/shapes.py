@@ -149,7 +149,8 @@ def _conjugate(a: TracedArray) -> TracedArray:
 def _view(a: TracedArray, dtype: Any = None) -> TracedArray:
     if dtype is None or dtype is np.ndarray:
         return a[...]
-    if a.storage.is_narrowed:
+    may_be_narrowed = a.type == F32 and a.recorder.has_narrowed and a.storage.is_narrowed is None
+    if a.storage.is_narrowed or (may_be_narrowed and np.dtype(dtype).itemsize > a.itemsize):
         raise refusal(LimitError, "This float64 array runs as float32, whose bits differ.", "Pass float64=True.")
     target = BY_NUMPY_TYPE.get(np.dtype(dtype))
     if target is None or {target, a.type} - {F32, I32, U32}:

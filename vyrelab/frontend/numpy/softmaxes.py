@@ -22,7 +22,7 @@ def _log_softmax(x: TracedArray, axis: Any = None) -> Any:
 
 @implements("scipy.special.logsumexp")
 def _logsumexp(a: TracedArray, axis: Any = None, *, keepdims: bool = False) -> Any:
-    a = a if a.type.is_float else a.astype(float)
+    a = np.atleast_1d(a if a.type.is_float else a.astype(float))  # type: ignore[assignment]
     peak = _finite_peak(a, axis)
     total = np.exp(a - peak).sum(axis, keepdims=keepdims)
     return np.log(total) + peak.reshape(total.shape)

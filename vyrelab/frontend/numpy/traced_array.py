@@ -54,7 +54,7 @@ class Storage:
     )
     picked: WeakSet[Storage] | None = None  # those whose origin is here
     strides: tuple[int, ...] | None = None  # in bytes, of an argument that is not C-contiguous
-    is_narrowed: bool | None = None  # whether NumPy has float64 where this has float32, once a trace has any such
+    is_narrowed: bool | None = None  # whether NumPy has float64 here; known of arguments and conversions
     serial: int = field(default_factory=serials.__next__)
 
     @property

@@ -219,7 +219,8 @@ def _flat_softmax(is_log: bool, /, x: Array, *, axis: int = 1) -> Array:
 
 def _hardmax(is_flat: bool, /, x: Array, *, axis: int | None = None) -> Array:
     axis = normalize_axis_index((1 if is_flat else -1) if axis is None else axis, x.ndim)
-    rows = x.reshape(*x.shape[:axis], -1, 1 if is_flat else math.prod(x.shape[axis + 1 :]))
+    end = x.ndim if is_flat else axis + 1
+    rows = x.reshape(*x.shape[:axis], math.prod(x.shape[axis:end]), math.prod(x.shape[end:]))
     return like(x, np.arange(rows.shape[-2])[:, None] == rows.argmax(-2, keepdims=True)).reshape(x.shape)
 
 

@@ -112,7 +112,8 @@ def _sequence(step: Callable[..., Any], given: Array, state: Any, lengths: Array
         is_live = None if lengths is None else (time < lengths)[:, None]
         state = new if is_live is None else [np.where(is_live, *pair) for pair in zip(new, state, strict=True)]
         outputs.append(new[0] if is_live is None else np.where(is_live, new[0], 0))
-    return [np.stack(outputs[order]), *state]
+    ends = state if lengths is None else [np.where(lengths[:, None] > 0, each, 0) for each in state]
+    return [np.stack(outputs[order]), *ends]
 
 
 def _activations(names: list[str], alphas: Iterator[float], betas: Iterator[float]) -> list[Activation]:

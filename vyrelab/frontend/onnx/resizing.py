@@ -17,11 +17,12 @@ _ORIGINS: dict[str, Callable[..., Array]] = {
     "tf_half_pixel_for_nn": lambda at, scale, old, new: (at + 0.5) / scale,
     "align_corners": lambda at, scale, old, new: at * (old - 1) / max(1, new - 1),
 }
+_TIE = 1e-6  # so near a half is a half, as in onnxruntime
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "floor": np.floor,
     "ceil": np.ceil,
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5 - _TIE),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5 + _TIE),
 }
 
 
@@ -52,7 +53,7 @@ def _resize(
             at = np.arange(new, dtype=np.float32 if mode == "nearest" else float)
             places = np.clip(origin(at, scale, old, new), 0, old - 1)
             rounded = _ROUNDINGS[nearest_mode or ("ceil" if scale < 1 else "floor")]
-            x = _blended(x, places, axis) if mode == "linear" else _taken(x, rounded(places), axis)
+            x = _blended(x, places, axis) if mode == "linear" else _taken(x, rounded(places.astype(float)), axis)
     return x
 
 

@@ -112,9 +112,9 @@ def _max_pool(x: Array, *, storage_order: int = 0, **placement: Any) -> Iterator
     yield (peaks := windows.max(where.axes))
     places = np.arange(count := math.prod(x.shape[2:])).reshape(x.shape[2:], order="F" if storage_order else "C")
     ranks = where.of(np.arange(count).reshape(1, 1, *x.shape[2:]), count)
-    first = np.where(windows == np.expand_dims(peaks, where.axes), ranks, count).min(where.axes)
+    first = np.where(windows < np.expand_dims(peaks, where.axes), count, ranks).min(where.axes)
     planes = count * np.arange(math.prod(x.shape[:2])).reshape(*x.shape[:2], *[1] * len(where.axes))
-    yield planes + (gathered(places.ravel(), first % count) if storage_order else first % count)
+    yield planes + (gathered(places.ravel(), first) if storage_order else first)
 
 
 @operator("AveragePool")

@@ -194,8 +194,9 @@ def _first_edge(rows: list[Row], options: ReadOptions) -> Row:
 
 
 def _lacks_a_name_for_row_numbers(names: tuple[str, ...], body: list[list[str]]) -> bool:
-    """Whether the rows are longer than the header, bar some with an empty attribute, and start with row numbers."""
-    longer = sum(any(row[len(names) :]) for row in body)
-    is_ragged = len(names) > 2 and 2 * longer > len(body)
+    """Whether the rows start with row numbers, and are one cell longer than the header or go on with named nodes."""
+    seconds, thirds = ({row[at] for row in body if len(row) > at} for at in (1, 2))
+    has_nodes = bool(seconds & thirds) and not any(map(is_number, seconds))
+    is_ragged = has_nodes and 2 * sum(len(row) > len(names) for row in body) > len(body)
     fits = is_ragged or all(len(row) == len(names) + 1 and row[-1] for row in body)
     return len(body) > 1 and fits and counts_rows([row[0] for row in body])
