@@ -9,6 +9,8 @@ CELLS = {
     "mistake": "def look(): return vl.bfs(graph, 'b', pattern='calls (')\nlook()",
     "traced": "def mine(x): return np.sum(x, axis=5)\nvl.trace(mine, np.ones(4, np.float32))",
     "switch": "%env VYRELAB_TRACEBACK=full\n%tb\n%env VYRELAB_TRACEBACK=",
+    "name": "def mine(x): return x * scale\nvl.jit(mine)(np.ones(4, np.float32))",
+    "method": "def mine(x): return x.summ()\nvl.jit(mine)(np.ones(4, np.float32))",
     "fault": "vyrelab.traversal.query.node_set = None\nvl.bfs(graph, 'a')",
     "device": "def lost(*_): raise vyrelab.errors.DeviceError('It failed.', 'Report it.')\n"
     "vyrelab.traversal.query.node_set = lost\nvl.bfs(graph, 'a')",
@@ -37,8 +39,9 @@ def test_a_mistake_shows_the_users_frames_the_cause_and_the_fix(printed):
     assert ".py" not in text
 
 
-def test_a_frame_of_the_users_between_ours_is_kept(printed):
-    assert "in mine(x)" in printed["traced"] and ".py" not in printed["traced"]
+@pytest.mark.parametrize("name", ["traced", "name", "method"])
+def test_a_frame_of_the_users_between_ours_is_kept(name, printed):
+    assert "in mine(x)" in printed[name] and ".py" not in printed[name]
 
 
 def test_the_switch_shows_the_last_error_in_full(printed):

@@ -77,7 +77,7 @@ class ArrayLike(_Operators):
         if name in _PROPERTIES:
             return self._apply(_PROPERTIES[name], (self,), {})
         if name.startswith("_") or not callable(method := getattr(np.ndarray, name, None)):
-            raise AttributeError(f"A {type(self).__name__} has no attribute {name!r}.")
+            raise AttributeError(f"An array has no attribute {name!r}.")
         return lambda *args, **kwargs: self._apply(method, (self, *args), kwargs)
 
     def __getitem__(self, key: Any) -> Any:

@@ -6,7 +6,9 @@ import os
 import sys
 import warnings
 from collections.abc import Callable
+from functools import partial
 from types import FrameType, TracebackType
+from typing import Any
 
 PACKAGE_DIRECTORY = os.path.dirname(__file__) + os.sep
 _GO_BETWEENS = "IPython", "contextlib", "functools", "numpy", "traitlets"  # between the user's code and ours
@@ -35,19 +37,10 @@ class VyrelabError(Exception):
         A device's failure may be no mistake of theirs, and so keeps every frame. So does an error that wraps anything
         but a refused value or file, whose words it already has.
         """
-        shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
-        own, entry = list[TracebackType](), self.__traceback__
-        while entry:
-            own += [entry] if _is_users(entry.tb_frame) else []
-            entry = entry.tb_next
         in_doubt = isinstance(self, DeviceError) or not isinstance(self.__cause__, ValueError | OSError | None)
-        if shell is None or not own or in_doubt or os.environ.get("VYRELAB_TRACEBACK") == "full":
+        if in_doubt or not _shell() or not _users_entries(self):
             raise AttributeError("_render_traceback_")
-        for each in reversed(own):
-            entry = TracebackType(entry, each.tb_frame, each.tb_lasti, each.tb_lineno)
-        alone = copy.copy(self) if self.__cause__ else self  # a copy has no cause
-        switch = "For vyrelab's own frames, run %env VYRELAB_TRACEBACK=full and then %tb."
-        return lambda: [*shell.InteractiveTB.structured_traceback(type(self), alone, entry, tb_offset=0), "", switch]
+        return partial(_users_traceback, self)
 
 
 class InputError(VyrelabError, ValueError):
@@ -108,6 +101,38 @@ class DeviceMemoryError(DeviceError, MemoryError):
 
 class VyrelabWarning(UserWarning):
     """The work was done, but not quite as asked."""
+
+
+def note_if_the_users(error: BaseException) -> None:
+    """Have IPython show only the user's frames of any exception that their own code raised, or a misspelt method."""
+    own = _users_entries(error)
+    after = own[-1].tb_next if own else None
+    is_misspelt = after is not None and after.tb_frame.f_code.co_name == "__getattr__" and after.tb_next is None
+    if own and (after is None or is_misspelt) and _shell() and not hasattr(type(error), "_render_traceback_"):
+        vars(error)["_render_traceback_"] = partial(_users_traceback, error)
+
+
+def _shell() -> Any:
+    return sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+
+
+def _users_entries(error: BaseException) -> list[TracebackType]:
+    own, entry = [], error.__traceback__
+    while entry:
+        own += [entry] if _is_users(entry.tb_frame) else []
+        entry = entry.tb_next
+    return own
+
+
+def _users_traceback(error: BaseException) -> list[str]:
+    render, entry = _shell().InteractiveTB.structured_traceback, None
+    if os.environ.get("VYRELAB_TRACEBACK") == "full":
+        return render(type(error), error, error.__traceback__)
+    for each in reversed(_users_entries(error)):
+        entry = TracebackType(entry, each.tb_frame, each.tb_lasti, each.tb_lineno)
+    alone = copy.copy(error) if isinstance(error, VyrelabError) and error.__cause__ else error  # a copy has no cause
+    switch = "For vyrelab's own frames, run %env VYRELAB_TRACEBACK=full and then %tb."
+    return [*render(type(error), alone, entry, tb_offset=0), "", switch]
 
 
 def _is_users(frame: FrameType) -> bool:

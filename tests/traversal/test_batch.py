@@ -126,3 +126,10 @@ def test_refusals(graph):
         _ = batch.levels
     with pytest.raises(OutOfRangeError, match="no query 2"):
         batch.path_to(2, "a")
+
+
+def test_the_table_tells_apart_queries_that_differ_only_in_their_options():
+    graph = CsrGraph.from_edges(["a", "b"], ["b", "c"], ["calls", "imports"])
+    queries = ["a", {"sources": "a", "allow": "calls"}, {"sources": "a", "avoid": "b"}]
+    frame = bfs_batch(graph, queries, device="reference").to_frame()
+    assert (frame.allow.tolist(), frame.avoid.tolist()) == ([None, {"calls"}, None], [(), (), ("b",)])

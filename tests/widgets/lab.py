@@ -92,6 +92,9 @@ class Lab:
         self._show("copy.ipynb")
         return Output(self.page, last)
 
+    def restart(self):
+        self.page.evaluate(f"{_PANEL}.sessionContext.restartKernel()")
+
     def tidy(self):
         """Close the copy, if it is open, and undo a change of width."""
         self.page.set_viewport_size(WIDE)

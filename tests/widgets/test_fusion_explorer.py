@@ -6,6 +6,7 @@ import pytest
 import vyrelab as vl
 from tests.render.specimens import corrected, halve_and_sort, roots
 from tests.render.test_views import HOSTILE, named_graph
+from vyrelab.widgets.plan_search import found_in
 from vyrelab.wording import visible
 from vyrelab.workloads import softmax
 
@@ -169,11 +170,14 @@ def test_other_keywords_go_to_the_function(wrap):
 
 
 @pytest.mark.parametrize("widget", [vl.widgets.FusionExplorer, vl.widgets.Profiler])
-def test_a_result_or_a_plan_is_refused_with_what_to_pass(widget):
+def test_a_result_is_refused_with_what_to_pass(widget):
     with pytest.raises(vl.VyrelabError, match="the function itself"):
         widget(softmax(X))
+
+
+def test_the_profiler_asks_for_a_plans_graph():
     with pytest.raises(vl.VyrelabError, match=r"plan\.graph"):
-        widget(vl.plan_fusion(vl.trace(softmax, X)))
+        vl.widgets.Profiler(vl.plan_fusion(vl.trace(softmax, X)))
 
 
 def test_the_last_choice_alone_is_marked():
@@ -221,3 +225,18 @@ def test_names_stay_text(name):
         "tspan",
     }
     assert f"{visible(name)}1" in "".join(drawn.itertext()) and "<script>" not in explorer._saved()["text/html"]
+
+
+def test_a_plan_is_explored_as_it_is():
+    plan = vl.plan_fusion(vl.trace(softmax, X), "vyre", forbid=[("subtract_1", "exp_2")])
+    explorer = vl.widgets.FusionExplorer(plan, X)
+    assert (explorer.plan, explorer.rules) == (plan, "as given")
+    explorer.rules = "extended"
+    assert explorer.to_frame().dispatches.tolist() == [5, 1]
+
+
+def test_a_change_inside_a_loop_is_marked_and_its_lines_are_found():
+    explorer = vl.widgets.FusionExplorer(lambda x: vl.loop(softmax, x, 5), X)
+    explorer.baseline = "vyre"
+    assert "1 new kernel" in explorer._changes.value
+    assert {key for key, _ in found_in(explorer.plan, "np.exp")} == {"k0"}

@@ -105,6 +105,25 @@ def test_a_reopened_notebook_shows_the_last_state(lab):
     expect(saved.root.locator(".jp-OutputArea-child").first).to_be_hidden()
 
 
+def test_the_still_takes_over_when_the_kernel_restarts(lab):
+    lab.run(f"import vyrelab as vl\n{PROFILER}")
+    lab.reopened()
+    profiler = lab.run(f"import vyrelab as vl\n{PROFILER}")  # in the copy, whose kernel no other test needs
+    expect(profiler.still).to_be_hidden()
+    lab.restart()
+    expect(profiler.still).to_be_visible()
+    expect(profiler.root.locator(".vyrelab-panel")).to_be_hidden()
+
+
+def test_a_key_after_a_click_on_the_panels_text_cuts_no_cell(lab):
+    ladder = lab.run("1", LADDER)
+    ladder.click("rung 1")
+    ladder.view("said").to_have_text("rung 1, once")
+    ladder.root.locator(".vyrelab-said").click()
+    lab.page.keyboard.press("x")
+    assert lab.cell_count() == 2
+
+
 def test_a_narrow_panel_loses_no_column(lab):
     lab.page.set_viewport_size(NARROW)
     profiler = lab.run(PROFILER)

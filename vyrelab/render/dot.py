@@ -69,13 +69,14 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Diagram:
-    """Arrows run down the page or, with `across`, to the right."""
+    """Arrows run down the page or, with `across`, to the right. So do the unseen ones that keep boxes `in_order`."""
 
     boxes: Sequence[Box]
     arrows: Sequence[Arrow]
     clusters: Sequence[Cluster] = ()
     caption: Sequence[str] = ()
     across: bool = False
+    in_order: Sequence[tuple[str, str]] = ()
 
     @property
     def every_box(self) -> list[Box]:
@@ -134,6 +135,8 @@ def to_graphviz(diagram: Diagram, blank: bool = False, roomy: bool = False) -> g
         look = stroke(arrow, "dashed" if arrow.dashed else "solid")
         look |= {} if blank or arrow.points == "forward" else {"dir": arrow.points}
         graph.edge(arrow.tail, arrow.head, pill(arrow.label) if arrow.label else None, id=str(k), **look)
+    for pair in diagram.in_order:
+        graph.edge(*pair, style="invis")
     if diagram.caption and not blank:
         graph.attr(label=_label(*diagram.caption))
     return graph

@@ -7,6 +7,7 @@ has the key of the first thing in it.
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.plan import Plan
@@ -109,7 +110,8 @@ class _Drawing:
         caption += ["stronger blue is slower"] if device and self.is_explored else []
         if self.focus.refusals_only:
             caption += [] if any(each.code for each in self.plan.decisions) else ["No edge is refused."]
-            return Diagram([], arrows, clusters, caption)
+            in_order = [pair for each in clusters for pair in pairwise(box.id for box in each.boxes)]
+            return Diagram([], arrows, clusters, caption, in_order=in_order)
         return diagrams.with_values(Diagram([], arrows, clusters, caption), self.graph, ids, self.most)
 
     def _looks(self) -> list[tuple[object, ...]]:

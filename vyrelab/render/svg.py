@@ -47,7 +47,7 @@ def to_svg(diagram: Diagram, marks: Marks | None = None) -> str:
     layout = json.loads(laid_out(dot.to_graphviz(diagram, blank=True, roomy=marks is not None).source))
     placed = {each["name"]: each for each in layout.get("objects", ())}
     clusters = [(each, placed[f"cluster_{k}"]) for k, each in enumerate(diagram.clusters)]
-    arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ())]
+    arrows = [(diagram.arrows[int(each["id"])], each) for each in layout.get("edges", ()) if "id" in each]
     boxes = [(each, _points(placed[each.id]["pos"])[0]) for each in diagram.every_box]
     frames = [(each, _corners(*_points(place["bb"]))) for each, place in clusters]
     right, top = _points(layout["bb"])[1]

@@ -176,9 +176,18 @@ class BatchResult(Shown):
         return self[query].path_to(label)
 
     def to_frame(self) -> pd.DataFrame:
-        """A row per query: its sources, the nodes reached, their distance sum, its iterations, and if it converged."""
+        """A row per query: its sources, the nodes reached, their distance sum, its iterations, and if it converged.
+
+        If some query has an `allow` or an `avoid` of its own, so has the table.
+        """
         frame = pd.DataFrame(self._answers.summary).rename_axis("query")
         frame.insert(0, "sources", self._sources())
+        own = {name for options in self._queries.options.values() for name in options}
+        options = list(map(self.options_of, range(len(self)))) if own else []
+        if "allowed" in own:
+            frame["allow"] = pd.Series([each.allow for each in options], dtype=object)
+        if "avoid" in own:
+            frame["avoid"] = [tuple(each.avoid) for each in options]
         return frame.drop(columns="distance_sum") if self.strategy == "forward_or_changed" else frame
 
     def table(self) -> pd.DataFrame:

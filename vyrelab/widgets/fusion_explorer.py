@@ -15,6 +15,7 @@ from vyrelab.ir.graph import ProgramGraph
 from vyrelab.jit import jit
 from vyrelab.jit.calls import rehearsed
 from vyrelab.jit.recording import Recording, Stretch
+from vyrelab.render.blocks import line, muted
 from vyrelab.render.diagrams import turns
 from vyrelab.render.fusion_graph import Focus, fusion_graph, kernel_name
 from vyrelab.render.views import html
@@ -28,6 +29,7 @@ from vyrelab.widgets.trials import Trials, path_of, steps_in
 from vyrelab.wording import counted, figure, visible
 
 _MOST_BOXES = 40
+_GIVEN = "as given"
 
 
 class _Optional(Setting):
@@ -41,7 +43,7 @@ class _Optional(Setting):
 
 
 class FusionExplorer(Panel):
-    """Explore the plans of a function, or of a graph, on these arguments. Nothing runs until `measuring` is set.
+    """Explore the plans of a function, a graph or a plan, on these arguments. Nothing runs until `measuring` is set.
 
     Click an edge for its explanation, and twice to flip it. Click a kernel for its lines, its time and its WGSL.
     A function with breaks does run, once, to find its plans, and `stretch` chooses among them.
@@ -69,7 +71,7 @@ class FusionExplorer(Panel):
 
     def __init__(
         self,
-        subject: Callable[..., Any] | ProgramGraph,
+        subject: Callable[..., Any] | ProgramGraph | Plan,
         /,
         *arguments: Any,
         rules: Iterable[RuleSet] | Mapping[str, RuleSet] = RULES,
@@ -77,9 +79,14 @@ class FusionExplorer(Panel):
         **options: Any,
     ) -> None:
         super().__init__()
+        given = subject if isinstance(subject, Plan) else None
+        if given:
+            subject, options = given.graph, {"limits": given.limits, **options}
         subject, keywords, settings, options = taken_apart(subject, device, options)
         offered, self._device = rule_sets(rules, options.pop("rules", None)), settings["device"]
+        offered = {_GIVEN: {}, **offered} if given else offered
         first, stretches = next(iter(offered)), []
+        self._recorded_with = line(muted(f"Recorded with the rules {visible(first, 60)}."))
         if not isinstance(subject, ProgramGraph):
             fast = jit(subject, **settings, **{**options, **offered[first]})
             run = self._rehearse(lambda: rehearsed(fast, *arguments, **keywords))
@@ -89,6 +96,8 @@ class FusionExplorer(Panel):
         self._all_trials = [Trials(*each, offered, options) for each in graphs]
         for trials, each in zip(self._all_trials, stretches, strict=False):
             trials.plans[first] = each.plan
+        if given:
+            self._all_trials[0].plans[first] = given
         self._node: int | None = None  # the one that was pointed at, if a kernel was chosen since an edge
 
         sizes = [f"{counted(len(each.plan.graph.nodes), 'node')}, {turns(each.count)}" for each in stretches] or [""]
@@ -150,7 +159,7 @@ class FusionExplorer(Panel):
     def _start_over(self) -> None:
         self._adopt(self._trials.plan(self.rules), measure=self.measuring)
         if (run := self.recording) and len(run.steps) > len(run.plans):
-            self._breaks.value = overview(run, self.stretch)
+            self._breaks.value = overview(run, self.stretch, self._recorded_with)
 
     def _flip_edge(self) -> None:
         if (before := self.explanation) is None:
@@ -211,9 +220,9 @@ class FusionExplorer(Panel):
         self._node = self._node if is_same_graph else None
         node = self._node if self._node is not None else edge[1] if edge else 0
         _offer(self._group, _kernel_names(shown), shown.group_of(node).name if shown.groups else None)
-        self._summary.value = plan_views.summary(plan, present, other_row)
+        self._summary.value = plan_views.summary(plan, present, other_row, loop)
         self._changes.value = plan_views.changes(shown, self._other, baseline) if self._other else ""
-        self._times.value = plan_views.tried(list(trials.rows.values()), present, other_row)
+        self._times.value = plan_views.tried(list(trials.rows.values()), present, other_row, plan.limits)
         self._show()
 
     def _show_edge(self, edge: tuple[str, str] | None) -> None:
@@ -247,7 +256,7 @@ class FusionExplorer(Panel):
             ]
         focus = Focus([] if self._node is None else [self._node], edge, self.refusals_only, was)
         self._picture.show(fusion_graph(plan, plan.last_profile, _MOST_BOXES, focus), marks, marks["chosen"][-1])
-        self._flip.disabled = self.explanation is None
+        self._flip.disabled = explanation is None or bool(self.loop)
         self._reasons.value = html(explanation) if explanation else ""
         self._kernel.value = "" if position is None else plan_views.kernel(plan, position, self._trials.cost)
 

@@ -7,7 +7,7 @@ from typing import Any
 from IPython.core.magic import needs_local_scope, no_var_expand
 from IPython.display import display
 
-from vyrelab.errors import InputError
+from vyrelab.errors import InputError, note_if_the_users
 from vyrelab.frontend.numpy.trace import is_array
 from vyrelab.ir.trees import leaves
 from vyrelab.jit import jit
@@ -107,7 +107,11 @@ class _Expression(ast.NodeTransformer):
         return ast.Name(name, ast.Load())
 
     def _evaluated(self, node: ast.expr) -> Any:
-        return eval(compile(ast.fix_missing_locations(ast.Expression(node)), _FILE, "eval"), self._names)
+        try:
+            return eval(compile(ast.fix_missing_locations(ast.Expression(node)), _FILE, "eval"), self._names)
+        except Exception as error:
+            note_if_the_users(error)
+            raise
 
 
 def _show(fn: Any, /, *args: Any, **kwargs: Any) -> None:

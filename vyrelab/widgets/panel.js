@@ -39,7 +39,7 @@ function render({ model, el }) {
   const still = CSS.escape(model.get("still"));
   const style = document.createElement("style");
   // In JupyterLab, only the still below it: a copy of the notebook may be open too.
-  const below = `.jp-OutputArea-child:has(.vyrelab-panel) + :has(.${still})`;
+  const below = `.jp-OutputArea-child:has(.vyrelab-panel:not(.jupyter-widgets-disconnected)) + :has(.${still})`;
   style.textContent = `${below}, .${still}:not(.jp-OutputArea *) { display: none !important; }`;
   el.append(style);
 
@@ -52,7 +52,10 @@ function render({ model, el }) {
     }
   }
   window.addEventListener("keydown", guard, true);
-  const unwatch = watch(el, fitTables);
+  const unwatch = watch(el, (panel) => {
+    panel.tabIndex = -1; // so that a click on its text gives it the keys, and not the cell
+    fitTables(panel);
+  });
   return () => {
     window.removeEventListener("keydown", guard, true);
     unwatch();

@@ -24,6 +24,10 @@ def _parts(plan: Plan) -> Iterator[tuple[str, str]]:
         yield f"n{position}", f"{node.name}: {node.source.text if node.source else node.kind}"
     for position, group in enumerate(plan.groups):
         yield f"k{position}", kernel_name(position, group)
+        if group.plan:
+            yield from (
+                (f"k{position}", f"{name}, in {group.name}") for key, name in _parts(group.plan) if key[0] == "n"
+            )
     for value in graph.flow.unproduced:
         for reader in graph.flow.consumers[value.name][:1]:
             yield f"n{reader}", f"{value}, read by {graph.nodes[reader].name}"

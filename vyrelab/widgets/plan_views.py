@@ -6,7 +6,9 @@ from typing import Any
 from markupsafe import Markup
 
 from vyrelab.fusion.cost import CostModel
+from vyrelab.fusion.groups import Group
 from vyrelab.fusion.plan import Plan
+from vyrelab.ir.limits import Limits
 from vyrelab.render import blocks
 from vyrelab.render.blocks import badge, bar, card, join, line, muted, table, tag
 from vyrelab.render.diagrams import may_end_early
@@ -14,14 +16,15 @@ from vyrelab.render.palette import BLUE, GREEN, PURPLE
 from vyrelab.render.views import plans
 from vyrelab.render.views.decisions import arrow
 from vyrelab.widgets.views import framed
-from vyrelab.wording import counted, figure, short_code, size, time_name
+from vyrelab.wording import counted, figure, short_code, size, time_name, visible
 
 Row = Mapping[str, Any]
 _MOST_TRIED, _MOST_CHANGES = 8, 200
+_LIMITS = " The limits are those that WebGPU guarantees: pass limits=vl.device() to plan as jit does."
 
 
-def summary(plan: Plan, row: Row, other: Row | None) -> Markup:
-    """The figures of the plan that has this row, each after that of the `other` if they differ."""
+def summary(plan: Plan, row: Row, other: Row | None, loop: str = "") -> Markup:
+    """The figures of the plan that has this row, each after that of the `other` if they differ. A `loop` is shown."""
 
     def figures(each: Row) -> dict[str, str]:
         one = each["dispatches"] == 1
@@ -37,7 +40,11 @@ def summary(plan: Plan, row: Row, other: Row | None) -> Markup:
         for name, now in figures(row).items()
     ]
     refused = f"{sum(not each.fused for each in plan.decisions):,} of {counted(len(plan.decisions), 'edge')} refused"
-    return framed(line(bound, join(*parts, refused, between=" · "), " ", join(*plans.provenance(plan), between=" ")))
+    figures_of_all = join(*parts, refused, between=" · "), " ", join(*plans.provenance(plan), between=" ")
+    if not loop:
+        return framed(line(bound, *figures_of_all))
+    note = muted(f"Below is one step of {visible(loop, 60)}, which is not timed or flipped by itself.")
+    return framed(line("The whole plan: ", bound, *figures_of_all), line(note))
 
 
 def kernel(plan: Plan, position: int, cost: CostModel) -> Markup:
@@ -56,8 +63,13 @@ def changed_edges(plan: Plan, other: Plan) -> dict[int, str]:
 
 
 def changed_kernels(plan: Plan, other: Plan) -> list[int]:
-    theirs = {(group.positions, group.recomputed) for group in other.groups}
-    return [k for k, group in enumerate(plan.groups) if (group.positions, group.recomputed) not in theirs]
+    theirs = set(map(_content, other.groups))
+    return [k for k, group in enumerate(plan.groups) if _content(group) not in theirs]
+
+
+def _content(group: Group) -> tuple[object, ...]:
+    """What it computes and, if it is a loop, what the kernels of its step do."""
+    return group.positions, group.recomputed, group.plan and frozenset(map(_content, group.plan.groups))
 
 
 def changes(plan: Plan, other: Plan, name: str) -> Markup:
@@ -70,7 +82,7 @@ def changes(plan: Plan, other: Plan, name: str) -> Markup:
     return card("Changes from", name, badges, listed, line(muted(note)))
 
 
-def tried(rows: Sequence[Row], present: Row, other: Row | None) -> Markup:
+def tried(rows: Sequence[Row], present: Row, other: Row | None, limits: Limits) -> Markup:
     shown = [row for k, row in enumerate(rows) if k >= len(rows) - _MOST_TRIED or row is present or row is other]
     measured = [row for row in shown if row["device"]]
     slowest = max((row["measured_ms"] for row in measured), default=0)
@@ -86,5 +98,6 @@ def tried(rows: Sequence[Row], present: Row, other: Row | None) -> Markup:
 
     body = table("rules and flips|>dispatches|>traffic|>predicted ms|measured ms", map(cells, shown), len(shown), 99)
     places = (f" Measured on {each}: {time_name(each)}." for each in dict.fromkeys(row["device"] for row in measured))
-    note = line(muted("Predictions are by one cost model, whichever made the plan.", *places))
+    bounds = _LIMITS if limits == Limits() else ""
+    note = line(muted("Predictions are by one cost model, whichever made the plan.", *places, bounds))
     return card("Plans tried", f"{len(rows):,}", [], body, blocks.more(len(rows) - len(shown), "in .to_frame()"), note)

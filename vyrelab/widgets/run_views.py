@@ -96,7 +96,10 @@ def _points(runs: Sequence[Row]) -> tuple[list[int], list[float]]:
 
 
 def _ticks(ax: Any, sizes: Sequence[int]) -> None:
-    marked = sizes[:: -(-len(sizes) // _MOST_TICKS)]
+    marked, least_ratio = [sizes[0]], (sizes[-1] / sizes[0]) ** (1 / _MOST_TICKS)
+    for each in sizes[1:]:
+        if each >= marked[-1] * least_ratio:
+            marked.append(each)
     ax.set_xlim(sizes[0] / 1.5, sizes[-1] * 1.5)
     ax.set_xticks(marked, [f"{each:,}" for each in marked], rotation=20 if len(marked) > 4 else 0)
     ax.xaxis.set_minor_locator(NullLocator())

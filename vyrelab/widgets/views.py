@@ -22,7 +22,7 @@ def saved(name: str, title: str, still: str) -> Markup:
 
     An untrusted notebook drops the style, but does not try to show the widget either.
     """
-    dead = f".jp-OutputArea-child:has(+ * .{name}):not(:has(.vyrelab-panel))"
+    dead = f".jp-OutputArea-child:has(+ * .{name}):not(:has(.vyrelab-panel:not(.jupyter-widgets-disconnected)))"
     note = hint(f"{title}, as it was last seen. Run the cell to use it.")
     template = Markup('<div class="vyrelab-still {}"><style>{}{{display:none}}</style>{}{}</div>')
     return template.format(name, Markup(dead), note, Markup(still))

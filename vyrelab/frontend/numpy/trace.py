@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyrelab.arraylike import Window, has_own_arithmetic
-from vyrelab.errors import InputTypeError, UnsupportedError
+from vyrelab.errors import InputTypeError, UnsupportedError, note_if_the_users
 from vyrelab.frontend.numpy.dispatch import StandIn
 from vyrelab.frontend.numpy.drafts import Draft, graph_of, needed_by
 from vyrelab.frontend.numpy.formula import as_value, computed_copy, lifted
@@ -81,6 +81,7 @@ class Trace:
             result = map_leaves(returned, self._returned)
         except Exception as error:
             if recorder.refused in (None, error):
+                note_if_the_users(error)
                 raise
             raise recorder.refused from None
         finally:

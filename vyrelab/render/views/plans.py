@@ -78,7 +78,7 @@ def _picture(subject: Plan, profile: Profile | None) -> Markup:
     image = blocks.image(lambda: to_svg(diagram), f"The fusion graph of {subject.graph.name}: {counts}")
     if len(subject.graph.nodes) <= diagrams.MOST_BOXES:
         return image
-    hint = line(muted("To zoom, search and unfold: ", mono("vl.widgets.FusionExplorer(plan.graph)")))
+    hint = line(muted("To zoom, search and unfold: ", mono("vl.widgets.FusionExplorer(plan)")))
     return blocks.scrolling(image) + hint
 
 
