@@ -125,7 +125,7 @@ def random_windows(rng):
         options["count_include_pad"] = rng.randint(0, 1)
     if "Pool" in op:
         order = {"storage_order": rng.randint(0, 1), "outputs": "yi"} if op == "MaxPool" and rng.random() < 0.5 else {}
-        return single(op, 22, x.round(), **options, **order)
+        return single(op, 22, x.round() if order else x, **options, **order)  # rounding makes ties
     weights = normal(3 * group, 2, *kernel) if op == "Conv" else normal(2 * group, 3, *kernel)
     return single(op, 22, x, weights, normal(3 * group), group=group, **options)
 

@@ -53,7 +53,7 @@ def choose_groups(graph: ProgramGraph, options: PlanOptions) -> Choice:
         return [edge for edge in choice.refusals if edge[:2] in options.force]
 
     best = _Planner(referee).run("last", starts)
-    for forcing in ("first", "alone") if options.force else ():
+    for forcing in ("first", "alone"):
         may_move_a_cut = forcing == "first" and any(_is_forced_past_one_loop(group, options) for group in best.groups)
         if not may_move_a_cut and all(map(best.refusals.own_objection, unmet(best))):
             break
@@ -205,10 +205,8 @@ class _Planner:
     def force_first(self, edges: Sequence[Edge], forcing: Forcing) -> None:
         """Give each edge the smallest kernel that holds both its ends."""
         for edge in edges if forcing != "last" else ():
-            if (
-                not self.join(edge[:2], lambda kernel: not self.referee.objection(kernel._members))
-                and forcing == "alone"
-            ):
+            is_joined = self.join(edge[:2], lambda kernel: not self.referee.objection(kernel._members))
+            if not is_joined and forcing == "alone":
                 producer, consumer = (self.graph.nodes[position].name for position in edge[:2])
                 reason = f"{consumer} is forced to recompute {producer}, for which each needs a kernel of its own."
                 self.alone |= dict.fromkeys(edge[:2], Rejection(codes.FORBIDDEN, reason, "Take it out of force=."))

@@ -132,8 +132,6 @@ def _traced(call: Any, args: Sequence[Any], kwargs: Mapping[str, Any], recorder:
         raise unsupported(name_of(call))
     options = {key: value for key, value in kwargs.items() if value is not _NOT_GIVEN}
     out = None if takes_out else options.pop("out", None)
-    if len(args) == 4 and function_for(call) is np.clip:
-        *args, out = args
     if not accepts(len(args), tuple(options)):
         raise unsupported(f"{name_of(call)} with {', '.join(f'{key}=' for key in options) or 'these arguments'}")
     if lifts and args and isinstance(args[0], np.ndarray | ArrayLike | list | tuple):

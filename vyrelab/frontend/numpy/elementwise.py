@@ -212,7 +212,7 @@ def _where(condition: Any, x: Any = None, y: Any = None) -> TracedArray:
 
 
 @implements(np.clip)
-def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max: Any = None) -> TracedArray:
+def _clip(a: Any, a_min: Any = None, a_max: Any = None, out: Any = None, *, min: Any = None, max: Any = None) -> Any:
     given = {"max": min if a_min is None else a_min, "min": max if a_max is None else a_max}
     bounds = {op: bound for op, bound in given.items() if bound is not None}
     formula, dtype = Formula.over(a, *bounds.values()), promoted(a, *bounds.values())
@@ -221,7 +221,8 @@ def _clip(a: Any, a_min: Any = None, a_max: Any = None, *, min: Any = None, max:
         if type(bound) is int and dtype.numpy.kind in "iu":  # one that no element could pass is no bound
             bound = builtins.max(bound, dtype.bounds[0]) if op == "max" else builtins.min(bound, dtype.bounds[1])
         body = operator(op, dtype, body, formula.read(bound, dtype))
-    return formula.map("clip", body, dtype)
+    result = formula.map("clip", body, dtype)
+    return result if out is None else CALLS["out"](out, result)
 
 
 @implements(np.astype)

@@ -11,6 +11,7 @@ import onnx
 import scipy.special
 from numpy.lib.array_utils import normalize_axis_index
 
+from vyrelab.frontend.numpy.softmaxes import log_sum_exp
 from vyrelab.frontend.onnx.table import operator
 from vyrelab.ir.types import BY_NUMPY_TYPE
 
@@ -136,13 +137,6 @@ def _extreme(reduce: Callable[..., Array], end: int, x: Array, axes: tuple[int, 
     return reduce(x, axes, keepdims=keepdims, initial=bounds[end])
 
 
-def _log_sum_exp(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
-    peak = np.max(x, axes, keepdims=True, initial=-math.inf)
-    peak = np.where(np.isfinite(peak), peak, 0)
-    result = np.log(np.exp(x - peak).sum(axes, keepdims=True)) + peak
-    return result if keepdims else result.squeeze(axes)
-
-
 def _average(x: Array, axes: tuple[int, ...], keepdims: bool) -> Array:
     if x.dtype.kind == "f":
         return np.mean(x, axes, keepdims=keepdims)
@@ -159,7 +153,7 @@ _REDUCTIONS: dict[str, Callable[..., Array]] = {
     "L2": lambda x, axes, keepdims: np.sqrt((x * x).sum(axes, keepdims=keepdims)),
     "SumSquare": lambda x, axes, keepdims: (x * x).sum(axes, keepdims=keepdims),
     "LogSum": lambda x, axes, keepdims: np.log(x.sum(axes, keepdims=keepdims)),
-    "LogSumExp": _log_sum_exp,
+    "LogSumExp": log_sum_exp,
 }
 
 
@@ -235,9 +229,9 @@ operator("Hardmax")(partial(_hardmax, True))
 operator("Hardmax", since=13)(partial(_hardmax, False))
 
 
-def by_channel(values: Array, x: Array) -> Array:
-    """A value for each channel of `x`, shaped to broadcast against it."""
-    return values.reshape(-1, *[1] * (x.ndim - 2))
+def by_channel(values: Array, x: Array, axis: int = 1) -> Array:
+    """A value for each channel of `x`, or each place on another axis, shaped to broadcast against it."""
+    return values.reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
 
 
 def _standardised(x: Array, axes: tuple[int, ...], epsilon: float) -> tuple[Array, Array, Array]:

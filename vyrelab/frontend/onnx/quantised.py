@@ -6,13 +6,13 @@ import numpy as np
 import onnx
 from numpy.lib.array_utils import normalize_axis_index
 
-from vyrelab.frontend.onnx.arithmetic import Array, like, widened
+from vyrelab.frontend.onnx.arithmetic import Array, by_channel, like, widened
 from vyrelab.frontend.onnx.table import operator
 from vyrelab.ir.types import BY_NUMPY_TYPE
 
 
 def _along(values: Array, x: Array, axis: int) -> Array:
-    return values.reshape(() if values.size == 1 else (-1, *[1] * (x.ndim - 1 - normalize_axis_index(axis, x.ndim))))
+    return values.reshape(()) if values.size == 1 else by_channel(values, x, normalize_axis_index(axis, x.ndim))
 
 
 @operator("QuantizeLinear")

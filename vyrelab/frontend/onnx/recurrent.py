@@ -15,8 +15,8 @@ Activation = Callable[[Array], Array]
 # By name in lower case: the function of x, alpha and beta, and the defaults of those that it takes.
 _ACTIVATIONS: dict[str, tuple[Callable[..., Array], tuple[float, ...]]] = {
     "relu": (lambda x: np.maximum(x, 0), ()),
-    "tanh": (lambda x: np.tanh(x), ()),
-    "sigmoid": (lambda x: scipy.special.expit(x), ()),
+    "tanh": (np.tanh, ()),
+    "sigmoid": (scipy.special.expit, ()),
     "softsign": (lambda x: x / (1 + abs(x)), ()),
     "softplus": (lambda x: np.logaddexp(x, 0), ()),
     "leakyrelu": (lambda x, alpha: np.where(x < 0, alpha * x, x), (0.01,)),
@@ -89,14 +89,15 @@ def _layer(
     functions = _activations(names, iter(activation_alpha), iter(activation_beta))
     starts = [h, c] if step is _Cell.with_memory else [h]
     x, *starts = (each.swapaxes(0, 1) if layout and each is not None else each for each in (x, *starts))
-    zeros = np.zeros((x.shape[1], r.shape[-1]), widened(w).dtype)
+    wide = widened(x)
+    zeros = np.zeros((x.shape[1], r.shape[-1]), wide.dtype)
     ways = []
     for way in range(len(w)):
         biases = np.split(np.zeros(2 * w.shape[1], zeros.dtype) if b is None else widened(b[way]), 2)
         own = functions[way * len(usual) :]
         cell = _Cell(widened(r[way]), biases[1], None if peepholes is None else widened(peepholes[way]), own, clip)
         state = [zeros if start is None else widened(start[way]) for start in starts]
-        given = widened(x) @ widened(w[way]).T + biases[0]
+        given = wide @ widened(w[way]).T + biases[0]
         ways.append(_sequence(partial(step, cell, **variant), given, state, lengths, way or direction == "reverse"))
     outputs, *ends = (like(x, np.stack(each)) for each in zip(*ways, strict=True))
     if layout:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from vyrelab.frontend.onnx.arithmetic import Array, Axes, like
+from vyrelab.frontend.onnx.arithmetic import Array, Axes, by_channel, like
 from vyrelab.frontend.onnx.indexing import gathered
 from vyrelab.frontend.onnx.table import operator
 
@@ -69,5 +69,5 @@ def _taken(x: Array, places: Array, axis: int) -> Array:
 
 
 def _blended(x: Array, places: Array, axis: int) -> Array:
-    share = like(x, places % 1).reshape(-1, *[1] * (x.ndim - 1 - axis % x.ndim))
+    share = by_channel(like(x, places % 1), x, axis)
     return _taken(x, np.floor(places), axis) * (1 - share) + _taken(x, np.ceil(places), axis) * share

@@ -49,6 +49,10 @@ _BY_LINE: dict[str, Callable[[Iterator[Any], ReadOptions], GraphParts]] = {
     "sif": adjacency.read_sif,
 }
 _BY_PANDAS = {"Feather": "pandas.read_feather(path)", "JSON Lines": "pandas.read_json(path, lines=True, dtype=False)"}
+_BY_NETWORKX = (
+    "Export it as GraphML, or read it with NetworkX and use CsrGraph.from_networkx. If it is an edge list, pass "
+    "format='edgelist'."
+)
 _START = 1 << 19  # bytes in which to look for signs
 
 
@@ -90,8 +94,7 @@ def _read_file(file: IO[bytes], name: str, options: ReadOptions) -> CsrGraph:
 
 
 def _unread(form: str) -> InputError:
-    fix = "Export it as GraphML, or read it with NetworkX and use CsrGraph.from_networkx. If it is an edge list, pass "
-    fix = f"Pass {_BY_PANDAS[form]} in place of the path." if form in _BY_PANDAS else f"{fix}format='edgelist'."
+    fix = f"Pass {_BY_PANDAS[form]} in place of the path." if form in _BY_PANDAS else _BY_NETWORKX
     return InputError(f"It looks like {form}, which vyrelab does not read.", fix)
 
 

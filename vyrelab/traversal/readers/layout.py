@@ -162,8 +162,11 @@ def _header(rows: list[Row], sep: str, options: ReadOptions) -> Row | None:
         over_numbers = _stands_over_numbers(row.cells, body)
         if sep == " " and body and row.filled > max(map(len, body)):
             continue  # a title, split at its spaces
-        is_placed_so = over_numbers or heads_a_matrix(row.cells, body) or _heads_row_numbers(row.cells, body)
-        if _has_names(row.cells, options) if by_name else is_placed_so:
+        if by_name:
+            is_header = _has_names(row.cells, options)
+        else:
+            is_header = over_numbers or heads_a_matrix(row.cells, body) or _heads_row_numbers(row.cells, body)
+        if is_header:
             if not (alike := [above.line for above in rows[:at] if above.filled == row.filled]):
                 return row
             if alike[-1] + 1 < row.line or (by_name and over_numbers):
