@@ -6,14 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+CONTAINERS = tuple, list, dict
+
 
 def map_leaves(tree: Any, change: Callable[[Any, tuple[Any, ...]], Any], path: tuple[Any, ...] = ()) -> Any:
     """The same structure, with `change(leaf, path)` in place of each leaf."""
-    if isinstance(tree, dict):
-        return with_items(tree, [map_leaves(item, change, (*path, key)) for key, item in tree.items()])
-    if isinstance(tree, tuple | list):
-        return with_items(tree, [map_leaves(item, change, (*path, position)) for position, item in enumerate(tree)])
-    return change(tree, path)
+    if not isinstance(tree, CONTAINERS):
+        return change(tree, path)
+    pairs = tree.items() if isinstance(tree, dict) else enumerate(tree)
+    return with_items(tree, [map_leaves(item, change, (*path, key)) for key, item in pairs])
 
 
 def items_of(container: Any) -> list[Any]:
@@ -44,7 +45,7 @@ def refill(target: Any, source: Any, change: Callable[[Any], Any]) -> None:
 
 
 def leaves(tree: Any) -> list[Any]:
-    if isinstance(tree, dict | tuple | list):
+    if isinstance(tree, CONTAINERS):
         return [leaf for item in items_of(tree) for leaf in leaves(item)]
     return [tree]
 

@@ -15,7 +15,7 @@ from vyrelab.frontend.numpy.drafts import Draft
 from vyrelab.frontend.numpy.recorder import Recorder, is_frozen
 from vyrelab.frontend.numpy.trace import Argument, Trace, is_array
 from vyrelab.ir.promotion import narrowed, required_type
-from vyrelab.ir.trees import Ref, map_leaves, refill
+from vyrelab.ir.trees import CONTAINERS, Ref, map_leaves, refill
 from vyrelab.ir.types import DType
 from vyrelab.jit.captures import is_plain_container
 from vyrelab.jit.writes import shared_memory, write_back
@@ -53,13 +53,8 @@ class Arguments:
         float64: bool,
         stay_unchanged: bool = False,
     ) -> None:
-        self.args, self.kwargs, self.float64, self.stay_unchanged, self._which = (
-            args,
-            kwargs,
-            float64,
-            stay_unchanged,
-            which,
-        )
+        self.args, self.kwargs, self._which = args, kwargs, which
+        self.float64, self.stay_unchanged = float64, stay_unchanged
         self.arrays: list[Any] = []
         self.others: list[Any] = []
         self.signature = self._signature((args, kwargs) if kwargs else args), bool(kwargs), self.float64
@@ -130,10 +125,10 @@ class Arguments:
                 return to_device(leaf, self.held, float64=self.float64) if is_there else leaf.copy()
             if type(leaf) is not Ref and type(leaf) is not Draft:
                 return leaf
-            if leaf not in arrays:
+            if (array := arrays.get(leaf)) is None:
                 value = value_of(leaf)
-                arrays[leaf] = snapshot(value) if self.held else np.array(value, copy=type(value) is np.ndarray or None)
-            array = arrays[leaf]
+                array = snapshot(value) if self.held else np.array(value, copy=type(value) is np.ndarray or None)
+                arrays[leaf] = array
             return array[()] if type(array) is np.ndarray and not array.ndim else array
 
         return map_leaves(result, returned)
@@ -175,7 +170,7 @@ class Arguments:
             self.has_views |= kind is DeviceView
             self.float64 |= value.dtype.char == "d"  # it was asked for when the array was made
             return value.shape, value.dtype
-        if isinstance(value, tuple | list | dict):
+        if isinstance(value, CONTAINERS):
             if kind is not tuple and not is_plain_container(kind):
                 self.others.append(kind)
             if isinstance(value, dict):

@@ -190,7 +190,8 @@ def run_on(
     stopwatch: Stopwatch | None = None,
 ) -> list[DeviceArray]:
     """What a schedule keeps, as arrays of these signatures. A result computed from a doubtful one is doubtful too."""
-    given, inherited = [], dict[Doubt, None]()
+    given = []
+    inherited: dict[Doubt, None] = {}
     for array in arrays:
         if not (isinstance(array, DeviceArray) and array._backend is backend):
             array = placed(array, backend)

@@ -9,8 +9,6 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from vyrelab.ir.index import ceil_div
-
 ALIGNMENT = 16  # a vec4; also the least size, as an empty buffer cannot be bound
 _serials = itertools.count()
 
@@ -54,7 +52,7 @@ class Pool:
         self.allocated_bytes = self._idle_bytes = 0
 
     def take(self, nbytes: int) -> Memory:
-        nbytes = max(ALIGNMENT, ceil_div(nbytes, ALIGNMENT) * ALIGNMENT)
+        nbytes = nbytes + -nbytes % ALIGNMENT or ALIGNMENT
         self._collect()
         if idle := self._idle.get(nbytes):
             self._idle_bytes -= nbytes
