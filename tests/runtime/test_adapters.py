@@ -136,6 +136,20 @@ def test_an_nvidia_gpu_that_no_adapter_reaches_gets_a_warning_with_the_fix(machi
         assert vl.device().name == "Tesla T4"
 
 
+def test_an_opengl_with_no_compute_shaders_does_not_reach_a_gpu(machine, tmp_path):
+    def opengl(version):
+        adapter = described("NVIDIA H200/PCIe/SSE2", "OpenGL", "Unknown")
+        adapter.info["description"] = version
+        return (adapter,)
+
+    (tmp_path / "nvidia0").touch()
+    with pytest.warns(vl.VyrelabWarning, match="NVIDIA.*\nFix: .*libvulkan1"):
+        assert machine(opengl=opengl("3.3.0 NVIDIA 580.178.04")) == []
+        assert vl.device().kind == "reference"
+        assert "OpenGL 3.3" in adapters.unusable()[0]
+    assert machine(opengl=opengl("4.6.0 NVIDIA 580.178.04")) and machine(opengl=opengl("OpenGL ES 3.2 NVIDIA"))
+
+
 def test_windows_gets_submissions_of_well_under_two_seconds(monkeypatch):
     monkeypatch.setattr("sys.platform", "win32")
     slow_rates = {"IntegratedGPU": 100e9, "DiscreteGPU": 200e9}  # instructions a second

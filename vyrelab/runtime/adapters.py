@@ -27,6 +27,7 @@ _NVIDIA, _DEVICE_FILES = 0x10DE, Path("/dev")
 _GPU_FILES = "dri/render*", "nvidia[0-9]*", "dxg"  # the last is that of Windows' Linux
 _TYPE_RANKS = {"DiscreteGPU": 0, "IntegratedGPU": 1, "CPU": 3}
 _BACKEND_RANKS = {"Vulkan": 0, "Metal": 0, "D3D12": 1}  # DirectX has only the old FXC compiler here, and no subgroups
+_OPENGL_WITH_COMPUTE = "4.2"
 _SLOW_GPU_EFFORT = 25 * 10**9  # a quarter of a second at 100 billion instructions, or 10 GB, a second
 _FORKED = threading.Event()  # set in a process that was forked after the adapters were listed
 
@@ -43,13 +44,17 @@ def listed(with_opengl: bool) -> tuple[Any, ...]:
     if (with_opengl or may_miss_a_gpu or not usable) and all(each.info["backend_type"] != "OpenGL" for each in found):
         found += _opengl()
     # Through OpenGL, an adapter's vendor may be known only by name.
-    reached = any(each.info["vendor_id"] == _NVIDIA or "NVIDIA" in each.info["device"] for each in found)
+    working = [each.info for each in found if not why_unusable(each)]
+    reached = any(info["vendor_id"] == _NVIDIA or "NVIDIA" in info["device"] for info in working)
     if not reached and any(_DEVICE_FILES.glob("nvidia[0-9]*")):
         warn(NVIDIA_UNREACHED)
     return tuple(sorted(found, key=_rank))
 
 
 def why_unusable(adapter: Any) -> str | None:
+    version = re.match(r"\d\.\d", adapter.info["description"]) if adapter.info["backend_type"] == "OpenGL" else None
+    if version and version[0] < _OPENGL_WITH_COMPUTE:  # NVIDIA's driver gives wgpu 3.3, and the limits of 4.6
+        return f"wgpu gets OpenGL {version[0]} from it, which has no compute shaders"
     if "immediates" not in adapter.features:
         return "it has no immediates (push constants), by which kernels get their parameters"
     if (count := _storage_buffers(adapter)) < Limits().storage_buffers:
