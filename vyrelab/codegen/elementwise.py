@@ -1,6 +1,7 @@
 """Kernels with no reduction: a thread takes a vector of four, or several."""
 
 import math
+from dataclasses import replace
 
 from vyrelab.codegen.build import Writer, add, below, both, mul
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved, single
@@ -79,7 +80,16 @@ def own_points(writer: Writer, size: int, width: int, threads: int) -> Span:
 
 
 def _compute(points: Points, spans: list[Span]) -> None:
-    sites = [Site(ks=span) for span in spans]
+    sites, writer, at_edge = [Site(ks=span) for span in spans], points.writer, None
     points.prepare(0, sites)
-    for site in sites:
-        points.compute_and_store(0, site)
+    if len(tests := dict.fromkeys(test for span in spans for test in span.valid)) > 1:
+        # A driver moves loads under the test of the one store that needs them, where they wait for each other.
+        for site in sites:
+            points.compute(0, site)
+        with writer.when(inside := writer.let("inside", ir.joined("and", tests))):
+            for site in sites:
+                points.compute_and_store(0, replace(site, ks=Span(site.ks.positions)))
+        at_edge = ir.Unop("not", inside)
+    with writer.when(at_edge):
+        for site in sites:
+            points.compute_and_store(0, site)

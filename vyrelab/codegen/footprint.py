@@ -43,7 +43,7 @@ EXCHANGE_WORK = 4  # for each point, of a value that passes between the threads 
 LONGEST_PLANE = 48  # operations and loads, of which the code has four copies
 LONGEST_STENCIL = 80  # operations after its earliest step, likewise
 LONG_ROW_KERNEL = 64  # operations. NVIDIA's driver has miscompiled four copies of 201.
-FEW_STRADDLING = 5  # loads: with so few, a plane was the slower on an H100
+FEW_STRADDLING = 2  # loads: with so few, the rows of a plane have little to share
 LEAST_SLICED_PLANE = 1 << 20  # points. Fewer would leave a GPU idle at 16 a thread.
 KernelKind = Literal["map", "reduce", "matmul", "scan", "scatter"]
 

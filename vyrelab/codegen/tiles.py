@@ -37,8 +37,8 @@ def map_steps(size: int, length: int, element_bytes: int) -> int:
 class Plane(NamedTuple):
     """An elementwise kernel's points as matrices of `height` x `width`, of which a thread takes 4 x 4.
 
-    `across` threads lie side by side. If an operand is `transposed` they are few, so that it too is read in whole cache
-    lines.
+    `across` threads lie side by side, and the others below them, where they find their neighbours' rows in the cache.
+    If an operand is `transposed` they are fewer, so that it too is read in whole cache lines.
     """
 
     height: int
@@ -52,7 +52,7 @@ def choose_plane(height: int, width: int, threads: int, transposed: bool) -> Pla
         return None
     fewest = threads // _power_of_two(ceil_div(height, LANES), threads)
     if not transposed:
-        return Plane(height, width, max(fewest, _power_of_two(ceil_div(width, LANES), threads)), transposed)
+        return Plane(height, width, max(fewest, _power_of_two(ceil_div(width, LANES), min(threads, 32))), transposed)
     choices = [max(fewest, min(count, threads)) for count in (16, 8)]
     across = min(choices, key=lambda count: round(8 * (-width % (count * LANES)) / width))
     return Plane(height, width, across, transposed)
