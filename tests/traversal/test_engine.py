@@ -17,7 +17,7 @@ from vyrelab.runtime.opening import backend_of
 from vyrelab.traversal.batch import bfs_batch
 from vyrelab.traversal.bfs import bfs
 from vyrelab.traversal.csr import CsrGraph
-from vyrelab.traversal.engine import resident, search as engine
+from vyrelab.traversal.engine import resident, search_setup as engine
 from vyrelab.traversal.engine.batch import BatchSearch
 from vyrelab.traversal.generators import grid_graph, kronecker_graph, uniform_graph
 
@@ -102,6 +102,18 @@ def test_later_queries_upload_no_edges_and_download_no_levels(adapter, skewed):
     repr(result), result.per_level()
     assert gpu.downloaded_bytes - downloaded < large.node_count
     assert result.levels.nbytes < gpu.downloaded_bytes - downloaded
+
+
+@pytest.mark.parametrize("kinds", [3, 40])
+def test_no_search_takes_the_setup_of_a_different_one_before_it(adapter, kinds):
+    random = np.random.default_rng(kinds)
+    graph = CsrGraph.from_edges(*random.integers(400, size=(2, 30_000)), random.integers(kinds, size=30_000))
+    changes = [{"sources": 2}, {"sources": [1, 2]}, {"allow": 0}, {"allow": 1}, {"avoid": [0]}, {"targets": [5]}]
+    changes += [{"max_iters": 1}, {"strategy": "push"}, {"direction": "in"}, {"pattern": "0 1*"}, {"pattern": "1 0*"}]
+    for change in [*changes, *(each for one in changes for each in ({}, one))]:
+        found, right = (bfs(graph, **{"sources": 0} | change, device=each) for each in (adapter, "reference"))
+        assert np.array_equal(found.levels, right.levels), change
+        assert "strategy" not in change or set(found.per_level().strategy) == {"push"}
 
 
 def test_another_graph_compiles_nothing_and_is_not_served_stale(adapter):

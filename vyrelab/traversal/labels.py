@@ -15,6 +15,7 @@ from vyrelab.errors import InputError, InputTypeError, UnknownNameError, warn
 from vyrelab.traversal.arcs import Words
 
 _COLUMNS = range, np.ndarray, pd.Series, pd.Index, pd.api.extensions.ExtensionArray
+_SINGLE, _FLAGS, _INTEGERS = (str, bytes, tuple), (bool, np.bool_), (int, np.integer)  # a union is made at each use
 _SPELLCHECKED_LABELS = 50_000
 _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = 120
@@ -34,7 +35,7 @@ def is_several(labels: Any, known: pd.Index | None = None) -> bool:
     """Whether this is several labels: anything that can be iterated, bar text, a tuple and one of the `known`."""
     if isinstance(labels, np.ndarray):
         return labels.ndim > 0
-    if isinstance(labels, str | bytes | tuple) or not isinstance(labels, Iterable):
+    if isinstance(labels, _SINGLE) or not isinstance(labels, Iterable):
         return False
     return isinstance(labels, _COLUMNS) or known is None or position(known, labels) is None
 
@@ -66,12 +67,13 @@ def narrowed(objects: pd.Index) -> pd.Index:
 
 def position(known: pd.Index, label: Any) -> int | None:
     """Where a label stands in `known`, if it does."""
-    if isinstance(label, Hashable) and not isinstance(label, Iterator):  # pandas would use an iterator up
-        with suppress(KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
-            found = known.get_loc(label)
-            if isinstance(found, int | np.integer) and (not _is_flag(label) or _is_flag(known[found])):
-                return int(found)
-    return None
+    if not isinstance(label, Hashable) or isinstance(label, Iterator):  # pandas would use an iterator up
+        return None
+    try:
+        found = known.get_loc(label)
+    except (KeyError, TypeError, OverflowError, pd.errors.InvalidIndexError):
+        return None
+    return int(found) if isinstance(found, _INTEGERS) and (not _is_flag(label) or _is_flag(known[found])) else None
 
 
 def positions(known: pd.Index, labels: Any, what: str) -> Words:
@@ -100,7 +102,7 @@ def positions(known: pd.Index, labels: Any, what: str) -> Words:
 
 
 def _is_flag(label: Any) -> bool:
-    return isinstance(label, bool | np.bool_)
+    return isinstance(label, _FLAGS)
 
 
 def _picked(known: pd.Index, given: Any, mask: NDArray[np.bool_], what: str) -> Words | None:

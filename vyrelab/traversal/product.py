@@ -6,7 +6,7 @@ states allows it. State 0 is the one that matches, so the first places are the a
 
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -104,23 +104,28 @@ def product_of(query: Query, route: Route | None = None) -> Product:
             f"{route.graph.node_count:,} nodes in each of {states} states are past the limit of {MOST_PLACES:,}.",
             "Shorten the pattern, or search a subgraph.",
         )
-    graph, steps, turned = route.graph, route.automaton.moves.values(), False
-    forward, backward = (any(way) for way in zip(*steps, strict=True))
-    if not forward and not backward:  # nothing is followed, but arcs are still counted the way that was asked
-        forward, backward = query.direction != "in", query.direction != "out"
-    if not backward:
-        kinds = [step.forward for step in steps]
-    elif not forward:
-        kinds, turned = [step.backward for step in steps], True
-    elif all(step == step.flipped() for step in steps):
-        kinds, graph = [step.forward for step in steps], graph._both_ways
-    else:
+    graph, steps = route.graph, route.automaton.moves.values()
+    if (way := _way_of(tuple(steps)) or query.direction) == "mixed":
         count = kind_count(graph._parts)
         kinds, graph = [_with_inverses(step, count) for step in steps], graph._with_inverses
+    else:
+        kinds = [step.forward | step.backward for step in steps]
+        graph = graph._both_ways if way == "both" else graph
     moves = [Move(*pair, graph._arcs.allowing(bits)) for pair, bits in zip(route.automaton.moves, kinds, strict=True)]
     seeds = route.places(query.seeds, route.automaton.starts)
     avoid = route.places(query.avoid, range(route.automaton.state_count))
-    return Product(route, graph, turned, tuple(moves), seeds, avoid, query.targets, query.max_iters, query.strategy)
+    return Product(
+        route, graph, way == "in", tuple(moves), seeds, avoid, query.targets, query.max_iters, query.strategy
+    )
+
+
+@lru_cache(maxsize=256)
+def _way_of(steps: tuple[Step, ...]) -> Literal["out", "in", "both", "mixed"] | None:
+    """The way in which these steps follow arcs. If they follow none, arcs are counted the way that was asked."""
+    forward, backward = (any(way) for way in zip(*steps, strict=True))
+    if forward and backward:
+        return "both" if all(step == step.flipped() for step in steps) else "mixed"
+    return "out" if forward else "in" if backward else None
 
 
 def _with_inverses(step: Step, kind_count: int) -> int:

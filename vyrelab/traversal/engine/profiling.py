@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from vyrelab.runtime.backend import Backend, Lap, Stopwatch
 from vyrelab.runtime.timing import sampled
-from vyrelab.traversal.engine.search import NARROW_AGAIN, STRATEGY_NAMES, Search
+from vyrelab.traversal.engine.search import Search
+from vyrelab.traversal.engine.search_setup import NARROW_AGAIN, STRATEGY_NAMES
 from vyrelab.traversal.product import Product
 
 

@@ -49,6 +49,7 @@ class Resident:
         self.classes, self.class_bits = classes.memory, classes.bits
         self.nbytes = self.offsets.nbytes + targets.nbytes + 4 * self.node_count + self.arc_count * classes.bits // 8
         self.has_pulled = False
+        self.last_setup: Any = None  # see search_setup.py
 
     @cached_property
     def work_words(self) -> int:
