@@ -18,7 +18,9 @@ import wgpu
 
 import vyrelab as vl
 from vyrelab.errors import DeviceError
+from vyrelab.runtime import queue
 from vyrelab.runtime.opening import backend_of
+from vyrelab.runtime.queue import SHARED_COPY_BYTES, TRANSFER_BYTES
 from vyrelab.runtime.schedule import Shader
 
 X = np.random.default_rng(0).random((64, 300), np.float32)
@@ -61,6 +63,29 @@ def test_interrupts(adapter):
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert done.stdout == "alive\n", done.stderr
+
+
+@pytest.mark.parametrize("length", [SHARED_COPY_BYTES - 1, SHARED_COPY_BYTES + 3, TRANSFER_BYTES + 5_000_001])
+def test_long_downloads_are_whole(adapter, length):
+    sent = np.random.default_rng(0).integers(256, size=length, dtype=np.uint8)
+    assert np.array_equal(vl.to_device(sent, adapter), sent)
+
+
+def test_a_download_whose_threads_fail_leaves_the_next_one_right(adapter, monkeypatch):
+    sent = np.arange(SHARED_COPY_BYTES, dtype=np.int32)
+    array, started = vl.to_device(sent, adapter), []
+
+    def start_one(function, targets, sources):
+        started.append((targets[0], sources[0]))
+        raise RuntimeError("can't start new thread")
+
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="new thread"):
+        patch.setattr(queue._COPIERS, "map", start_one)
+        np.asarray(array)
+    gc.collect()
+    assert np.array_equal(vl.to_device(-sent, adapter), -sent)
+    assert np.array_equal(started[0][1].view(np.int32), sent[: len(sent) // 4])  # a late thread still finds its source
+    assert np.array_equal(array, sent)
 
 
 def test_a_failed_shader(adapter):
@@ -237,15 +262,15 @@ def test_an_unpickled_device_can_be_used(adapter):
     assert str(vl.bfs(graph, 0, device=copied).device) == str(adapter)
 
 
-def test_a_thread_that_outlives_the_main_one_can_compile(adapter):
+def test_a_thread_that_outlives_the_main_one_can_compile_and_download(adapter):
     script = """
-import threading, vyrelab as vl
+import threading, numpy as np, vyrelab as vl
 graph = vl.grid_graph(2, 2)
 vl.bfs_batch(graph, [0], device="reference")
 def late():
     threading.main_thread().join()
-    print(vl.bfs(graph, 0).depth)
+    print(vl.bfs(graph, 0).depth, np.asarray(vl.to_device(np.ones(2_000_000, np.int32))).sum())
 vl.to_device([1])
 threading.Thread(target=late).start()
 """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "2\n"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "2 2000000\n"

@@ -5,8 +5,10 @@ raises them; those of recording all surface when the encoder finishes.
 """
 
 import itertools
+import threading
 import time
 from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +22,7 @@ from vyrelab.runtime.interrupts import interrupts_deferred
 
 TRANSFER_BYTES = 32 << 20  # transfers go in pieces, so that staging memory stays small
 SMALL_TRANSFER_BYTES = 64 << 10
+SHARED_COPY_BYTES, COPYING_THREADS = 4 << 20, 4
 SPIN_SECONDS = 0.02
 MOST_SPANS = 2048  # a query set holds 4,096 timestamps
 STORAGE = wgpu.BufferUsage.STORAGE | wgpu.BufferUsage.COPY_SRC | wgpu.BufferUsage.COPY_DST
@@ -56,6 +59,7 @@ class Transfer(NamedTuple):
 
 Command = Compute | Zero | Transfer
 
+_COPIERS = ThreadPoolExecutor(COPYING_THREADS, "vyrelab-copy")
 _tickets = itertools.count(1)
 _mapped: dict[int, bool] = {}  # by ticket: whether a mapping that has ended succeeded
 
@@ -123,7 +127,7 @@ class Queue:
             moved = piece.size + -piece.size % 4
             self.submit([*(() if start else after), Transfer("read", source, staging, moved, start)])
             self._map(staging, moved)
-            ffi.memmove(piece, lib.wgpuBufferGetMappedRange(staging._internal, 0, moved), piece.size)
+            _copy_mapped(staging, moved, piece)
             lib.wgpuBufferUnmap(staging._internal)
             self._staging[size], self._staged_bytes = staging, 0
 
@@ -208,6 +212,18 @@ class Queue:
         if not _mapped.pop(ticket, False):
             self.create_buffer(4)  # which says so, if the device is lost
             raise self.failure("download", "The result could not be mapped.")
+
+
+def _copy_mapped(staging: Any, mapped_bytes: int, into: NDArray[np.uint8]) -> None:
+    """Fill `into` from a mapped buffer. One core takes four times as long as the bus did, so several share the work."""
+    pointer = lib.wgpuBufferGetMappedRange(staging._internal, 0, mapped_bytes)
+    if into.size < SHARED_COPY_BYTES or not threading.main_thread().is_alive():  # no thread starts after it ends
+        ffi.memmove(into, pointer, into.size)
+        return
+    owner = ffi.gc(pointer, lambda _: staging)  # if the wait fails, the buffer must outlive the threads that read it
+    source = np.frombuffer(ffi.buffer(owner, into.size), np.uint8)
+    with interrupts_deferred():
+        list(_COPIERS.map(np.copyto, np.array_split(into, COPYING_THREADS), np.array_split(source, COPYING_THREADS)))
 
 
 def _record(encoder: Any, commands: Sequence[Command]) -> None:
