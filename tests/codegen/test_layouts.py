@@ -279,6 +279,23 @@ def test_siblings_are_lowered_as_they_were_planned(device):
     check(lambda a, b: (a * b.T).sum(1), arrays((70, 300), (300, 70)), device)
 
 
+@pytest.mark.parametrize("length", [20, 85])
+def test_a_stencil_counts_the_siblings_that_follow_it(adapter, length):
+    def near(a):
+        return np.roll(a, 1, 0) + np.roll(a, -1, 0) + np.roll(a, 1, 1) + np.roll(a, -1, 1)
+
+    def fn(x):
+        a = b = x
+        for _ in range(100):
+            a = -a
+        a = near(near(a))
+        for _ in range(length):
+            b = abs(b)
+        return a, b
+
+    check(fn, arrays((512, 512)), adapter, groups=1 if length == 20 else 2)
+
+
 def gravity(points, mass):
     apart = points[None] - points[:, None]
     return (apart * (mass * ((apart**2).sum(-1) + 0.1) ** -1.5)[..., None]).sum(1)

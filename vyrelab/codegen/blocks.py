@@ -133,6 +133,7 @@ def _busy(block: Block, batch: int, height: int, width: int, depth: int, inner: 
     return ceil_div(warps, WARPS_AT_ONCE) * _of_a_warp(block, width, depth, inner)
 
 
+@lru_cache(maxsize=1024)
 def slots(block: Block, batch: int, height: int, width: int, depth: int, inner: int) -> int:
     """The instructions that the device could run meanwhile: padding and idle cores count."""
     return int(_busy(block, batch, height, width, depth, inner) * CORES * WARPS_AT_ONCE * WARP)

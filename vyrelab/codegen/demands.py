@@ -26,19 +26,16 @@ class Demand(NamedTuple):
         return any(map(is_operand_name, self.index.axes))
 
 
+Demands = frozenset[Demand]
+
+
 class Loaded(NamedTuple):
     """What a kernel loads of one value in memory."""
 
     elements: int
     element_bytes: int
-    demands: frozenset[Demand]
+    demands: Demands
     reach: Pair = (0, 0)  # how far beyond a tile's core it must be right
-
-    @property
-    def streams(self) -> bool:
-        """Whether the element differs both from row to row and along a row."""
-        crossing = (each for each in self.demands if len(each.index.axes) > 1)
-        return any(each.gathered or {"row", "k"} <= each.index.axes.keys() for each in crossing)
 
     def has_distant_rows(self, length: int) -> bool:
         """Whether neighbouring rows lie in cache lines of their own, and there are too many to stay at hand."""
@@ -55,6 +52,7 @@ class Census(NamedTuple):
     gathered: bool
     depth: int
     across: int
+    streams: bool  # whether the element differs both from row to row and along a row
 
 
 def _counted(indices: Iterable[Index], weight: Callable[[Index], int] = lambda _: 1) -> tuple[int, int]:
@@ -62,12 +60,32 @@ def _counted(indices: Iterable[Index], weight: Callable[[Index], int] = lambda _
     return sum(n for along, n in weights if along), sum(n for along, n in weights if not along)
 
 
+# Few distinct sets of demands occur, so whatever is asked of one is cached.
 @lru_cache(maxsize=1 << 12)
-def census_of(demands: frozenset[Demand]) -> Census:
+def shared(demands: Demands) -> Demands:
+    """The one object that stands for all equal sets, which a cache then finds without comparing their indices."""
+    return demands
+
+
+@lru_cache(maxsize=1 << 12)
+def united(a: Demands, b: Demands) -> Demands:
+    return shared(a | b)
+
+
+@lru_cache(maxsize=1 << 12)
+def for_every_row(demands: Demands) -> Demands:
+    """Those that are the same whatever the row."""
+    return shared(frozenset(each for each in demands if "row" not in each.index.axes))
+
+
+@lru_cache(maxsize=1 << 12)
+def census_of(demands: Demands) -> Census:
     indices = [demand.index for demand in demands]
     counts = _counted(indices), _counted(set(indices)), _counted(indices, lambda index: 2 + 2 * index.depth)
     depth = max((index.depth for index in indices), default=0)
-    return Census(*counts, any(demand.gathered for demand in demands), depth, sum(map(runs_across, indices)))
+    crossing = (each for each in demands if len(each.index.axes) > 1)
+    streams = any(each.gathered or {"row", "k"} <= each.index.axes.keys() for each in crossing)
+    return Census(*counts, any(each.gathered for each in demands), depth, sum(map(runs_across, indices)), streams)
 
 
 @lru_cache(maxsize=1 << 12)
@@ -92,7 +110,7 @@ def _unclamped(index: Index, name: str, position: int) -> int:
 
 
 @lru_cache(maxsize=1 << 12)
-def straddling(demands: frozenset[Demand], elements: int) -> int:
+def straddling(demands: Demands, elements: int) -> int:
     """How many of these are at places in a vector that are not known until the kernel runs."""
     long = (demand.index for demand in demands if demand.index.axes.get("k", 0) >= LANES)
     firsts = (index.substitute(k=axis("vector", index.axes["k"] // LANES) * LANES) for index in long)

@@ -1,8 +1,9 @@
 """How a kernel shares out its work, in words."""
 
 from vyrelab.codegen.blocks import Block
-from vyrelab.codegen.footprint import INNER, Footprint, operation, scatter_method
+from vyrelab.codegen.footprint import Footprint, operation, scatter_method
 from vyrelab.codegen.halos import Halo
+from vyrelab.codegen.placement import INNER
 from vyrelab.codegen.tiles import Tile
 from vyrelab.ir.types import LANES
 from vyrelab.wording import counted, first_few

@@ -9,32 +9,28 @@ the same however large the group is, which keeps planning linear.
 from __future__ import annotations
 
 import math
-from collections.abc import Container, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
-from typing import Any, Literal, NamedTuple
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field, fields
+from functools import cached_property
+from operator import attrgetter
+from typing import Any, Literal
 
 from vyrelab.codegen.blocks import (
-    DEEPEST_INNER,
     Block,
-    can_stream,
     choose_block,
     choose_streamed_block,
     slots,
-    tiles_pay,
 )
-from vyrelab.codegen.demands import Demand, Loaded, census_of, runs_across, straddling
-from vyrelab.codegen.halos import Halo, Pair, farthest, grid_of, shifts_of
+from vyrelab.codegen.demands import Demand, Demands, Loaded, census_of, for_every_row, runs_across, straddling, united
+from vyrelab.codegen.halos import Halo, Pair, farthest, grid_of
+from vyrelab.codegen.placement import INNER, Frame, Misplaced, Obstacle, Placement, kernel_kind, place
 from vyrelab.codegen.tiles import Plane, Tile, choose_plane, choose_tile
-from vyrelab.codegen.unrolling import can_unroll, unrolled
 from vyrelab.ir.array_op import ASSIGN, LAST, ArrayOp, is_operand_name
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import DIGIT, Index, Term, axis, never_equal
 from vyrelab.ir.operators import ATOMICS, WORD
-from vyrelab.ir.types import BOOL, F32, LANES, U32, DType
+from vyrelab.ir.types import LANES, U32, DType
 
-ROW_END = -1  # after the last sweep, once a row
-INNER = 3  # the sweep of an inner product's left operand. The outer one has 1 and 2.
 MAX_INSTANCES = 1024
 MAX_INDEX_DEPTH = 8
 MOVING_WORK = 8  # for each point, of a sum that follows a provisional value
@@ -45,24 +41,8 @@ LONGEST_STENCIL = 80  # operations after its earliest step, likewise
 LONG_ROW_KERNEL = 64  # operations. NVIDIA's driver has miscompiled four copies of 201.
 FEW_STRADDLING = 2  # loads: with so few, the rows of a plane have little to share
 LEAST_SLICED_PLANE = 1 << 20  # points. Fewer would leave a GPU idle at 16 a thread.
-KernelKind = Literal["map", "reduce", "matmul", "scan", "scatter"]
-
 
 _UNREAD = Loaded(0, 0, frozenset())
-
-
-class Obstacle(NamedTuple):
-    """Why `value` cannot be computed inside the kernel."""
-
-    kind: Literal["gathered", "other_row", "layout", "domain", "size"]
-    value: str
-    facts: str
-
-
-def kernel_kind(op: ArrayOp) -> KernelKind:
-    """The kind of kernel that computes `op`. A product is an ordinary reduction unless tiles pay."""
-    is_tiled = op.is_product and op.dtype != BOOL and not op.checks and tiles_pay(*op.product_shape)
-    return "matmul" if is_tiled else op.kind
 
 
 def scatter_method(op: ArrayOp) -> Literal["store", "atomic", "winner", "lists"]:
@@ -101,45 +81,27 @@ def product_last(nodes: Sequence[Node]) -> Sequence[Node]:
     return sorted(nodes, key=lambda node: result_of(node) in following)
 
 
-def operand_demand(op: ArrayOp, position: int, demand: Demand) -> Demand:
-    """Where an operand is needed. A reduction's `demand` is its own layout, in the sweep that accumulates it."""
-    (moved,) = _operand_demands(op, position, frozenset({demand}))
-    return moved
+def frame_of(nodes: Sequence[Node]) -> tuple[Frame, Node | None]:
+    """The loop of a kernel of these nodes, and the scatter, if it is one's."""
+    anchor = None
+    for node in reversed(nodes):
+        if (op := operation(node)).kind == "scatter":
+            return Frame("scatter", None, op.size), node
+        if anchor is None and op.kind != "map":
+            anchor = op
+    if anchor is None:
+        return Frame("map", None, operation(nodes[-1]).size), None
+    return Frame("matmul" if kernel_kind(anchor) == "matmul" else "reduce", anchor, anchor.size), None
 
 
-def _operand_demands(op: ArrayOp, position: int, demands: frozenset[Demand]) -> frozenset[Demand]:
-    # A tiled product loads its two operands at different points, so each gets a sweep of its own.
-    later = position if kernel_kind(op) == "matmul" else 0
-    return _composed(op.operands[position].index, later, demands)
-
-
-# Few distinct sets of demands occur, so whatever is asked of one is cached.
-@lru_cache(maxsize=1 << 12)
-def _composed(index: Index, later: int, demands: frozenset[Demand]) -> frozenset[Demand]:
-    return frozenset(Demand(index.substitute(i=each.index), each.sweep + later) for each in demands)
-
-
-def _radius(op: ArrayOp, wanted: frozenset[Demand]) -> Pair | None:
-    """How far off a value is needed, if it is better kept in tiles than computed again: at three neighbours or more."""
-    if not (grid := grid_of(op.shape)) or op.dtype.size > U32.size:
-        return None
-    found = [shifts_of(demand.index, grid) or () for demand in wanted]
-    is_stencil = all(found) and len({shifts[0] for shifts in found}) > 2
-    return farthest(shift for shifts in found for shift in shifts) if is_stencil else None
-
-
-@dataclass(eq=False)  # never changed, but a frozen one is slow to make, and planning makes many
+@dataclass(eq=False)
 class Footprint:
-    """What one kernel of array operations reads, stores and computes.
+    """What one kernel of array operations reads, stores and computes."""
 
-    `anchor` is the reduction whose rows the kernel follows, if any, and `size` the points that it visits.
-    """
-
-    kind: KernelKind
-    anchor: ArrayOp | None
-    size: int
+    frame: Frame
+    scatter: Node | None  # it takes the place of an anchor, and its points are those of an elementwise kernel
     threads: int
-    reads: Mapping[str, Loaded] = field(default_factory=dict)
+    reads: dict[str, Loaded] = field(default_factory=dict)
     stored: tuple[int, ...] = ()  # the bytes of each result
     instances: int = 0  # copies of an operation in the code of one point
     work_if_resident: int = 0
@@ -147,16 +109,17 @@ class Footprint:
     rows: tuple[tuple[Node, int], ...] = ()  # its reductions, and the sweep of each
     sweeps: int = 0
     has_last_sweep: bool = False  # whether something that varies along the row needs the last reduction
-    latest: frozenset[Demand] = frozenset()  # where the node that was added last is computed
-    scatter: Node | None = None  # it takes the place of an anchor, and its points are those of an elementwise kernel
     checks: bool = False  # whether it can report a fault
     term_types: frozenset[DType] = frozenset()  # of its reductions
     scans: tuple[DType, ...] = ()  # the type of each running total
-    latest_op: ArrayOp | None = None  # what that node is computed as
     halo: Halo | None = None
     stored_rows: int = 0  # how many of its reductions are results
     routines: int = 0  # see ArrayOp.routines
+    reuse: int = 1  # the points that one computation of a product's operand serves
     moments: Any = None  # see moments.py
+
+    def __post_init__(self) -> None:
+        self.kind, self.anchor, self.size = self.frame[:3]
 
     @property
     def reductions(self) -> int:
@@ -180,182 +143,93 @@ class Footprint:
         return self.sweeps - bool(self.moments)
 
     @staticmethod
-    def frame_of(nodes: Sequence[Node], threads: int) -> Footprint:
-        """The empty footprint to add `nodes` to, last first."""
-        if scatter := next((node for node in reversed(nodes) if node.updated), None):
-            return Footprint("scatter", None, operation(scatter).size, threads, scatter=scatter)
-        anchor = next((op for op in map(operation, reversed(nodes)) if op.kind != "map"), None)
-        kind: KernelKind = "map" if anchor is None else "matmul" if kernel_kind(anchor) == "matmul" else "reduce"
-        return Footprint(kind, anchor, (anchor or operation(nodes[-1])).size, threads)
-
-    @staticmethod
     def of(nodes: Sequence[Node], stored: Container[str], threads: int) -> Footprint | Obstacle:
         nodes = product_last(nodes)
-        return Footprint.frame_of(nodes, threads).preceded_by_all(nodes, stored)
+        return Footprint(*frame_of(nodes), threads)._prepend_all(nodes, stored)
 
-    def preceded_by_all(self, nodes: Sequence[Node], stored: Container[str]) -> Footprint | Obstacle:
-        footprint = self
+    def preceded_by(self, nodes: Sequence[Node], stored: Container[str]) -> Footprint | Obstacle:
+        """A footprint with these earlier nodes too."""
+        copy = Footprint(*_FIELDS(self))  # without what has been worked out from them
+        copy.reads, copy.moments = dict(self.reads), None
+        return copy._prepend_all(nodes, stored)
+
+    def _prepend_all(self, nodes: Sequence[Node], stored: Container[str]) -> Footprint | Obstacle:
         for node in reversed(nodes):
-            extended = footprint.preceded_by(node, result_of(node) in stored)
-            if isinstance(extended, Obstacle):
-                return extended
-            footprint = extended
-        return footprint
+            if isinstance(placed := self.prepend(node, stored), Obstacle):
+                return placed
+        return self
 
-    def preceded_by(self, node: Node, is_stored: bool) -> Footprint | Obstacle:
-        op, name, reads = operation(node), result_of(node), dict(self.reads)
+    def prepend(self, node: Node, stored: Container[str]) -> Placement | Obstacle:
+        """Add an earlier node, before anything has been asked of the footprint. An obstacle leaves it spoilt."""
+        op, name, reads = operation(node), result_of(node), self.reads
         _, _, wanted, reach = reads.pop(name, _UNREAD)
-        if census_of(wanted).gathered:
-            return Obstacle("gathered", name, f"{name} is read at positions that depend on data")
-        placed = self._place(node, op, wanted, is_stored)
-        if isinstance(placed, Obstacle) and can_unroll(op) and (self.rows or self.scans or self.scatter):
-            inside = self._place(node, unrolled(op), wanted, is_stored)
-            op, placed = (op, placed) if isinstance(inside, Obstacle) else (unrolled(op), inside)
-        if isinstance(placed, Obstacle):
-            return placed
-        halo, work = self.halo, 0 if kernel_kind(op) == "matmul" else op.work  # a product's block accounts for it
-        if self.kind == "map" and len(wanted) > 2 and op.size == self.size and (radius := _radius(op, wanted)):
-            grid, placed = grid_of(op.shape), frozenset({Demand(axis("k", self.size), 0)})
-            assert grid is not None
-            if halo and halo.grid != grid:
-                return Obstacle("layout", name, f"{name} and {halo.staged[0]} are stencils over different shapes")
-            if halo and self.instances > LONGEST_STENCIL:
-                return Obstacle("size", name, f"a stencil of over {LONGEST_STENCIL} operations is slow to compile")
-            halo, reach = halo or Halo(grid, self.threads), (reach[0] + radius[0], reach[1] + radius[1])
-            halo = halo._replace(staged=(*halo.staged, name), reach=farthest([halo.reach, reach]))
-            work += EXCHANGE_WORK
-            if not halo.fits:
-                return Obstacle("size", name, f"a halo of {max(halo.reach)} would take too much of each tile")
-        if halo and (self.checks or op.may_fail):
+        placed = place(self.frame, op, wanted, is_stored := name in stored)
+        if self.scatter and node is not self.scatter and (obstacle := _apart_from(self.scatter, node, wanted, placed)):
+            return obstacle
+        if callable(placed):
+            return placed(name)
+        demands, census, loads, depth, work, unrolled, radius = placed
+        copies, op = (len(demands) * op.row_length, unrolled) if unrolled else (len(demands), op)
+        if radius:
+            reach, work = (reach[0] + radius[0], reach[1] + radius[1]), work + EXCHANGE_WORK
+            if obstacle := self._stage(name, op, reach):
+                return obstacle
+        if self.halo and (self.checks or op.may_fail):
             return Obstacle("layout", name, "checks would be made on the spoilt halos of its tiles")
-        instances = self.instances + len(placed) * (1 if op is node.op else operation(node).row_length)
-        for position, operand in enumerate(op.operands):
-            if operand.buffer is not None:
-                source = node.inputs[operand.buffer]
-                demands = _operand_demands(op, position, placed)
-                if self.instances and census_of(demands).depth > MAX_INDEX_DEPTH:
-                    return Obstacle("size", name, f"its index would nest more than {MAX_INDEX_DEPTH} divisions deep")
-                known = reads.get(source, _UNREAD)
-                demands = demands | known.demands if known.demands else demands
-                far = farthest([reach, known.reach]) if halo else reach
-                reads[source] = Loaded(operand.count, operand.dtype.size, demands, far)
-        if instances > MAX_INSTANCES:
+        if wanted and depth > MAX_INDEX_DEPTH:
+            return Obstacle("size", name, f"its index would nest more than {MAX_INDEX_DEPTH} divisions deep")
+        if self.instances + copies > MAX_INSTANCES:
             return Obstacle("size", name, f"the kernel would hold more than {MAX_INSTANCES:,} operations")
-        is_row, is_scan, census = op.kind == "reduce", op.kind == "scan", census_of(placed)
-        written = (op.size if op.target else op.result_count) * op.dtype.size
-        sweep = next(iter(placed)).sweep if is_row else 0
-        return Footprint(
-            self.kind,
-            self.anchor,
-            self.size,
-            self.threads,
-            reads,
-            (*self.stored, written) if is_stored or op.target else self.stored,
-            instances,
-            self.work_if_resident + work * self._points(census.distinct),
-            self.work_if_swept + work * self._points(census.every),
-            (*self.rows, (node, sweep)) if is_row else self.rows,
-            max(self.sweeps, sweep, is_scan),
-            self.has_last_sweep or (is_row and any(demand.sweep == 0 for demand in wanted)),
-            placed,
-            self.scatter,
-            self.checks or op.may_fail,
-            self.term_types | {op.term_type} if is_row or is_scan else self.term_types,
-            (*self.scans, op.term_type) if is_scan else self.scans,
-            op,
-            halo,
-            self.stored_rows + (is_row and is_stored),
-            self.routines + op.routines * (instances - self.instances),
-        )
+        for buffer, load in loads:
+            if (source := node.inputs[buffer]) in reads or self.halo:
+                known = reads.get(source, _UNREAD)
+                far = farthest([reach, known.reach]) if self.halo else reach
+                load = Loaded(load.elements, load.element_bytes, united(load.demands, known.demands), far)
+            reads[source] = load
+        self.work_if_resident += work * self._points(census.distinct, self.reuse)
+        self.work_if_swept += work * self._points(census.every, self.reuse)
+        self.instances += copies
+        self.routines += op.routines * copies
+        self.checks |= op.may_fail
+        if is_stored or op.target:
+            self.stored += ((op.size if op.target else op.result_count) * op.dtype.size,)
+        if op.kind == "reduce":
+            self._add_row(node, next(iter(demands)).sweep, wanted, is_stored)
+        elif op.kind == "scan":
+            self.frame, self.sweeps = self.frame._replace(has_scans=True), max(self.sweeps, 1)
+            self.scans += (op.term_type,)
+            self.term_types |= {op.term_type}
+        return placed
 
-    def home(self, op: ArrayOp) -> Demand | None:
-        """Where the kernel can store an elementwise result, touching each element once."""
-        if self.anchor is None:
-            return Demand(axis("k", self.size), 0) if op.size == self.size else None
-        if op.size == self.anchor.row_count and self.anchor.kind != "scan":
-            return Demand(axis("row", op.size), ROW_END)
-        return Demand(self.anchor.layout, 0) if op.size == self.size and self.kind == "reduce" else None
+    def _add_row(self, node: Node, sweep: int, wanted: Demands, is_stored: bool) -> None:
+        self.rows += ((node, sweep),)
+        self.sweeps = max(self.sweeps, sweep)
+        self.has_last_sweep |= any(demand.sweep == 0 for demand in wanted)
+        self.term_types |= {operation(node).term_type}
+        self.stored_rows += is_stored
+        kind, anchor, size, _, has_scans, has_inner = self.frame
+        self.frame = Frame(kind, anchor, size, True, has_scans, has_inner or (kind == "matmul" and sweep == INNER))
+        if kind == "matmul":
+            self.reuse = _reuse_in(self.block)
 
-    def _place(
-        self, node: Node, op: ArrayOp, wanted: frozenset[Demand], is_stored: bool
-    ) -> frozenset[Demand] | Obstacle:
-        """Where and when an operation is computed."""
-        name = result_of(node)
-        if self.scatter and (op.kind != "map" or name == self.scatter.updated):
-            return self._place_scatter(self.scatter, node, wanted)
-        if op.kind == "map":
-            return self._place_map(op, name, wanted, is_stored)
-        if self.kind == "matmul" and self.rows and not is_stored and (fed := self._place_feeding(op, wanted)):
-            return frozenset({fed})
-        placed = self._place_row(op, name, wanted)
-        return (
-            self._place_map(op, name, wanted, is_stored)
-            if op.kind == "scan" and not isinstance(placed, Obstacle)
-            else placed
-        )
+    def _stage(self, name: str, op: ArrayOp, reach: Pair) -> Obstacle | None:
+        """Keep a value in tiles, with a halo that has this reach."""
+        grid, halo = grid_of(op.shape), self.halo
+        assert grid is not None
+        if halo and halo.grid != grid:
+            return Obstacle("layout", name, f"{name} and {halo.staged[0]} are stencils over different shapes")
+        if halo and self.instances > LONGEST_STENCIL:
+            return Obstacle("size", name, f"a stencil of over {LONGEST_STENCIL} operations is slow to compile")
+        halo = halo or Halo(grid, self.threads)
+        halo = self.halo = halo._replace(staged=(*halo.staged, name), reach=farthest([halo.reach, reach]))
+        if not halo.fits:
+            return Obstacle("size", name, f"a halo of {max(halo.reach)} would take too much of each tile")
+        return None
 
-    def _place_map(
-        self, op: ArrayOp, name: str, wanted: frozenset[Demand], is_stored: bool
-    ) -> frozenset[Demand] | Obstacle:
-        if not is_stored:
-            return wanted
-        if (home := self.home(op)) is None:
-            visited = f"{self.size:,} points" + (f" for {self.anchor.row_count:,} results" if self.anchor else "")
-            return Obstacle("domain", name, f"{name} must be stored, {op.size:,} elements, by a kernel over {visited}")
-        reusable = home.sweep != ROW_END and any(demand.index == home.index for demand in wanted)
-        return wanted if reusable else wanted | {home}
-
-    def _place_scatter(self, scatter: Node, node: Node, wanted: frozenset[Demand]) -> frozenset[Demand] | Obstacle:
-        name = result_of(node)
-        if node is not scatter and name == scatter.updated:
-            return Obstacle("other_row", name, f"{scatter.name} updates {name} in place, so it must be whole in memory")
-        if node is not scatter:
-            facts = f"one kernel cannot take both the {operation(node).name} and the scatter {scatter.name}"
-            return Obstacle("layout", name, facts)
-        if wanted:
-            return Obstacle("other_row", name, f"other threads may write the elements of {name} that are needed")
-        return frozenset({Demand(axis("k", self.size), 0)})
-
-    def _place_feeding(self, op: ArrayOp, wanted: frozenset[Demand]) -> Demand | None:
-        """Where a product can compute a reduction of its left operand's rows, or another product that makes them."""
-        anchor = self.anchor
-        assert anchor is not None
-        _, height, width, depth = anchor.product_shape
-        is_plain = op.kind == "reduce" and not op.may_fail and op.dtype == op.term_type == anchor.dtype == F32
-        if not (is_plain and can_stream(width, depth)):
-            return None
-        row = axis("row", anchor.row_count) // width
-        if kernel_kind(op) == "matmul":
-            _, rows, columns, _ = op.product_shape
-            is_left = wanted == {Demand(row * depth + axis("k", depth), 1)} and (rows % height, columns) == (0, depth)
-            fits = op.row_count * width == anchor.size and op.row_length <= DEEPEST_INNER and not self.inner_depth
-            return Demand(op.layout, INNER) if is_left and fits else None
-        is_own = wanted <= {Demand(row, 1), Demand(row, ROW_END)} and op.row_length == depth
-        return Demand(op.layout.substitute(row=row), 1) if is_own and op.size * width == anchor.size else None
-
-    def _place_row(self, op: ArrayOp, name: str, wanted: frozenset[Demand]) -> frozenset[Demand] | Obstacle:
-        anchor = self.anchor
-        assert anchor is not None
-        alone = kernel_kind(op) == "matmul" or self.kind != "reduce"
-        if (alone and (self.reductions or op is not anchor)) or (op.layout, op.size) != (anchor.layout, anchor.size):
-            runs = [f"{each.name} along axes {list(each.axes)} of {list(each.shape)}" for each in (op, anchor)]
-            is_second = alone and runs[0] == runs[1]
-            both = "the tiles of two products" if is_second else f"both the {runs[0]} and the {runs[1]}"
-            return Obstacle("layout", name, f"one kernel cannot take {both}")
-        own_row = {op.layout if op.kind == "scan" else axis("row", op.row_count)}
-        if elsewhere := {demand.index for demand in wanted} - own_row:
-            facts = f"the threads of one row need {name}[{min(elsewhere)}], which other threads finish"
-            return Obstacle("other_row", name, facts)
-        return frozenset({Demand(op.layout, 1 + max([0, *(demand.sweep for demand in wanted)]))})
-
-    def _points(self, counts: tuple[int, int], reuse: int = 0) -> int:
-        """How many times the kernel computes what is demanded. A product uses each operand `reuse` times."""
+    def _points(self, counts: tuple[int, int], reuse: int) -> int:
+        """How many times the kernel computes what is demanded, if each time serves `reuse` points along a row."""
         along, per_row = counts
-        if self.anchor is None:
-            return (along + per_row) * self.size
-        if self.kind == "matmul" and not reuse:
-            reuse = min(self.block.height, self.block.width) if self.block.slices == 1 else LANES
-        return along * self.size // (reuse or 1) + per_row * self.anchor.row_count
+        return along * self.size // reuse + per_row * (self.anchor.row_count if self.anchor else self.size)
 
     def sweep_of(self, demand: Demand) -> int:
         """The sweep that meets a demand. What does not need the last reduction joins the sweep that makes it."""
@@ -380,7 +254,7 @@ class Footprint:
         target = op.target.index.substitute(i=axis("k", self.size))
         return op.reducer != ASSIGN or any(may_overwrite(target, demand.index) for demand in old.demands)
 
-    @cached_property
+    @property
     def _scatter_scratch(self) -> list[int]:
         """The bytes of each buffer that a scatter needs for itself."""
         if self.scatter is None:
@@ -400,17 +274,17 @@ class Footprint:
         prefixes = max((LANES * tile.scan_slots * tile.across for tile in tiles), default=0)
         return sum(each.register.size * (totals + prefixes * (each in self.scans)) for each in self.term_types)
 
-    @cached_property
+    @property
     def by_column(self) -> bool:
         """Whether most of the memory that is read runs across the rows rather than along them.
 
         Where nothing streams, as among all pairs of points, threads of different rows share each load along them.
         """
-        anchor, streamed = self.anchor, [read for read in self.reads.values() if read.streams]
-        largest = max([max(self.stored, default=0) // U32.size, *(read.elements for read in streamed)])
-        is_square = anchor and anchor.row_count >= 1024 and 2 * largest <= self.size and not self.scans
-        if anchor and is_square and not any(read.has_distant_rows(anchor.row_length) for read in streamed):
-            return True
+        if (anchor := self.anchor) and anchor.row_count >= 1024 and not self.scans:
+            streamed = [read for read in self.reads.values() if census_of(read.demands).streams]
+            largest = max([max(self.stored, default=0) // U32.size, *(read.elements for read in streamed)])
+            if 2 * largest <= self.size and not any(read.has_distant_rows(anchor.row_length) for read in streamed):
+                return True
         leanings = [read.elements * census_of(read.demands).across for read in self.reads.values()]
         # By column, both kinds of operand load whole vectors, but what is stored along the rows does not.
         return sum(leanings) > 0 or (max(leanings, default=0) >= self.size and not self._stores_points)
@@ -438,7 +312,7 @@ class Footprint:
             return self.block.threads
         return self.tile.threads if self.tile else self.threads
 
-    @cached_property
+    @property
     def block(self) -> Block:
         assert self.anchor is not None
         if self.is_streamed:
@@ -467,11 +341,11 @@ class Footprint:
         is_digit = term.name == DIGIT and term.inner == axis("k", self.size)
         return is_digit and not self.size % (term.divisor * term.extent)
 
-    @cached_property
+    @property
     def _straddling(self) -> int:
         """How many of an elementwise kernel's loads of large arrays cannot be of whole vectors."""
-        large = (read for read in self.reads.values() if 2 * read.elements >= self.size)
-        return sum(straddling(read.demands, read.elements) for read in large) if self.kind == "map" else 0
+        reads = self.reads.values() if self.kind == "map" else ()
+        return sum(straddling(read.demands, read.elements) for read in reads if 2 * read.elements >= self.size)
 
     @property
     def stores_packed(self) -> bool:
@@ -484,11 +358,9 @@ class Footprint:
     @property
     def _product_parts(self) -> int:
         """The partial results of a product whose depth is split."""
-        return (
-            self.block.splits * self.anchor.row_count
-            if self.anchor and self.kind == "matmul" and self.block.splits > 1
-            else 0
-        )
+        if not self.anchor or self.kind != "matmul" or (splits := self.block.splits) == 1:
+            return 0
+        return splits * self.anchor.row_count
 
     @property
     def dispatches(self) -> int:
@@ -510,17 +382,17 @@ class Footprint:
     @property
     def bytes(self) -> int:
         """Memory traffic, given a cache that serves neighbours within a sweep and nothing between sweeps."""
-        moved, passes = sum(self.stored) + 2 * sum(self._scatter_scratch), 1 + self.is_split * len(self.scans)
+        is_split, rereads = self.is_split, self._rereads
+        moved, passes = sum(self.stored) + 2 * sum(self._scatter_scratch), 1 + is_split * len(self.scans)
         moved += 2 * self._product_parts * U32.size
-        for read in self.reads.values():
-            for demands in self._by_sweep(read.demands) if self._rereads else [read.demands]:
-                elements = min(read.elements, self._points(census_of(demands).distinct, reuse=1))
-                moved += passes * elements * read.element_bytes
-        if self.anchor and self.tile and self.is_split:
+        for elements, element_bytes, every, _ in self.reads.values():
+            for demands in self._by_sweep(every) if rereads else (every,):
+                moved += passes * element_bytes * min(elements, self._points(census_of(demands).distinct, 1))
+        if self.anchor and self.tile and is_split:
             moved += 2 * self.reductions * self.tile.rows * self.tile.splits * self.anchor.dtype.size
         return moved
 
-    def _by_sweep(self, demands: frozenset[Demand]) -> list[frozenset[Demand]]:
+    def _by_sweep(self, demands: Demands) -> list[Demands]:
         sweeps = set(map(self.sweep_of, demands))
         return [frozenset(demand for demand in demands if self.sweep_of(demand) == sweep) for sweep in sweeps]
 
@@ -546,14 +418,33 @@ class Footprint:
             loading += MOVING_WORK * self.size * len(self.moments.followers)
         return loading + products + (self.work_if_swept if self._rereads else self.work_if_resident)
 
-    def _loading(self, demands: frozenset[Demand]) -> int:
+    def _loading(self, demands: Demands) -> int:
         """The work of one array's loads. Those that are the same for every row serve all of a thread's rows."""
-        work = self._points(census_of(demands).load_work)
+        work = self._points(census_of(demands).load_work, self.reuse)
         if not self.tile or self.tile.lanes == 1:
             return work
-        shared = self._points(census_of(frozenset(each for each in demands if "row" not in each.index.axes)).load_work)
+        shared = self._points(census_of(for_every_row(demands)).load_work, self.reuse)
         return work - shared + shared // self.tile.lanes
 
-    @cached_property
+    @property
     def _rereads(self) -> bool:
         return self.tile is not None and not self.tile.resident
+
+
+def _reuse_in(block: Block) -> int:
+    return min(block.height, block.width) if block.slices == 1 else LANES
+
+
+def _apart_from(scatter: Node, node: Node, wanted: Demands, placed: Placement | Misplaced) -> Obstacle | None:
+    """Why another node cannot be in a scatter's kernel, if the scatter is the cause."""
+    name, op = result_of(node), operation(node)
+    if census_of(wanted).gathered:
+        return None
+    if name == scatter.updated:
+        return Obstacle("other_row", name, f"{scatter.name} updates {name} in place, so it must be whole in memory")
+    if op.kind != "map" and (callable(placed) or not placed.unrolled):
+        return Obstacle("layout", name, f"one kernel cannot take both the {op.name} and the scatter {scatter.name}")
+    return None
+
+
+_FIELDS = attrgetter(*(each.name for each in fields(Footprint)))

@@ -15,7 +15,8 @@ from functools import reduce
 from typing import NamedTuple
 
 from vyrelab.codegen.demands import Demand
-from vyrelab.codegen.footprint import Footprint, Obstacle, operand_demand, operation, result_of
+from vyrelab.codegen.footprint import Footprint, operation, result_of
+from vyrelab.codegen.placement import Obstacle, operand_demand
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import operand_name
 from vyrelab.ir.dataflow import Node

@@ -8,16 +8,9 @@ from typing import NamedTuple
 
 from vyrelab.codegen.build import Lanes, Writer, add, below, both, mul, over_lanes
 from vyrelab.codegen.demands import Demand
-from vyrelab.codegen.footprint import (
-    ROW_END,
-    Footprint,
-    Obstacle,
-    operand_demand,
-    operation,
-    product_last,
-    result_of,
-)
+from vyrelab.codegen.footprint import Footprint, frame_of, operation, product_last, result_of
 from vyrelab.codegen.moments import Key, with_moments
+from vyrelab.codegen.placement import ROW_END, Obstacle, operand_demand
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ArrayOp, Operand, operand_name, out_of_range
 from vyrelab.ir.dataflow import Node
@@ -124,16 +117,15 @@ class Lowering:
         self.nodes, self.scalar, self._duplicated = list[Node](), scalar, duplicated
         self.demands: dict[str, list[Demand]] = {}
         nodes = product_last(nodes)
-        footprint = Footprint.frame_of(nodes, threads)
+        footprint = Footprint(*frame_of(nodes), threads)
         self.wanted: dict[str, frozenset[Demand]] = {}  # where a value is needed, and `demands` where it is computed
         for node in reversed(nodes):
             if read := footprint.reads.get(result_of(node)):
                 self.wanted[result_of(node)] = read.demands
-            extended = footprint.preceded_by(node, result_of(node) in stored)
-            assert not isinstance(extended, Obstacle), extended
-            footprint = extended
-            self.demands[result_of(node)] = sorted(footprint.latest)
-            self.nodes.append(node if footprint.latest_op is node.op else replace(node, op=footprint.latest_op))
+            placed = footprint.prepend(node, stored)
+            assert not isinstance(placed, Obstacle), placed
+            self.demands[result_of(node)] = sorted(placed.demands)
+            self.nodes.append(replace(node, op=placed.unrolled) if placed.unrolled else node)
         extended = with_moments(footprint, nodes, stored)
         assert not isinstance(extended, Obstacle), extended
         self.footprint = footprint = extended
@@ -190,7 +182,7 @@ class Lowering:
         """The elementwise results that this sweep stores: it is the last to compute them where they belong."""
         found = []
         for node in self.stored:
-            if operation(node).kind in ("map", "scan") and (home := self.footprint.home(operation(node))):
+            if operation(node).kind in ("map", "scan") and (home := self.footprint.frame.home(operation(node))):
                 at_home = [demand for demand in self.demands[result_of(node)] if demand.index == home.index]
                 if self.footprint.sweep_of(min(at_home)) == sweep:
                     found.append((result_of(node), home.index))

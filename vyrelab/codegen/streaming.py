@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from vyrelab.codegen.build import Lanes, below, mul, pairwise
-from vyrelab.codegen.footprint import INNER, operation, result_of
+from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.matmul import Feed, Product, Stage
 from vyrelab.codegen.online import Online
+from vyrelab.codegen.placement import INNER
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.dataflow import Node

@@ -4,10 +4,11 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, replace
 
 from vyrelab.codegen.description import described
-from vyrelab.codegen.footprint import Footprint, Obstacle, operation, result_of
+from vyrelab.codegen.footprint import Footprint, operation, result_of
 from vyrelab.codegen.launches import Launches, split
 from vyrelab.codegen.lower import lower
 from vyrelab.codegen.moments import with_moments
+from vyrelab.codegen.placement import Obstacle
 from vyrelab.fusion.codes import Rejection, past_workgroup_memory
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.limits import Limits

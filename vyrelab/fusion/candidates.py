@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.codegen.blocks import DEEPEST_INNER, can_stream, choose_block, slots
-from vyrelab.codegen.footprint import Footprint, kernel_kind, operation, result_of
+from vyrelab.codegen.footprint import frame_of, operation, result_of
+from vyrelab.codegen.placement import kernel_kind
 from vyrelab.codegen.unrolling import can_unroll
 from vyrelab.fusion.array_group import ArrayGroup
 from vyrelab.fusion.cost import Roofline
@@ -186,7 +187,7 @@ class Piece:
         if not self._is_one_loop:
             return [(0, 0)] * len(self.nodes)
         ops = [operation(node) for node in self.nodes]
-        frames = [Footprint.frame_of([node], self.options.workgroup_size) for node in self.nodes]
+        frames = [frame_of([node])[0] for node in self.nodes]
         maps = sum(1 << k for k, op in enumerate(ops) if op.kind == "map")
         return [
             (maps & (1 << k) - 1, sum(1 << j for j, frame in enumerate(frames) if frame.home(op) is None))

@@ -6,9 +6,10 @@ from collections.abc import Container, Iterable
 from functools import cached_property
 from typing import Any
 
-from vyrelab.codegen.footprint import Footprint, Obstacle, operation, result_of
+from vyrelab.codegen.footprint import Footprint, operation, result_of
 from vyrelab.codegen.launches import Launches
 from vyrelab.codegen.moments import with_moments
+from vyrelab.codegen.placement import Obstacle
 from vyrelab.codegen.tiles import THREADS
 from vyrelab.codegen.wgsl import Wgsl, listing_of
 from vyrelab.forms import Shown
@@ -133,22 +134,22 @@ class Group(Shown):
     @cached_property
     def _inner(self) -> ArrayGroup | MergedGroup | LoopGroup:
         """What it is: operations that have a footprint are lowered together, and any other programs are merged."""
-        analysis = self._analysis
-        if len(self) == 1 and (loop := self.nodes[0].loop):
+        analysis, nodes = self._analysis, self._nodes_at(self._computed_at)
+        if len(nodes) == 1 and (loop := nodes[0].loop):
             return LoopGroup(loop, [Group(loop.body, [position]) for position in range(len(loop.body.nodes))])
-        if analysis is None and all(node.op for node in self._computed):
-            analysis = Footprint.of(self._computed, self._stored, self._threads)
+        if analysis is None and all(node.op for node in nodes):
+            analysis = Footprint.of(nodes, self._stored, self._threads)
         if isinstance(analysis, Footprint):
-            analysis = with_moments(analysis, self._computed, self._stored)
+            analysis = with_moments(analysis, nodes, self._stored)
         if not isinstance(analysis, Footprint):
             return MergedGroup(self.nodes, self._stored, analysis)
-        pinned = {result_of(node) for node in self._nodes_at(self._duplicated)}
-        return ArrayGroup(self._computed, self._stored, pinned, analysis)
+        pinned = {result_of(self.graph.nodes[position]) for position in self._duplicated}
+        return ArrayGroup(nodes, self._stored, pinned, analysis)
 
     @property
     def _computed_at(self) -> frozenset[int]:
         """The positions of its own nodes, and of those that it computes again."""
-        return self._members | self._duplicated
+        return self._members | self._duplicated if self._duplicated else self._members
 
     @cached_property
     def _computed(self) -> tuple[Node, ...]:
@@ -181,17 +182,27 @@ class Group(Shown):
         return tuple(map(self.graph.nodes.__getitem__, sorted(positions)))
 
     def _joined_by(self, other: Group) -> Group:
-        """Both as one. To keep planning linear, only the smaller is analysed if it needs nothing from the larger."""
+        """Both as one. To keep planning linear, the footprint of one is extended by the other where it can be."""
         joined = Group(self.graph, self._members | other._members, self._threads)
-        small, large = (self, other) if len(self) <= len(other) else (other, self)
-        if isinstance(large._inner, ArrayGroup) and isinstance(small._inner, ArrayGroup):
-            footprint, added = large._inner.footprint, small._inner.footprint
-            needs_large = any(self.graph.flow.producers.get(value) in large._members for value in added.reads)
-            # The lowering analyses them afresh, and must find the same anchor.
-            is_earlier = footprint.kind == added.kind == "reduce" and small._last_reduction < large._last_reduction
-            if (added.kind == "map" or is_earlier) and not needs_large:
-                joined._analysis = footprint.preceded_by_all(small.nodes, joined._stored)
+        small, large = (self, other) if len(self._members) <= len(other._members) else (other, self)
+        for added, base in (small, large), (large, small):
+            early, late = added._inner, base._inner
+            if not (isinstance(early, ArrayGroup) and isinstance(late, ArrayGroup)):
+                break
+            if added._can_precede(base, early.footprint, late.footprint):
+                joined._analysis = late.footprint.preceded_by(early.nodes, joined._stored)
+                break
         return joined
+
+    def _can_precede(self, other: Group, ours: Footprint, theirs: Footprint) -> bool:
+        """Whether putting it before another gives what the lowering will find, which takes all nodes in their order."""
+        if not other._members.isdisjoint(map(self.graph.flow.producers.get, ours.reads)):
+            return False
+        if ours.kind == theirs.kind == "reduce":
+            return self._last_reduction < other._last_reduction  # which is the anchor
+        if ours.kind == "map" and not theirs.halo:  # a stencil's length counts all that follows it
+            return True
+        return ours.kind in ("map", theirs.kind) and max(self._members) < min(other._members)
 
     def _storing(self, stored: Iterable[str], duplicated: frozenset[int], graph: ProgramGraph | None = None) -> Group:
         """The same nodes, of this graph or another, with other values stored, as some are computed in two groups."""
@@ -203,5 +214,5 @@ class Group(Shown):
         """The same group, computing `nodes` for itself."""
         group = self._storing(self.outputs, nodes)
         if isinstance(self._inner, ArrayGroup) and not self._duplicated:
-            group._analysis = self._inner.footprint.preceded_by_all(self._nodes_at(nodes), group._stored)
+            group._analysis = self._inner.footprint.preceded_by(self._nodes_at(nodes), group._stored)
         return group

@@ -106,7 +106,10 @@ def pair_rejection(graph: ProgramGraph, producer: Node, consumer: Node, value: s
 
 
 def loop_rejection(*nodes: Node) -> Rejection | None:
-    return next((Rejection(codes.LOOP_BOUNDARY, f"{node.name} is a loop.") for node in nodes if node.loop), None)
+    for node in nodes:
+        if node.loop:
+            return Rejection(codes.LOOP_BOUNDARY, f"{node.name} is a loop.")
+    return None
 
 
 def must_be_stored(graph: ProgramGraph, value: str) -> Rejection | None:

@@ -4,8 +4,8 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
-from vyrelab.codegen.footprint import Obstacle
 from vyrelab.codegen.launches import Launches, checked_split, dispatch_count, split
+from vyrelab.codegen.placement import Obstacle
 from vyrelab.errors import VyrelabError
 from vyrelab.fusion import codes
 from vyrelab.fusion.access import Sharing

@@ -2,7 +2,8 @@
 
 from itertools import combinations
 
-from vyrelab.codegen.footprint import kernel_kind, result_of
+from vyrelab.codegen.footprint import result_of
+from vyrelab.codegen.placement import kernel_kind
 from vyrelab.ir.dataflow import Edge
 from vyrelab.ir.graph import ProgramGraph
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Mapping
 from functools import cached_property
 
-from vyrelab.codegen.footprint import Footprint, Obstacle, operation, product_last, result_of
+from vyrelab.codegen.footprint import Footprint, operation, product_last, result_of
+from vyrelab.codegen.placement import Obstacle
 from vyrelab.fusion import codes
 from vyrelab.fusion.access import Sharing
 from vyrelab.fusion.clusters import Clusters

@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from vyrelab.codegen.footprint import Obstacle, operation, result_of
+from vyrelab.codegen.footprint import operation, result_of
+from vyrelab.codegen.placement import Obstacle
 from vyrelab.errors import InputError
 from vyrelab.fusion import codes
 from vyrelab.fusion.access import Sharing
@@ -108,7 +109,7 @@ def one_domain(candidate: Candidate) -> Rejection | None:
 
 def short_kernel(candidate: Candidate) -> Rejection | None:
     """Refuse a kernel so long that compiling it would cost more than fusing saves."""
-    count = len(candidate.merged._computed)
+    count = len(candidate.merged._computed_at)
     if isinstance(merged := candidate.merged._inner, ArrayGroup):
         if merged.footprint.routines > MOST_ROUTINES:
             reason = f"The rule stops at {MOST_ROUTINES // 2} functions of float64, or twice as many 64-bit divisions."

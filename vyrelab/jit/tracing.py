@@ -12,7 +12,7 @@ from vyrelab.arraylike import Window
 from vyrelab.frontend.numpy.recorder import Recorder
 from vyrelab.frontend.numpy.trace import is_array, trace_call
 from vyrelab.ir.graph import ProgramGraph
-from vyrelab.ir.trees import leaves
+from vyrelab.ir.trees import CONTAINERS, items_of, leaves
 from vyrelab.jit.captures import cell_content
 from vyrelab.runtime.arrays import DeviceArray
 
@@ -69,6 +69,6 @@ def _parts(value: Any) -> Iterable[Any]:
         return value.__func__, value.__self__
     if isinstance(value, functools.partial):
         return value.func, value.args, value.keywords
-    if isinstance(value, dict | list | tuple):
-        return value.values() if isinstance(value, dict) else value
+    if isinstance(value, CONTAINERS):
+        return items_of(value)
     return () if isinstance(value, types.ModuleType | type) else [getattr(value, "__dict__", None)]

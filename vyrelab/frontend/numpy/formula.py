@@ -201,7 +201,7 @@ class Formula:
 
     def op(self, name: str, kind: Any, dtype: DType, body: ir.Expr, **rest: Any) -> ArrayOp:
         """An operation over this domain and these operands."""
-        return ArrayOp(name, kind, self.shape, dtype, tuple(self.operands), body, checks=tuple(self.checks), **rest)
+        return _operation(name, kind, self.shape, dtype, tuple(self.operands), body, checks=tuple(self.checks), **rest)
 
     def map(self, name: str, body: ir.Expr, dtype: DType) -> TracedArray:
         return self.record(self.op(name, "map", dtype, body), self.shape)
@@ -230,7 +230,8 @@ class Formula:
         return ir.Var(operand_name(self.operands.index(operand)))
 
 
-_operand = lru_cache(maxsize=1 << 12)(Operand)
+# Equal ones are one object, so that what is worked out from it is worked out once.
+_operand, _operation = lru_cache(maxsize=1 << 12)(Operand), lru_cache(maxsize=1 << 12)(ArrayOp)
 
 
 def remembered(make: Callable[..., Operation], *arguments: Any) -> Operation:

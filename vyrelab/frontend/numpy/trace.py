@@ -19,7 +19,7 @@ from vyrelab.frontend.numpy.selections import resolved
 from vyrelab.frontend.numpy.traced_array import Storage, TracedArray
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.promotion import required_type, running_type
-from vyrelab.ir.trees import items_of, leaves, map_leaves, refill, with_items
+from vyrelab.ir.trees import CONTAINERS, items_of, leaves, map_leaves, refill, with_items
 
 Table = dict[Any, Any]
 _PLAIN_RESULTS = Draft, type(None), bool, int, float, str, np.generic
@@ -110,7 +110,7 @@ class Trace:
 
     def _standing_for(self, given: Any, name: str) -> Any:
         """An argument with stand-ins for its arrays. What holds no array may be the caller's own object."""
-        if isinstance(given, tuple | list | dict):
+        if isinstance(given, CONTAINERS):
             keys = given if isinstance(given, dict) else range(len(given))
             items = [self._standing_for(item, f"{name}_{key}") for key, item in zip(keys, items_of(given), strict=True)]
             is_same = self._changes_containers and all(map(operator.is_, items, items_of(given)))
