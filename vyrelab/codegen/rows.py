@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from vyrelab.codegen.build import Lanes, add, below, digits, mul, pairwise
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent, interleaved, single
-from vyrelab.codegen.tiles import RADIX, UNROLL, Tile
+from vyrelab.codegen.tiles import LINE_THREADS, RADIX, UNROLL, Tile
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.dataflow import Node
 from vyrelab.ir.index import Index, axis, ceil_div
@@ -117,9 +117,13 @@ class Rows:
         return (adjacent if wide else single)(self.writer, hint, position, blocks * threads, extent)
 
     def _trip(self, trip: ir.Expr, whole: int) -> list[Site]:
-        """The sites of one of the `whole` trips. By column they are neighbours, so that they can share a load too."""
+        """The sites of one of the `whole` trips.
+
+        By column they are neighbours, so that they can share a load too; but not where too few threads lie side by
+        side to read whole cache lines, as each load would then be spread over four times as many.
+        """
         tile = self.tile
-        if not tile.by_column:
+        if not tile.by_column or tile.across < LINE_THREADS:
             return self._sites(mul(trip, UNROLL), UNROLL, whole * UNROLL)
         vector = self.writer.let("k", add(mul(trip, tile.along), self.along))
         first = axis(vector.name, whole * tile.along) * UNROLL

@@ -14,6 +14,7 @@ RESIDENT_STEPS = 8  # up to 32 values of each array in a thread's registers
 UNROLL = 4  # loads in flight for each trip of a loop
 LONGEST_RUN = 512  # steps that one thread adds up serially: bounds the rounding error and Mesa 22.3's loop budget
 SPLIT_STEPS = 16
+LINE_THREADS = 8  # whose vectors make up a cache line
 ENOUGH_WORKGROUPS = 1024
 MOST_SPLITS = 4096
 LEAST_PLANE = 1 << 12  # a smaller matrix stays in the cache, however it is read
