@@ -130,6 +130,15 @@ def test_few_columns_and_many(device, shape):
     check(lambda x: (x - x.mean(0), np.cumsum(x * x, 0)), arrays(shape), device, None)
 
 
+def test_a_thread_adds_few_terms_of_a_column_in_turn_unless_nothing_streams():
+    def longest_run(fn, *shapes):
+        (group,) = vl.plan_fusion(vl.trace(fn, *(np.broadcast_to(np.float32(1), shape) for shape in shapes))).groups
+        return group._inner.footprint.tile.steps
+
+    assert longest_run(lambda x: x.sum(0), (128, 1 << 20)) == 16  # 128 would round four times as much
+    assert longest_run(lambda x, y: np.exp(x[:, None] * y).sum(1), 1 << 20, 128) == 128
+
+
 @pytest.mark.parametrize(
     "view", [lambda x: np.roll(x, 1, 1), lambda x: np.pad(x, ((0, 0), (5, 3))), lambda x: np.hstack([x[:, :1], x])]
 )

@@ -275,16 +275,17 @@ class Footprint:
         return sum(each.register.size * (totals + prefixes * (each in self.scans)) for each in self.term_types)
 
     @property
-    def by_column(self) -> bool:
-        """Whether most of the memory that is read runs across the rows rather than along them.
+    def _is_all_pairs(self) -> bool:
+        """Whether nothing streams, as among all pairs of points. Threads of different rows then share each load."""
+        if (anchor := self.anchor) is None or anchor.row_count < 1024 or self.scans:
+            return False
+        streamed = [read for read in self.reads.values() if census_of(read.demands).streams]
+        largest = max([max(self.stored, default=0) // U32.size, *(read.elements for read in streamed)])
+        return 2 * largest <= self.size and not any(read.has_distant_rows(anchor.row_length) for read in streamed)
 
-        Where nothing streams, as among all pairs of points, threads of different rows share each load along them.
-        """
-        if (anchor := self.anchor) and anchor.row_count >= 1024 and not self.scans:
-            streamed = [read for read in self.reads.values() if census_of(read.demands).streams]
-            largest = max([max(self.stored, default=0) // U32.size, *(read.elements for read in streamed)])
-            if 2 * largest <= self.size and not any(read.has_distant_rows(anchor.row_length) for read in streamed):
-                return True
+    @property
+    def _reads_by_column(self) -> bool:
+        """Whether most of the memory that is read runs across the rows rather than along them."""
         leanings = [read.elements * census_of(read.demands).across for read in self.reads.values()]
         # By column, both kinds of operand load whole vectors, but what is stored along the rows does not.
         return sum(leanings) > 0 or (max(leanings, default=0) >= self.size and not self._stores_points)
@@ -301,7 +302,8 @@ class Footprint:
         # A thread takes the three coordinates of a point, so that what they share is computed once.
         kept = [extent for k, extent in enumerate(anchor.shape) if k not in anchor.axes and extent > 1]
         lanes, rows, length = 3 if kept[-1:] == [3] else LANES, anchor.row_count, anchor.row_length
-        tile = choose_tile(rows, length, self.by_column, self.threads, lanes, self._stores_points)
+        by_column = (is_all_pairs := self._is_all_pairs) or self._reads_by_column
+        tile = choose_tile(rows, length, by_column, self.threads, lanes, self._stores_points, is_all_pairs)
         tile = tile.in_fewest_steps() if self.instances > LONG_ROW_KERNEL else tile
         return tile.for_scanning() if self.scans else tile
 

@@ -124,13 +124,14 @@ class Tile:
         return replace(self, threads=SCANNING_THREADS) if fits else self
 
 
-def _sharing_a_column(rows: int, length: int, threads: int, lanes: int, stores: bool) -> int:
+def _sharing_a_column(rows: int, length: int, threads: int, lanes: int, stores: bool, is_all_pairs: bool) -> int:
     is_ragged = stores and lanes == LANES and rows % LANES and rows < 32  # neighbours then store neighbouring elements
     across = _power_of_two(rows if is_ragged else ceil_div(rows, lanes), 32)
     along = min(threads // across, _power_of_two(ceil_div(length, RESIDENT_STEPS), threads))
-    if length <= along * RESIDENT_STEPS:
+    if length <= along * RESIDENT_STEPS or not is_all_pairs:
         return along
-    filling = ceil_div(ENOUGH_WORKGROUPS * THREADS * lanes, rows)  # no more than fill the device
+    # Short runs round less, but where no memory is waited for, combining them shows. So no more than fill the device.
+    filling = ceil_div(ENOUGH_WORKGROUPS * THREADS * lanes, rows)
     return _power_of_two(max(filling, ceil_div(length, LONGEST_RUN)), along)
 
 
@@ -152,13 +153,14 @@ def choose_tile(
     threads: int,
     lanes: int = LANES,
     stores: bool = False,
+    is_all_pairs: bool = False,
     may_split: bool = True,
 ) -> Tile:
     """The tile of a kernel, which `stores` a value for each point or only for each row."""
     by_column |= length < LANES
     lanes = lanes if by_column else 1
     if by_column:
-        along = _sharing_a_column(rows, length, threads, lanes, stores)
+        along = _sharing_a_column(rows, length, threads, lanes, stores, is_all_pairs)
     else:
         along = _sharing_a_row(rows, length, threads, stores)
     steps = ceil_div(length, along * (1 if by_column else LANES))
