@@ -262,15 +262,24 @@ def test_an_unpickled_device_can_be_used(adapter):
     assert str(vl.bfs(graph, 0, device=copied).device) == str(adapter)
 
 
-def test_a_thread_that_outlives_the_main_one_can_compile_and_download(adapter):
-    script = """
-import threading, numpy as np, vyrelab as vl
+@pytest.mark.parametrize(
+    ("start", "wait"),
+    [
+        ("threading.Thread(target=late).start()", "threading.main_thread().join()"),
+        ("ThreadPoolExecutor(1).submit(late)", "while not concurrent.futures.thread._shutdown: time.sleep(0.01)"),
+    ],
+    ids=["thread", "pool"],
+)
+def test_work_that_outlives_the_script_can_compile_and_download(adapter, start, wait):
+    script = f"""
+import concurrent.futures, threading, time, numpy as np, vyrelab as vl
+from concurrent.futures import ThreadPoolExecutor
 graph = vl.grid_graph(2, 2)
 vl.bfs_batch(graph, [0], device="reference")
 def late():
-    threading.main_thread().join()
+    {wait}
     print(vl.bfs(graph, 0).depth, np.asarray(vl.to_device(np.ones(2_000_000, np.int32))).sum())
 vl.to_device([1])
-threading.Thread(target=late).start()
+{start}
 """
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "2 2000000\n"

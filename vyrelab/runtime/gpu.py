@@ -28,6 +28,7 @@ from vyrelab.runtime.memory import Memory, Pool
 from vyrelab.runtime.queue import MOST_SPANS, Command, Queue
 from vyrelab.runtime.replay import Replay
 from vyrelab.runtime.schedule import Copy, Dispatch, Repeat, Schedule, Shader
+from vyrelab.runtime.threads import side_by_side
 
 WARM_UP_SECONDS = 0.4  # an idle H100 needs about 0.3 s of sustained work to reach its full clock
 _BALLAST_BYTES = 64 << 20
@@ -187,11 +188,10 @@ class Gpu(Backend):
             raise self.queue.failure("run", error) from error
 
     def _pipelines(self, shaders: list[tuple[Shader, int]]) -> list[Pipeline]:
-        new = sum((self, *each) not in PIPELINES for each in shaders)
-        if new < 2 or not threading.main_thread().is_alive():  # once it has ended, Python starts no more threads
+        if sum((self, *each) not in PIPELINES for each in shaders) < 2:
             return [self.pipeline(*each) for each in shaders]
         with ThreadPoolExecutor(_COMPILING_THREADS) as pool:
-            return list(pool.map(lambda each: self.pipeline(*each), shaders))
+            return side_by_side(pool, lambda each: self.pipeline(*each), shaders)
 
     def _own_lock(self) -> threading.RLock:
         require_unforked()

@@ -5,7 +5,6 @@ raises them; those of recording all surface when the encoder finishes.
 """
 
 import itertools
-import threading
 import time
 from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -19,6 +18,7 @@ from wgpu.backends.wgpu_native._ffi import ffi, lib
 
 from vyrelab.errors import DeviceError, DeviceLostError, DeviceMemoryError
 from vyrelab.runtime.interrupts import interrupts_deferred
+from vyrelab.runtime.threads import side_by_side
 
 TRANSFER_BYTES = 32 << 20  # transfers go in pieces, so that staging memory stays small
 SMALL_TRANSFER_BYTES = 64 << 10
@@ -217,13 +217,13 @@ class Queue:
 def _copy_mapped(staging: Any, mapped_bytes: int, into: NDArray[np.uint8]) -> None:
     """Fill `into` from a mapped buffer. One core takes four times as long as the bus did, so several share the work."""
     pointer = lib.wgpuBufferGetMappedRange(staging._internal, 0, mapped_bytes)
-    if into.size < SHARED_COPY_BYTES or not threading.main_thread().is_alive():  # no thread starts after it ends
+    if into.size < SHARED_COPY_BYTES:
         ffi.memmove(into, pointer, into.size)
         return
     owner = ffi.gc(pointer, lambda _: staging)  # if the wait fails, the buffer must outlive the threads that read it
-    source = np.frombuffer(ffi.buffer(owner, into.size), np.uint8)
+    sources = np.array_split(np.frombuffer(ffi.buffer(owner, into.size), np.uint8), COPYING_THREADS)
     with interrupts_deferred():
-        list(_COPIERS.map(np.copyto, np.array_split(into, COPYING_THREADS), np.array_split(source, COPYING_THREADS)))
+        side_by_side(_COPIERS, np.copyto, np.array_split(into, COPYING_THREADS), sources)
 
 
 def _record(encoder: Any, commands: Sequence[Command]) -> None:
