@@ -1,6 +1,7 @@
 """The exact planner against trying every partition, and planners and partitions of the user's own."""
 
 import math
+import operator
 import pickle
 from itertools import islice
 
@@ -11,7 +12,9 @@ import pytest
 import vyrelab as vl
 from tests.fusion.random_graphs import arrays_for, kernels, random_graph
 from vyrelab.fusion.candidates import Piece
+from vyrelab.fusion.groups import Group
 from vyrelab.fusion.referee import Referee
+from vyrelab.fusion.rules import obstacle_of
 
 COSTS = {"roofline": vl.Roofline(), "squares": lambda group: len(group.nodes) ** 2 + 7 * group.dispatch_count}
 
@@ -213,3 +216,23 @@ def test_no_plan_that_recomputes_beats_the_bound(long):
                 continue
             if all(group.layout and hangs_together(group) for group in plan.groups):
                 assert plan.predicted_ms >= best.lower_bound_ms * (1 - 1e-6), (seed, kernels(plan))
+
+
+def test_a_group_that_is_joined_has_the_price_of_one_that_is_analysed_afresh(monkeypatch, long):
+    joined_by, extended = Group._joined_by, []
+
+    def checked(first, second):
+        joined = joined_by(first, second)
+        if joined._analysis is not None:
+            fresh = Group(joined.graph, joined.positions)
+            assert (obstacle_of(joined) is None) == (obstacle_of(fresh) is None), joined
+            if obstacle_of(fresh) is None:
+                prices = ((each.bytes, each.work, each.dispatch_count) for each in (joined, fresh))
+                assert operator.eq(*prices), joined
+                extended.append(joined.kind)
+        return joined
+
+    monkeypatch.setattr(Group, "_joined_by", checked)
+    for seed in range(1000) if long else range(460, 480):
+        vl.plan_fusion(random_graph(seed, 6 + seed % 25, (8, 64, 128, 512)[seed % 4]))
+    assert {"ElementwiseChain", "Reduction", "MatmulEpilogue"} <= set(extended)

@@ -200,7 +200,8 @@ class Group(Shown):
             return False
         if ours.kind == theirs.kind == "reduce":
             return self._last_reduction < other._last_reduction  # which is the anchor
-        if ours.kind == "map" and not theirs.halo:  # a stencil's length counts all that follows it
+        # A stencil's length, and the work behind a streamed product, depend on what stands after each node.
+        if ours.kind == "map" and not (ours.halo or theirs.halo or theirs.is_streamed):
             return True
         return ours.kind in ("map", theirs.kind) and max(self._members) < min(other._members)
 
