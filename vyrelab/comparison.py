@@ -28,12 +28,12 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Size = int | tuple[int, ...] | None
-Setting = Rules | Mapping[str, Any]  # the rules, or any arguments of plan_fusion
+PlanSetting = Rules | Mapping[str, Any]  # the rules, or any arguments of plan_fusion
 
 
 def compare(
     workloads: Any = shipped.ALL,
-    rules: Iterable[Setting] | Mapping[str, Setting] = ("none", "vyre", "extended"),
+    rules: Iterable[PlanSetting] | Mapping[str, PlanSetting] = ("none", "vyre", "extended"),
     *,
     size: Size | list[Size] = 1 << 20,
     device: devices.DeviceLike = None,
@@ -98,7 +98,7 @@ def named_settings(rules: Iterable[Any] | Mapping[str, Any]) -> dict[str, Mappin
     return {name: _arguments(setting) for name, setting in rules.items()}
 
 
-def _arguments(setting: Setting) -> Mapping[str, Any]:
+def _arguments(setting: PlanSetting) -> Mapping[str, Any]:
     if not isinstance(setting, Mapping):
         return {"rules": setting}
     known = list(signature(plan_fusion).parameters)[1:]

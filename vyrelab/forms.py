@@ -11,7 +11,7 @@ _MAKERS = {
     "chrome_trace": "render.exports",
     "applied": "jit.eager",
     "node_kernel": "codegen.lower",
-    "kernel_kind": "codegen.footprint",
+    "kernel_kind": "codegen.placement",
 }
 
 

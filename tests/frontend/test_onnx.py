@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 
 import vyrelab as vl
 from vyrelab.errors import FileAccessError, InputError, InputTypeError, MissingFileError, UnsupportedError
-from vyrelab.frontend.onnx.table import OPERATORS
+from vyrelab.frontend.onnx.table import TRANSLATIONS
 from vyrelab.runtime.opening import backend_of
 
 LIGHT = sorted((Path(onnx.__file__).parent / "backend" / "test" / "data" / "light").glob("*.onnx"))
@@ -500,7 +500,7 @@ def test_the_manual_lists_the_table_of_operators():
     vl.from_onnx(attention_block())  # which fills the table
     manual = (Path(__file__).parents[2] / "docs" / "onnx.md").read_text(encoding="utf-8")
     rows = manual.partition("| Topic | Operators |")[2].partition("\n\n")[0]
-    assert set(re.findall(r"`(\w+)`", rows)) == set(OPERATORS)
+    assert set(re.findall(r"`(\w+)`", rows)) == set(TRANSLATIONS)
 
 
 def test_onnx_is_imported_only_to_load_a_model_and_its_absence_names_the_extra():

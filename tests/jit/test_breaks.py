@@ -384,7 +384,7 @@ def test_a_loop_too_long_for_one_graph_runs_in_stretches_that_share_plans(monkey
 
     vl.jit(fn)  # which imports these
     for module in ("vyrelab.jit.breaks", "vyrelab.frontend.numpy.recorder"):
-        monkeypatch.setattr(sys.modules[module], "MOST_OPERATIONS", 200)
+        monkeypatch.setattr(sys.modules[module], "MOST_TRACED", 200)
     monkeypatch.setattr(sys.modules["vyrelab.jit.breaks"], "LATER_STRETCH", 50)
     with pytest.warns(vl.VyrelabWarning, match="VL132_LONG_TRACE"):
         run = vl.jit(fn).record(X)

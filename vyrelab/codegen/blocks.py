@@ -25,7 +25,7 @@ _DISPATCH, _PART, _ELEMENT = 5500, 30, 0.002  # of adding up the parts of a spli
 
 
 @dataclass(frozen=True)
-class Block:
+class ProductBlock:
     """The `height` x `width` results of a workgroup, of which a thread has `rows` x `columns`.
 
     It takes `depth` at a step, through workgroup memory; or each of several `slices` of its threads takes four straight
@@ -60,7 +60,7 @@ class Block:
     def counts(self, height: int, width: int) -> tuple[int, int]:
         return ceil_div(height, self.height), ceil_div(width, self.width)
 
-    def trimmed(self, height: int, width: int) -> "Block":
+    def trimmed(self, height: int, width: int) -> "ProductBlock":
         """The block, cut down as far as it can be with no more of them needed. `down` and `along` stay even."""
         down, along = self.counts(height, width)
         height = ceil_div(height, down * 2 * self.rows) * 2 * self.rows
@@ -69,34 +69,34 @@ class Block:
 
 
 STAGED_BLOCKS = (
-    Block(64, 128, 8, 8),
-    Block(128, 64, 8, 8),
-    Block(128, 64, 8, 4),
-    Block(64, 64, 8, 4),
-    Block(64, 64, 4, 4),
-    Block(128, 32, 4, 4),
-    Block(32, 128, 4, 4),
-    Block(64, 32, 4, 4),
-    Block(32, 64, 4, 4),
-    Block(32, 32, 4, 4),
+    ProductBlock(64, 128, 8, 8),
+    ProductBlock(128, 64, 8, 8),
+    ProductBlock(128, 64, 8, 4),
+    ProductBlock(64, 64, 8, 4),
+    ProductBlock(64, 64, 4, 4),
+    ProductBlock(128, 32, 4, 4),
+    ProductBlock(32, 128, 4, 4),
+    ProductBlock(64, 32, 4, 4),
+    ProductBlock(32, 64, 4, 4),
+    ProductBlock(32, 32, 4, 4),
 )
 SLICED_BLOCKS = (
-    Block(32, 32, 4, 4, 16, slices=4),
-    Block(16, 16, 4, 4, 64, slices=16),
-    Block(8, 16, 4, 4, 128, slices=32),
-    Block(8, 64, 4, 4, 32, slices=8),
-    Block(64, 8, 4, 4, 32, slices=8),
-    Block(4, 128, 4, 4, 32, slices=8),
+    ProductBlock(32, 32, 4, 4, 16, slices=4),
+    ProductBlock(16, 16, 4, 4, 64, slices=16),
+    ProductBlock(8, 16, 4, 4, 128, slices=32),
+    ProductBlock(8, 64, 4, 4, 32, slices=8),
+    ProductBlock(64, 8, 4, 4, 32, slices=8),
+    ProductBlock(4, 128, 4, 4, 32, slices=8),
 )
-WIDE_BLOCK = Block(64, 64, 4, 4, 8)  # so that 64-bit elements too fit WebGPU's 16 KiB of workgroup memory
+WIDE_BLOCK = ProductBlock(64, 64, 4, 4, 8)  # so that 64-bit elements too fit WebGPU's 16 KiB of workgroup memory
 # Their rows' totals meet in the left tile, so none is higher than its threads, and `along` is 4, 8, 12 or 16.
 STREAMED_BLOCKS = (
-    Block(64, 16, 4, 4),
-    Block(64, 32, 4, 4),
-    Block(64, 64, 8, 4),
-    Block(32, 64, 4, 4),
-    Block(32, 96, 4, 8),
-    Block(32, 128, 4, 8),
+    ProductBlock(64, 16, 4, 4),
+    ProductBlock(64, 32, 4, 4),
+    ProductBlock(64, 64, 8, 4),
+    ProductBlock(32, 64, 4, 4),
+    ProductBlock(32, 96, 4, 8),
+    ProductBlock(32, 128, 4, 8),
 )
 
 
@@ -113,7 +113,7 @@ def tiles_pay(batch: int, height: int, width: int, depth: int) -> bool:
     return is_worth_padding and 1 < depth <= LONGEST_SUM * SPLITS[-1]
 
 
-def _of_a_warp(block: Block, width: int, depth: int, inner: int) -> float:
+def _of_a_warp(block: ProductBlock, width: int, depth: int, inner: int) -> float:
     """The cycles of one warp's instructions. An `inner` product of that depth makes the left operand."""
     left, right = (_RAGGED if extent % LANES else 1 for extent in (depth, width))
     if block.slices == 1:
@@ -126,7 +126,7 @@ def _of_a_warp(block: Block, width: int, depth: int, inner: int) -> float:
     return step * block.steps(depth) * (1 + inner / block.width) + _FINISHING * own * own * right
 
 
-def _busy(block: Block, batch: int, height: int, width: int, depth: int, inner: int) -> float:
+def _busy(block: ProductBlock, batch: int, height: int, width: int, depth: int, inner: int) -> float:
     """The cycles of the busiest core's instructions."""
     down, along = block.counts(height, width)
     warps = ceil_div(batch * down * along * block.splits, CORES) * ceil_div(block.threads, WARP)
@@ -134,12 +134,12 @@ def _busy(block: Block, batch: int, height: int, width: int, depth: int, inner: 
 
 
 @lru_cache(maxsize=1024)
-def slots(block: Block, batch: int, height: int, width: int, depth: int, inner: int) -> int:
+def slots(block: ProductBlock, batch: int, height: int, width: int, depth: int, inner: int) -> int:
     """The instructions that the device could run meanwhile: padding and idle cores count."""
     return int(_busy(block, batch, height, width, depth, inner) * CORES * WARPS_AT_ONCE * WARP)
 
 
-def _cycles(block: Block, batch: int, height: int, width: int, depth: int, inner: int = 0) -> float:
+def _cycles(block: ProductBlock, batch: int, height: int, width: int, depth: int, inner: int = 0) -> float:
     """An estimate: about the longer of a core's instructions and one workgroup's waits, and any second dispatch."""
     waiting = block.steps(depth) * (1 + inner / block.width) * (_STAGED_WAIT if block.slices == 1 else _SLICED_WAIT)
     alone = waiting + _UNHIDDEN * ceil_div(block.threads, WARPS_AT_ONCE * WARP) * _of_a_warp(block, width, depth, inner)
@@ -148,14 +148,14 @@ def _cycles(block: Block, batch: int, height: int, width: int, depth: int, inner
 
 
 @lru_cache(maxsize=1024)
-def choose_streamed_block(batch: int, height: int, width: int, depth: int, inner: int) -> Block:
+def choose_streamed_block(batch: int, height: int, width: int, depth: int, inner: int) -> ProductBlock:
     narrowest = min(block.width for block in STREAMED_BLOCKS if block.width >= width)
     spanning = (block for block in STREAMED_BLOCKS if block.width == narrowest)
     return min(spanning, key=lambda block: _cycles(block, batch, height, width, depth, inner))
 
 
 @lru_cache(maxsize=1024)
-def choose_block(batch: int, height: int, width: int, depth: int, element_bytes: int) -> Block:
+def choose_block(batch: int, height: int, width: int, depth: int, element_bytes: int) -> ProductBlock:
     kinds = [WIDE_BLOCK]
     if element_bytes <= 4:
         kinds = [*dict.fromkeys(block.trimmed(height, width) for block in STAGED_BLOCKS), *SLICED_BLOCKS]

@@ -1,6 +1,6 @@
 """How a kernel shares out its work, in words."""
 
-from vyrelab.codegen.blocks import Block
+from vyrelab.codegen.blocks import ProductBlock
 from vyrelab.codegen.footprint import Footprint, operation, scatter_method
 from vyrelab.codegen.halos import Halo
 from vyrelab.codegen.placement import INNER
@@ -39,7 +39,7 @@ def _stencil(halo: Halo) -> str:
     return f"A workgroup keeps a tile of {tile} in registers, and {swapping}. It stores only the inner {core}."
 
 
-def _product(block: Block) -> str:
+def _product(block: ProductBlock) -> str:
     shares = f"A workgroup makes {block.height} x {block.width} results, and a thread {block.rows} x {block.columns}"
     if block.slices > 1:
         return f"{shares}, over one of {block.slices} slices of the depth."
@@ -54,7 +54,9 @@ def _streamed(footprint: Footprint) -> list[str]:
     sentences = [f"The left operand of {product} is made{maker} {footprint.block.along * LANES} columns at a time."]
     if leader := footprint.moments.leader:
         sentences.append(f"Its sums are rescaled whenever the running {leader.name} rises.")
-    return sentences + [f"The same sweep takes {first_few(sums[::-1], 3)}."] * bool(sums)
+    if sums:
+        sentences.append(f"The same sweep takes {first_few(sums[::-1], 3)}.")
+    return sentences
 
 
 def _rows(tile: Tile, passes: int) -> str:

@@ -16,7 +16,7 @@ from operator import attrgetter
 from typing import Any, Literal
 
 from vyrelab.codegen.blocks import (
-    Block,
+    ProductBlock,
     choose_block,
     choose_streamed_block,
     slots,
@@ -269,7 +269,8 @@ class Footprint:
         if not self.tile:
             return math.prod(self.halo.tile) * U32.size if self.halo else 0
         # The dispatches of a split kernel may use each other's arrays.
-        tiles = [tile for tile in (self.tile, *[self.tile.of_parts] * self.is_split) if tile.along > 1]
+        used = (self.tile, self.tile.of_parts) if self.is_split else (self.tile,)
+        tiles = [tile for tile in used if tile.along > 1]
         totals = max((tile.total_slots for tile in tiles), default=0)
         prefixes = max((LANES * tile.scan_slots * tile.across for tile in tiles), default=0)
         return sum(each.register.size * (totals + prefixes * (each in self.scans)) for each in self.term_types)
@@ -315,7 +316,7 @@ class Footprint:
         return self.tile.threads if self.tile else self.threads
 
     @property
-    def block(self) -> Block:
+    def block(self) -> ProductBlock:
         assert self.anchor is not None
         if self.is_streamed:
             return choose_streamed_block(*self.anchor.product_shape, self.inner_depth)
@@ -433,7 +434,7 @@ class Footprint:
         return self.tile is not None and not self.tile.resident
 
 
-def _reuse_in(block: Block) -> int:
+def _reuse_in(block: ProductBlock) -> int:
     return min(block.height, block.width) if block.slices == 1 else LANES
 
 

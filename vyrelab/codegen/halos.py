@@ -143,5 +143,7 @@ def _at_edges(index: Index, height: int, width: int, rim: int) -> list[Pair]:
 
 def _guards(index: Index) -> Iterator[Term]:
     for _, term in index.terms:
-        yield from [term] * (term.name == GUARD)
-        yield from _guards(term.inner) if term.inner else ()
+        if term.name == GUARD:
+            yield term
+        if term.inner:
+            yield from _guards(term.inner)

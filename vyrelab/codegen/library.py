@@ -12,7 +12,7 @@ from vyrelab.ir.types import I64, U64, DType
 _FILES = ("library", "special", "integers", "float64")  # each calls only those before it
 
 
-class Function(NamedTuple):
+class ShaderFunction(NamedTuple):
     """A function's text, all that it calls directly, and whether it holds a loop."""
 
     text: str
@@ -21,10 +21,12 @@ class Function(NamedTuple):
 
 
 @cache
-def functions() -> dict[str, Function]:
+def functions() -> dict[str, ShaderFunction]:
     text = "\n".join(files("vyrelab.codegen").joinpath(f"{name}.wgsl").read_text(encoding="utf-8") for name in _FILES)
     return {
-        chunk[3 : chunk.index("(")]: Function(chunk.strip(), frozenset(re.findall(r"(\w+)\(", chunk)), "for (" in chunk)
+        chunk[3 : chunk.index("(")]: ShaderFunction(
+            chunk.strip(), frozenset(re.findall(r"(\w+)\(", chunk)), "for (" in chunk
+        )
         for chunk in text.split("\n\n")
         if chunk.startswith("fn ")
     }
@@ -39,7 +41,7 @@ def function_for(pattern: str, *dtypes: DType) -> str | None:
     return next((name for name in names if name in functions()), None)
 
 
-def needed_by(called: Iterable[str]) -> list[Function]:
+def needed_by(called: Iterable[str]) -> list[ShaderFunction]:
     """The named functions and all that they call, in the library's order."""
     library, needed = functions(), set(called)
     for name in reversed(library):  # a function only calls those above it

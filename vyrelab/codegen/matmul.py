@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from functools import partial
 
-from vyrelab.codegen.blocks import Block
+from vyrelab.codegen.blocks import ProductBlock
 from vyrelab.codegen.build import Lanes, add, below, mul, pairwise
 from vyrelab.codegen.footprint import operation, result_of
 from vyrelab.codegen.points import Lowering, Points, Registers, Site, Span, adjacent, single
@@ -23,7 +23,7 @@ Sums = dict[tuple[int, int], ir.Var]  # by the thread's row and its vector of co
 
 
 def lower_matmul(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
-    product = Product(Points(lowering), lowering.footprint.rows[0][0], lowering.footprint.block)
+    product = Multiplier(Points(lowering), lowering.footprint.rows[0][0], lowering.footprint.block)
     block, op = product.block, product.op
     if block.splits > 1:
         product.parts = lowering.scratch(f"{product.name}_parts", op.dtype, op.row_count * block.splits)
@@ -38,7 +38,7 @@ def lower_matmul(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
         yield _combined(product)
 
 
-def _combined(product: "Product") -> tuple[int, ir.Body]:
+def _combined(product: "Multiplier") -> tuple[int, ir.Body]:
     """The dispatch that adds up the parts of a product that was split."""
     points, count, splits = Points(product.lowering), product.op.row_count, product.block.splits
     writer, size = points.writer, product.block.threads
@@ -53,7 +53,7 @@ def _combined(product: "Product") -> tuple[int, ir.Body]:
     return threads, writer.body
 
 
-def _place_in(block: Block, thread: Index) -> list[Index]:
+def _place_in(block: ProductBlock, thread: Index) -> list[Index]:
     """A thread's slice, and where it is down and along the block."""
     if block.slices > 1:
         return list(unravel(thread, (block.slices, block.down, block.along)))
@@ -62,7 +62,7 @@ def _place_in(block: Block, thread: Index) -> list[Index]:
     return [Index(), down * 2 + row, along * 2 + column]
 
 
-class Product:
+class Multiplier:
     """The code that multiplies. Side 0 is the left operand and the rows, and 1 the right one and the columns.
 
     One that lies `within` another has that one's rows, and the block of columns that it is told.
@@ -73,7 +73,9 @@ class Product:
     corner: list[Index]
     extents: tuple[int, int]
 
-    def __init__(self, points: Points, node: Node, block: Block, within: "tuple[Product, Index] | None" = None) -> None:
+    def __init__(
+        self, points: Points, node: Node, block: ProductBlock, within: "tuple[Multiplier, Index] | None" = None
+    ) -> None:
         self.points, self.lowering, self.writer, self.parts = points, points.lowering, points.writer, ""
         self.node, self.op, self.name, self.block = node, operation(node), result_of(node), block
         (self.demand,) = self.lowering.demands[self.name]
@@ -214,7 +216,7 @@ class Product:
 class Feed(ABC):
     """One operand's tile in workgroup memory, by depth and then along the edge."""
 
-    def __init__(self, product: Product, side: int) -> None:
+    def __init__(self, product: Multiplier, side: int) -> None:
         self.product, self.side, self.writer = product, side, product.writer
         self.pitch = product.edges[side] + LANES  # a gap spreads a transposed store over the banks
         hint = ("left_tile", "right_tile")[side]
@@ -232,7 +234,7 @@ class Feed(ABC):
 class Stage(Feed):
     """An operand that is loaded as it runs in storage."""
 
-    def __init__(self, product: Product, side: int) -> None:
+    def __init__(self, product: Multiplier, side: int) -> None:
         edge, depth, self.sweep = product.edges[side], product.block.depth, product.demand.sweep + side
         self.vectors, self.along_k = edge * depth // LANES, product.lowering.footprint.runs_along(self.sweep)
         super().__init__(product, side)

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from vyrelab.codegen.build import Lanes, below, mul, pairwise
 from vyrelab.codegen.footprint import operation, result_of
-from vyrelab.codegen.matmul import Feed, Product, Stage
+from vyrelab.codegen.matmul import Feed, Multiplier, Stage
 from vyrelab.codegen.online import Online
 from vyrelab.codegen.placement import INNER
 from vyrelab.codegen.points import Lowering, Points, Site, Span, adjacent
@@ -22,7 +22,7 @@ from vyrelab.ir.types import LANES
 
 def lower_streamed(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
     footprint, points = lowering.footprint, Points(lowering)
-    product, writer = Product(points, footprint.rows[0][0], footprint.block), points.writer
+    product, writer = Multiplier(points, footprint.rows[0][0], footprint.block), points.writer
     along = product.block.along
     count, each = ceil_div(product.depth, along * LANES), along * LANES // product.block.depth
     product.steps = count * each
@@ -55,9 +55,9 @@ def lower_streamed(lowering: Lowering) -> Iterator[tuple[int, ir.Body]]:
     yield product.workgroups * product.block.threads, writer.body
 
 
-def _multiply_inner(outer: Product, node: Node, part: Index, fours: list["_FourRows"]) -> None:
+def _multiply_inner(outer: Multiplier, node: Node, part: Index, fours: list["_FourRows"]) -> None:
     """Give the sites their elements of the product that stands behind the left operand."""
-    inner = Product(
+    inner = Multiplier(
         outer.points, node, replace(outer.block, width=outer.block.along * LANES, columns=LANES), (outer, part)
     )
     inner.staged(Stage(inner, 0), Stage(inner, 1), ir.u32(0), inner.steps)
@@ -72,7 +72,7 @@ def _multiply_inner(outer: Product, node: Node, part: Index, fours: list["_FourR
 class _FourRows:
     """Four of a thread's rows, as the lanes of its vectors. It has a site for each of its four columns of a part."""
 
-    def __init__(self, product: Product, group: int) -> None:
+    def __init__(self, product: Multiplier, group: int) -> None:
         self.product, self.points, self.writer = product, product.points, product.writer
         footprint, points = product.lowering.footprint, product.points
         self.moments, self.rows = footprint.moments, range(group * LANES, (group + 1) * LANES)
@@ -170,7 +170,7 @@ class _FourRows:
 class _Made(Feed):
     """The left operand, from the registers of the threads that made it: `vectors`, for each four rows and column."""
 
-    def __init__(self, product: Product) -> None:
+    def __init__(self, product: Multiplier) -> None:
         super().__init__(product, 0)
         self.vectors: list[list[ir.Expr]] = []
 

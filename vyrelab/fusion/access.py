@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.index import Index, axis, ceil_div
-from vyrelab.ir.operators import WORD as WORD_TYPES
+from vyrelab.ir.operators import WORD
 from vyrelab.ir.types import LANES, U32, DType
 from vyrelab.ir.typing_rules import type_of
 from vyrelab.ir.walk import children, holds, walk
 
-WORD = 2**32
+WORD_VALUES = 2**32
 AXES = "xyz"
 
 
@@ -95,7 +95,7 @@ def _has_one_owner(indices: Sequence[Index], owners: set[str]) -> bool:
         if abs(k) <= span:
             return False
         span += abs(k) * (term.extent - 1)
-    return span < WORD
+    return span < WORD_VALUES
 
 
 class _Analysis:
@@ -107,7 +107,7 @@ class _Analysis:
         self.found: dict[str, list[Touch]] = {}
         self.serials = itertools.count()
 
-    def unknown(self, extent: int = WORD) -> Index:
+    def unknown(self, extent: int = WORD_VALUES) -> Index:
         return axis(f"unknown{next(self.serials)}", extent)
 
     def declare(self, name: str, value: Index, typed_like: ir.Expr) -> None:
@@ -183,7 +183,7 @@ class _Analysis:
 
     def index(self, expr: ir.Expr) -> Index:
         match expr:
-            case ir.Lit(dtype, value) if dtype in WORD_TYPES:
+            case ir.Lit(dtype, value) if dtype in WORD:
                 return Index((), value)
             case ir.Var(name):
                 return self.values[name] or self.unknown()
@@ -193,14 +193,14 @@ class _Analysis:
                 return axis(AXES[k], self.extent[k]) // self.workgroup_size[k]
             case ir.LocalId(k):
                 return axis(AXES[k], self.extent[k]) % self.workgroup_size[k]
-            case ir.Cast(dtype, value) | ir.Bitcast(dtype, value) if dtype in WORD_TYPES:
-                if type_of(value, self.types, self.buffers) in WORD_TYPES:
+            case ir.Cast(dtype, value) | ir.Bitcast(dtype, value) if dtype in WORD:
+                if type_of(value, self.types, self.buffers) in WORD:
                     return self.index(value)
             case ir.Binop(op, left, right):
                 result = self.arithmetic(
                     op, self.index(left), self.index(right), type_of(left, self.types, self.buffers)
                 )
-                return result if result.depth < 8 and result.high - result.low < WORD else self.unknown()
+                return result if result.depth < 8 and result.high - result.low < WORD_VALUES else self.unknown()
         return self.unknown()
 
     def arithmetic(self, op: str, a: Index, b: Index, dtype: DType) -> Index:
@@ -208,7 +208,7 @@ class _Analysis:
             return a + b if op == "add" else a - b
         if op in ("mul", "and", "xor") and not a.terms:
             a, b = b, a
-        if b.terms or dtype not in WORD_TYPES:
+        if b.terms or dtype not in WORD:
             return self.unknown()
         n = b.constant
         if op == "mul" or (op == "shl" and 0 <= n < 32):

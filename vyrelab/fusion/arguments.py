@@ -13,7 +13,7 @@ from vyrelab.ir.promotion import FLOAT64_WARNING, as_array, narrowed
 from vyrelab.runtime.arrays import DeviceArray, to_device
 
 Array = NDArray[Any]
-Arguments = Mapping[str, Array | DeviceArray]
+NamedArrays = Mapping[str, Array | DeviceArray]
 
 
 def bind_arguments(graph: ProgramGraph, arrays: Sequence[Any]) -> dict[str, Array | DeviceArray]:

@@ -16,7 +16,7 @@ from vyrelab.fusion.options import PlanOptions
 from vyrelab.fusion.planner import choose_groups
 from vyrelab.fusion.rules import MOST_OPERATIONS, unbuildable
 from vyrelab.fusion.runner import Runner
-from vyrelab.ir.dataflow import Edge, Loop
+from vyrelab.ir.dataflow import Edge, GraphLoop
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.limits import Limits
 from vyrelab.ir.syntax import Source
@@ -113,7 +113,7 @@ class Grouping:
                 return None
         return groups
 
-    def _loop_of(self, old: LoopGroup, loop: Loop) -> LoopGroup | None:
+    def _loop_of(self, old: LoopGroup, loop: GraphLoop) -> LoopGroup | None:
         several = old.batched and self._loop_of(old.batched, batched(loop, old.together))
         groups = self._groups_of(loop.body, old.groups, self._options.for_body(loop).limits)
         return None if groups is None else LoopGroup(loop, groups, several)
@@ -137,7 +137,7 @@ class Grouping:
         return type(self), (self.graph, self._options)
 
 
-def _best_batch(loop: Loop, step: Grouping) -> LoopGroup | None:
+def _best_batch(loop: GraphLoop, step: Grouping) -> LoopGroup | None:
     """Several steps to a turn, if a stencil then keeps its tiles from one to the next, and that is predicted to pay."""
     is_elementwise = all(node.op and node.op.kind == "map" for node in loop.body.nodes)
     if loop.until or not is_elementwise or not any(grid_of(loop.body.flow.named[old].shape) for old in loop.state):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from vyrelab.ir.dataflow import Loop
+from vyrelab.ir.dataflow import GraphLoop
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.wording import counted, dispatches
 
@@ -17,7 +17,7 @@ class LoopGroup:
     `batched` is the same loop with several steps to a turn, which takes as many of them as it can.
     """
 
-    loop: Loop
+    loop: GraphLoop
     groups: Sequence[Any]
     batched: "LoopGroup | None" = None
 
@@ -49,7 +49,7 @@ class LoopGroup:
         if not self.batched:
             return [self]
         rest = replace(self.loop, steps=self.loop.steps % self.together)
-        return [self.batched, *[LoopGroup(rest, self.groups)] * bool(rest.steps)]
+        return [self.batched, LoopGroup(rest, self.groups)] if rest.steps else [self.batched]
 
     @property
     def bytes(self) -> int:
@@ -81,7 +81,7 @@ class LoopGroup:
         return sum(part.loop.steps * figure(group) for part in self.parts for group in part.groups)
 
 
-def batched(loop: Loop, together: int) -> Loop:
+def batched(loop: GraphLoop, together: int) -> GraphLoop:
     """The loop whose turn is several steps of one that has no `until`. It leaves out those that are left over."""
     body, values, nodes = loop.body, list(loop.body.flow.unproduced), []
     names = {value.name: value.name for value in values}
@@ -95,4 +95,4 @@ def batched(loop: Loop, together: int) -> Loop:
             values.append(value if step == together - 1 else replace(value, lifetime="invocation"))
         names |= {old: names[new] for old, new in loop.state.items()}
     graph = ProgramGraph(tuple(values), tuple(nodes), body.name)
-    return Loop(graph, loop.steps // together, {old: names[old] for old in loop.state})
+    return GraphLoop(graph, loop.steps // together, {old: names[old] for old in loop.state})

@@ -8,7 +8,7 @@ from numbers import Integral
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from vyrelab.errors import InputError
-from vyrelab.fusion.arguments import Arguments
+from vyrelab.fusion.arguments import NamedArrays
 from vyrelab.fusion.calibration import copy_rate
 from vyrelab.fusion.grouping import Grouping
 from vyrelab.fusion.groups import Group
@@ -36,7 +36,7 @@ def at_least_one(count: int, option: str) -> int:
 
 
 def _sampled(
-    runner: Runner, backend: Backend, arguments: Arguments, samples: int | None, by_name: bool
+    runner: Runner, backend: Backend, arguments: NamedArrays, samples: int | None, by_name: bool
 ) -> list[Stopwatch]:
     on_device = {name: placed(array, backend) for name, array in arguments.items()}
     settle(runner.start(backend, on_device).values())
@@ -44,12 +44,12 @@ def _sampled(
     return sampled(backend, partial(runner.start, backend, on_device), samples, by_name)
 
 
-def total_samples(runner: Runner, backend: Backend, arguments: Arguments, samples: int | None) -> tuple[float, ...]:
+def total_samples(runner: Runner, backend: Backend, arguments: NamedArrays, samples: int | None) -> tuple[float, ...]:
     """The milliseconds of whole runs, with the gaps between kernels."""
     return tuple(each.total_ms for each in _sampled(runner, backend, arguments, samples, by_name=False))
 
 
-def profile(grouping: Grouping, backend: Backend, arguments: Arguments, samples: int | None) -> Profile:
+def profile(grouping: Grouping, backend: Backend, arguments: NamedArrays, samples: int | None) -> Profile:
     """The time of each group."""
     peak, kernels = copy_rate(backend.device), []
     totals = totals_by_name(
@@ -81,7 +81,9 @@ class _Flip(NamedTuple):
     spread: float
 
 
-def _measured_flips(grouping: Grouping, backend: Backend, arguments: Arguments, most: int) -> tuple[_Flip, list[_Flip]]:
+def _measured_flips(
+    grouping: Grouping, backend: Backend, arguments: NamedArrays, most: int
+) -> tuple[_Flip, list[_Flip]]:
     """The plan as it is, and its flips, fastest first. Flips that give the same groups are timed once."""
     refused = [edge for edge, refusal in grouping._refusals.items() if refusal.category == "policy"]
     fused = [edge for edge in grouping.graph.edges if edge not in grouping._refusals]
@@ -105,7 +107,7 @@ def _measured_flips(grouping: Grouping, backend: Backend, arguments: Arguments, 
     return measured(Edge(-1, -1, -1), grouping), sorted(flips, key=lambda flip: flip.median)
 
 
-def price(grouping: Grouping, backend: Backend, arguments: Arguments, most: int) -> pd.DataFrame:
+def price(grouping: Grouping, backend: Backend, arguments: NamedArrays, most: int) -> pd.DataFrame:
     import pandas as pd
 
     base, flips = _measured_flips(grouping, backend, arguments, most)
@@ -123,7 +125,7 @@ def price(grouping: Grouping, backend: Backend, arguments: Arguments, most: int)
     return pd.DataFrame(rows, columns=columns.split())
 
 
-def tune(grouping: G, backend: Backend, arguments: Arguments, rounds: int) -> G:
+def tune(grouping: G, backend: Backend, arguments: NamedArrays, rounds: int) -> G:
     for _ in range(rounds):
         base, flips = _measured_flips(grouping, backend, arguments, most=32)
         if not flips or base.median - flips[0].median <= max(LEAST_GAIN * base.median, base.spread + flips[0].spread):

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from vyrelab.fusion.cost import CostModel
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.rules import RULE_SETS, Method, Rule
-from vyrelab.ir.dataflow import Loop
+from vyrelab.ir.dataflow import GraphLoop
 from vyrelab.ir.limits import Limits
 
 Pair = tuple[int, int]
@@ -53,7 +53,7 @@ class PlanOptions:
     bound: Bound | None = None
     starts: tuple[Pair, ...] | None = None  # what the greedy planner joins first, once it has chosen that
 
-    def for_body(self, loop: Loop) -> "PlanOptions":
+    def for_body(self, loop: GraphLoop) -> "PlanOptions":
         """The same for the body of a loop, less what names nodes. Its `until` takes one of each kernel's bindings."""
         limits = replace(self.limits, storage_buffers=max(1, self.limits.storage_buffers - bool(loop.until)))
         method = _method_of(self.rules) if self.method == "partition" else self.method

@@ -43,7 +43,7 @@ if TYPE_CHECKING:
     import graphviz
     import pandas as pd
 
-Pairs = Iterable[tuple[Member, Member]]
+MemberPairs = Iterable[tuple[Member, Member]]
 Parts = Iterable[Iterable[Member] | Group]
 Planner = str | Callable[[ProgramGraph], Parts]
 
@@ -53,8 +53,8 @@ def plan_fusion(
     rules: Rules = "extended",
     cost: CostModel | None = None,
     limits: Limits | Device | None = None,
-    forbid: Pairs = (),
-    force: Pairs = (),
+    forbid: MemberPairs = (),
+    force: MemberPairs = (),
     *,
     partition: Parts | None = None,
     workgroup_size: int = THREADS,
@@ -335,7 +335,7 @@ def node_position(graph: ProgramGraph, node: Member) -> int:
     return position
 
 
-def _pairs(graph: ProgramGraph, pairs: Pairs, option: str) -> tuple[Pair, ...]:
+def _pairs(graph: ProgramGraph, pairs: MemberPairs, option: str) -> tuple[Pair, ...]:
     found = []
     for pair in () if pairs is None else pairs if isinstance(pairs, Iterable) else [pairs]:
         if isinstance(pair, str | Mapping) or not hasattr(pair, "__len__") or len(pair) != 2:

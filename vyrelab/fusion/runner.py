@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import LoopBudgetError
-from vyrelab.fusion.arguments import Arguments, bind_arguments
+from vyrelab.fusion.arguments import NamedArrays, bind_arguments
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.scheduling import schedule_of
 from vyrelab.ir.dataflow import Value
@@ -75,13 +75,13 @@ class Runner:
             self._problems[limits] = next(filter(None, given), None) or self.schedule.too_large(limits)
         return self._problems[limits]
 
-    def prepared(self, arrays: Sequence[Any], which: DeviceLike) -> tuple[Backend, Arguments]:
+    def prepared(self, arrays: Sequence[Any], which: DeviceLike) -> tuple[Backend, NamedArrays]:
         """Where a user's arrays would run, and those arrays by name, with the state."""
         arguments = bind_arguments(self.graph, arrays)
         return backend_of(self._device(held_device(arguments.values()), which)), self._with_state(arguments)
 
     def start(
-        self, backend: Backend, arguments: Arguments, stopwatch: Stopwatch | None = None, lowered: bool = False
+        self, backend: Backend, arguments: NamedArrays, stopwatch: Stopwatch | None = None, lowered: bool = False
     ) -> dict[str, DeviceArray]:
         """Run once, without waiting, and give the outputs and the retained values. The state stays as it is.
 
@@ -92,7 +92,7 @@ class Runner:
         kept = run_on(backend, schedule, {**defaults, **arguments}.values(), self._signatures, stopwatch)
         return dict(zip(self._kept, kept, strict=True))
 
-    def call(self, arguments: Arguments, which: DeviceLike, waits: bool | None = None) -> Results:
+    def call(self, arguments: NamedArrays, which: DeviceLike, waits: bool | None = None) -> Results:
         """Run on checked arguments, and move the state on. Results stay on the device if any argument was there.
 
         They also stay if it is told whether it `waits`, until they are known to be sound.
@@ -125,7 +125,7 @@ class Runner:
         return self._schedules[whole_arrays]
 
     def _finished(
-        self, arguments: Arguments, which: DeviceLike, device: Device, waits: bool, downloads: bool
+        self, arguments: NamedArrays, which: DeviceLike, device: Device, waits: bool, downloads: bool
     ) -> Results:
         results = Results(self.start(backend_of(device), arguments))
         results.device = device
@@ -153,7 +153,7 @@ class Runner:
     def _is_state(self, name: str) -> bool:
         return self.graph.flow.named[name].lifetime == "retained"
 
-    def _with_state(self, arguments: Arguments) -> Arguments:
+    def _with_state(self, arguments: NamedArrays) -> NamedArrays:
         return {
             **{name: kept for name, kept in self.state.items() if name not in self.graph.flow.producers},
             **arguments,

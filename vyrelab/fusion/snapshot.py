@@ -13,7 +13,7 @@ from vyrelab.fusion.cost import checked
 from vyrelab.fusion.grouping import Grouping
 from vyrelab.fusion.groups import Group
 
-Rows = list[dict[str, Any]]
+Records = list[dict[str, Any]]
 
 
 @dataclass(frozen=True, repr=False)
@@ -25,12 +25,12 @@ class Snapshot(Shown):
     'ElementwiseChain span=[0..1] nodes=2'
     """
 
-    nodes: Rows
-    shaders: Rows
-    decisions: Rows
-    edges: Rows
+    nodes: Records
+    shaders: Records
+    decisions: Records
+    edges: Records
 
-    def to_dict(self) -> dict[str, Rows]:
+    def to_dict(self) -> dict[str, Records]:
         return copy.deepcopy(vars(self))
 
     def __repr__(self) -> str:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from vyrelab.forms import Shown
-from vyrelab.fusion.arguments import Arguments
+from vyrelab.fusion.arguments import NamedArrays
 from vyrelab.fusion.grouping import Grouping
 from vyrelab.fusion.merged_group import MergedGroup
 from vyrelab.fusion.runner import Runner, known_shape, unfused
@@ -78,7 +78,7 @@ class Verification(Shown):
         return "\n  ".join([*lines, *map(str, self.races)])
 
 
-def verify(grouping: Grouping, backend: Backend, arguments: Arguments, rtol: float, atol: float) -> Verification:
+def verify(grouping: Grouping, backend: Backend, arguments: NamedArrays, rtol: float, atol: float) -> Verification:
     """Compare the groups' results on `backend` with those of the nodes, one at a time, on the reference.
 
     A race seldom shows on hardware, so merged programs also go through the interpreter, whatever the device.

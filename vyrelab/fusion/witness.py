@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from vyrelab.errors import LimitError, OutOfRangeError
 from vyrelab.forms import Shown
 from vyrelab.fusion import codes
-from vyrelab.fusion.arguments import Arguments
+from vyrelab.fusion.arguments import NamedArrays
 from vyrelab.fusion.grouping import Grouping
 from vyrelab.fusion.groups import Group
 from vyrelab.fusion.merged_group import MergedGroup
@@ -74,7 +74,7 @@ class Witness(Shown):
         return head + (f"\n  {self.race}" if self.race else "")
 
 
-def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witness:
+def find_witness(grouping: Grouping, edge: Edge, arguments: NamedArrays) -> Witness:
     graph, refusal = grouping.graph, grouping._refusals.get(edge)
     code = refusal.code if refusal else None
     conflict = refusal.nodes if isinstance(refusal, codes.Conflict) else None
@@ -116,7 +116,7 @@ def find_witness(grouping: Grouping, edge: Edge, arguments: Arguments) -> Witnes
     return Witness(*about, race)
 
 
-def _values_before(graph: ProgramGraph, end: int, wanted: list[str], arguments: Arguments) -> dict[str, NDArray[Any]]:
+def _values_before(graph: ProgramGraph, end: int, wanted: list[str], arguments: NamedArrays) -> dict[str, NDArray[Any]]:
     """These values, flat, once the nodes before `end` have run one at a time."""
     given = {value.name: arguments.get(value.name, starting_content(value)) for value in graph.flow.unproduced}
     schedule = schedule_of(given, [Group(graph, [position]) for position in range(end)], wanted, whole_arrays=True)

@@ -12,7 +12,7 @@ from vyrelab.errors import InputError, InputTypeError, LimitError, UnknownNameEr
 from vyrelab.ir import syntax as ir
 from vyrelab.ir.array_op import ASSIGN, LAST, POSITION, RESULT, ArrayOp, Operand, operand_name
 from vyrelab.ir.check_types import check_literal, check_nesting, check_program, is_extent, placed
-from vyrelab.ir.dataflow import Dataflow, Lifetime, Loop, Node, Value
+from vyrelab.ir.dataflow import Dataflow, GraphLoop, Lifetime, Node, Value
 from vyrelab.ir.effects import written_buffers
 from vyrelab.ir.evaluate import PURE
 from vyrelab.ir.index import CLAMPS, DIGIT, Index, Term
@@ -172,7 +172,7 @@ def _check_successions(flow: Dataflow) -> None:
                 raise InputError(f"{claim}, and so does {successors[before.name]!r}.", "Keep one successor.")
 
 
-def _check_loop(flow: Dataflow, node: Node, loop: Loop) -> None:
+def _check_loop(flow: Dataflow, node: Node, loop: GraphLoop) -> None:
     inner, results = loop.body.flow, [*loop.state.values(), *filter(None, [loop.until])]
     check_dataflow(inner, results)
     problems = {

@@ -59,7 +59,7 @@ class Edge(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Loop:
+class GraphLoop:
     """The ProgramGraph `body`, run `steps` times, or until a step leaves its bool output `until` true.
 
     `state` maps each input of the body that changes to the output that replaces it for the next step.
@@ -85,7 +85,7 @@ class Node:
     outputs: Mapping[str, str]
     op: ArrayOp | None = None
     source: Source | None = None
-    loop: Loop | None = None
+    loop: GraphLoop | None = None
 
     @property
     def kind(self) -> str:

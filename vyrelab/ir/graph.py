@@ -13,7 +13,7 @@ from vyrelab.forms import Shown, form_of
 from vyrelab.ir import json_files
 from vyrelab.ir.array_op import ArrayOp
 from vyrelab.ir.check_dataflow import check_dataflow, check_member_counts
-from vyrelab.ir.dataflow import Dataflow, Edge, Loop, Node, Value
+from vyrelab.ir.dataflow import Dataflow, Edge, GraphLoop, Node, Value
 from vyrelab.ir.json_codec import Decoder, encode, encode_tree, expect, expect_keys, malformed
 from vyrelab.ir.paths import Location
 from vyrelab.ir.program import Kernel, read_program
@@ -194,7 +194,9 @@ def _read_loop(data: Any, path: Location) -> Node:
     source, loop, path = Decoder().decode(Source | None, data.get("at"), (*path, "at")), data["loop"], (*path, "loop")
     expect_keys(loop, ["body", "steps", "state"], ["body", *_LOOP_FIELDS], path)
     parts = (Decoder().decode(kind, loop.get(key), (*path, key)) for key, kind in _LOOP_FIELDS.items())
-    return Node(name, None, inputs, outputs, None, source, Loop(_read_graph(loop["body"], (*path, "body")), *parts))
+    return Node(
+        name, None, inputs, outputs, None, source, GraphLoop(_read_graph(loop["body"], (*path, "body")), *parts)
+    )
 
 
 def _read_node(data: Any, path: Location) -> Node:

@@ -13,7 +13,7 @@ Extent = tuple[int, int, int]
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class Record:
-    """Each subclass is a frozen dataclass."""
+    """The base of the IR's classes, which makes each a frozen dataclass."""
 
     def __init_subclass__(cls) -> None:
         dataclass(frozen=True)(cls)

@@ -1,4 +1,7 @@
-"""`jit`. The package imports this at once, so that `vl.jit` is always the function; the compiler waits."""
+"""The decorator that compiles a NumPy function.
+
+The package imports this at once, so that `vl.jit` is always the function; the compiler waits.
+"""
 
 from __future__ import annotations
 

@@ -34,8 +34,9 @@ class AlreadyTracing(Exception):
 
 
 class Arguments:
-    """`arrays` are in the order in which the tracer meets them; any that share memory become one, with `windows` on it.
+    """What one call under `jit` was given.
 
+    `arrays` are in the order in which the tracer meets them; any that share memory become one, with `windows` on it.
     `others` are the arguments that are no arrays, and `held` is the device that the first device array is on.
     """
 

@@ -16,7 +16,7 @@ from vyrelab.arraylike import Window
 from vyrelab.errors import LimitError, VyrelabError, warn
 from vyrelab.frontend.numpy.drafts import Draft, graph_of, needed_by
 from vyrelab.frontend.numpy.formula import as_value
-from vyrelab.frontend.numpy.recorder import MOST_OPERATIONS, Recorder, refusal
+from vyrelab.frontend.numpy.recorder import MOST_TRACED, Recorder, refusal
 from vyrelab.frontend.numpy.traced_array import Storage, TracedArray
 from vyrelab.frontend.source import caller_source
 from vyrelab.fusion.codes import CODES, HOST_CALL, LONG_TRACE, VALUE_NEEDED
@@ -38,7 +38,7 @@ class Survivors(NamedTuple):
     value: Draft
 
 
-class Call(Recorder):
+class CallRecorder(Recorder):
     """One call under `jit`. `steps` are its plans and its breaks, in the order of their first turns."""
 
     def __init__(
@@ -72,10 +72,10 @@ class Call(Recorder):
 
     def record(self, name: str, action: Any, inputs: Any, outputs: Any) -> dict[str, Draft]:
         """A long trace is cut. It is cut again at the same place, so that the later stretches share a plan."""
-        if self.operations >= (MOST_OPERATIONS if self._cut is None else LATER_STRETCH) and self.can_break:
+        if self.operations >= (MOST_TRACED if self._cut is None else LATER_STRETCH) and self.can_break:
             place = caller_source(self.package), name
-            if self.operations >= MOST_OPERATIONS or place == self._cut:
-                self._cut, cause = place, f"It has passed {MOST_OPERATIONS:,} operations."
+            if self.operations >= MOST_TRACED or place == self._cut:
+                self._cut, cause = place, f"It has passed {MOST_TRACED:,} operations."
                 with self._break(LONG_TRACE, "the Python loop", refusal(LimitError, cause, CODES[LONG_TRACE].fix)):
                     self._run_so_far(*inputs.values())
         return super().record(name, action, inputs, outputs)

@@ -22,7 +22,7 @@ from vyrelab.fusion.plan import Plan, plan_fusion
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.trees import Ref, leaves, map_leaves
 from vyrelab.jit.arguments import AlreadyTracing, Arguments
-from vyrelab.jit.breaks import Call, Purpose
+from vyrelab.jit.breaks import CallRecorder, Purpose
 from vyrelab.jit.captures import NotPlain, Same, Wrapper, named_arrays, numbers_in, state_of
 from vyrelab.jit.plans import PLANS, Numbers, Runnable, forget, weight
 from vyrelab.jit.recording import Recording
@@ -39,7 +39,7 @@ _REUSABLE = Draft, type(None), bool, int, float, complex, str, np.generic, np.nd
 class _Traced:
     """A whole call as one graph. Each of its `inputs` is the position of an argument, or a captured device array."""
 
-    def __init__(self, call: Call, trace: Trace, result: Any, writes: dict[int, Draft], runnable: Any) -> None:
+    def __init__(self, call: CallRecorder, trace: Trace, result: Any, writes: dict[int, Draft], runnable: Any) -> None:
         positions = {start: k for k, (start, _) in enumerate(trace.arguments) if start}
         written = {start: writes[k] for start, k in positions.items() if k in writes}
         nodes, starts = needed_by([*(leaf for leaf in leaves(result) if isinstance(leaf, Draft)), *writes.values()])
@@ -170,11 +170,13 @@ class Jitted(Wrapper):
             return _TRACES.find((*key, given.layout))
         return traced
 
-    def _traced_call(self, given: Arguments, state: Hashable | None, purpose: Purpose = "call") -> tuple[Any, Call]:
+    def _traced_call(
+        self, given: Arguments, state: Hashable | None, purpose: Purpose = "call"
+    ) -> tuple[Any, CallRecorder]:
         """Run the function's Python. If a length that it guessed proves wrong, and no harm is done, run it again."""
         runnable = functools.partial(self._runnable, given.device)
         which = given.held if self._which is None else self._which
-        call = Call(function_name(self._fn), given.float64, self._warned, self._strict, which, runnable)
+        call = CallRecorder(function_name(self._fn), given.float64, self._warned, self._strict, which, runnable)
         call.may_guess, call.purpose = self._strict or (self._may_guess and state is not None), purpose
         try:
             return self._outcome(call, given, state), call
@@ -186,7 +188,7 @@ class Jitted(Wrapper):
         self._stop_guessing()
         return self._traced_call(given, state, purpose)
 
-    def _outcome(self, call: Call, given: Arguments, state: Hashable | None) -> Any:
+    def _outcome(self, call: CallRecorder, given: Arguments, state: Hashable | None) -> Any:
         given.find_shared_memory()
         trace = Trace(call, self._fn, given.args, given.kwargs, given.windows, not given.stay_unchanged)
         given.bind(trace, named_arrays(self._fn, given.others))
@@ -225,12 +227,12 @@ class Jitted(Wrapper):
 
     def _remember(self, traced: _Traced, given: Arguments, state: Any) -> None:
         """Keep a trace. One that holds large arrays replaces those for the same arguments, which hold older ones."""
-        key = self._owner, given.device, state, *[given.layout] * bool(given.layout)
+        key: tuple[Any, ...] = self._owner, given.device, state
         if traced.held_bytes > LARGE_CAPTURE:
             _TRACES.discard(lambda old: old[:2] == key[:2] and old[2][0] == state[0] and old[2][2:] == state[2:])
-        _TRACES.get(key, lambda: traced)
+        _TRACES.get((*key, given.layout) if given.layout else key, lambda: traced)
 
-    def _warn_of_aliases(self, call: Call, given: Arguments, writes: dict[int, Draft]) -> None:
+    def _warn_of_aliases(self, call: CallRecorder, given: Arguments, writes: dict[int, Draft]) -> None:
         for position, before in given.aliased.items():
             if position in writes or not np.array_equal(before, given.arrays[position], equal_nan=True):
                 call.doubt(
@@ -247,7 +249,9 @@ class Jitted(Wrapper):
         odd = [leaf for leaf in leaves(result) if not isinstance(leaf, _REUSABLE)]
         return f"it returns an object of type {type(odd[0]).__name__}" if odd else None
 
-    def _finished(self, call: Call, given: Arguments, result: Any, writes: dict[int, Draft], survivors: Any) -> Any:
+    def _finished(
+        self, call: CallRecorder, given: Arguments, result: Any, writes: dict[int, Draft], survivors: Any
+    ) -> Any:
         """Run the rest of the graph, and hand out what it gives."""
         outputs = [leaf for leaf in leaves(result) if isinstance(leaf, Draft)]
         waits = call.has_guessed or not given.held

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vyrelab.arraylike import ArrayLike, Window
-from vyrelab.frontend.numpy.dispatch import Call, dispatch, stand_ins
+from vyrelab.frontend.numpy.dispatch import NumpyCall, dispatch, stand_ins
 from vyrelab.frontend.numpy.traced_array import TracedArray
 from vyrelab.ir.trees import leaves
 from vyrelab.jit.calls import Jitted
@@ -23,7 +23,7 @@ class _Given(NamedTuple):
     writeable: bool = True
 
 
-def operation(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def operation(call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return _told(dispatch(call, args, kwargs), leaves((args, kwargs)))
 
 
@@ -43,7 +43,7 @@ def _told(result: Any, given: list[Any]) -> Any:
 _OPERATION = Jitted(operation, pure=True)
 
 
-def applied(_array: ArrayLike, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def applied(_array: ArrayLike, call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """What a call gives that has a device array among its arguments."""
     if stand_ins((*args, *kwargs.values())):
         return dispatch(call, args, kwargs)

@@ -25,7 +25,7 @@ from vyrelab.runtime.devices import Device, DeviceLike
 
 NUMBERS = "#numbers"  # the value that holds the bits of the literals; no argument can have this name
 Numbers = Sequence[Any] | None
-Planner = Callable[[ProgramGraph], Plan]
+MakePlan = Callable[[ProgramGraph], Plan]
 
 
 def forget(owner: object) -> None:
@@ -42,7 +42,7 @@ def weight(graph: ProgramGraph) -> int:
 class _Shared:
     """The plan of all graphs with one structure. It was made for the one with these `literals`."""
 
-    def __init__(self, graph: ProgramGraph, literals: list[ir.Lit], planned: Planner) -> None:
+    def __init__(self, graph: ProgramGraph, literals: list[ir.Lit], planned: MakePlan) -> None:
         self.plan, self.literals, self._planned = planned(graph), literals, planned
         self._folded = runner_of(self.plan)  # each runner is the latest, whose constants are on the device
         self._reading: tuple[list[int], Runner] | None = None
@@ -72,7 +72,7 @@ class Runnable:
     `numbers` are those that its function can read, or None if it may make up any.
     """
 
-    def __init__(self, graph: ProgramGraph, key: tuple[Hashable, ...], planned: Planner, numbers: Numbers) -> None:
+    def __init__(self, graph: ProgramGraph, key: tuple[Hashable, ...], planned: MakePlan, numbers: Numbers) -> None:
         self.graph, self._planned, self._numbers, self._literals = graph, planned, numbers, list[ir.Lit]()
         structure, places = _Structure(_structure(graph, self._literals)), _offsets(graph)
         self._general = _FAMILIES.get((*key, structure), Family).general(graph, places)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from vyrelab.fusion.groups import Group
-from vyrelab.ir.dataflow import Loop, Node
+from vyrelab.ir.dataflow import GraphLoop, Node
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.jit.recording import Break, Recording, Stretch
 from vyrelab.render.dot import Arrow, Box, Cluster, Diagram
@@ -116,7 +116,7 @@ def timeline(run: Recording, chosen: int | None = None) -> Diagram:
     return Diagram([], arrows, shown, caption)
 
 
-def loops_in(nodes: Iterable[Node]) -> Iterator[tuple[Node, Loop]]:
+def loops_in(nodes: Iterable[Node]) -> Iterator[tuple[Node, GraphLoop]]:
     """The loops among these nodes, each followed by those inside it."""
     for node in nodes:
         if node.loop:
@@ -129,7 +129,7 @@ def may_end_early(nodes: Iterable[Node]) -> bool:
     return any(loop.until for _, loop in loops_in(nodes))
 
 
-def steps_of(loop: Loop) -> str:
+def steps_of(loop: GraphLoop) -> str:
     steps = counted(loop.steps, "step")
     return f"at most {steps}, until {visible(loop.until, NAME_WIDTH)}" if loop.until else steps
 

@@ -69,7 +69,10 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Diagram:
-    """Arrows run down the page or, with `across`, to the right. So do the unseen ones that keep boxes `in_order`."""
+    """Boxes and arrows that have yet to be laid out.
+
+    Arrows run down the page or, with `across`, to the right. So do the unseen ones that keep boxes `in_order`.
+    """
 
     boxes: Sequence[Box]
     arrows: Sequence[Arrow]

@@ -22,7 +22,7 @@ from vyrelab.runtime.interpreter import failed
 from vyrelab.runtime.schedule import Clear, Dispatch, Leaf, Repeat, Schedule, Shader, Step, leaves_of
 
 _SLICE = "slice"  # a counter; those of kernels have "#" in their names
-_LONGEST_STRETCH = 32  # steps: one new buffer has the commands of its whole stretch made again
+_LONGEST_BUNDLE = 32  # steps: one new buffer has the commands of its whole bundle made again
 
 
 class Pipeline(NamedTuple):
@@ -43,7 +43,7 @@ class LinkedDispatch(NamedTuple):
 
 
 @dataclass(eq=False)
-class Stretch:
+class Bundle:
     """Neighbouring steps that are submitted together. With no `counters`, the same memory gives the same commands."""
 
     steps: list[Any]  # a LinkedDispatch, a Clear or a Copy each
@@ -63,12 +63,12 @@ class Linked:
     is not empty, one more slot holds a word for each of its lists: the position from 1 of the error that occurred.
     """
 
-    steps: tuple[Any, ...]  # stretches, and repeats of such
+    steps: tuple[Any, ...]  # bundles, and repeats of such
     sizes: list[int]
     places: list[int]
     errors: list[list[VyrelabError]]
     has_run: bool = False
-    bound: dict[Any, Any] = field(default_factory=dict)  # the commands of a stretch, by it and its buffers
+    bound: dict[Any, Any] = field(default_factory=dict)  # the commands of a bundle, by it and its buffers
 
 
 def link(
@@ -100,25 +100,25 @@ def link(
         step = Dispatch(step.name, shader, module.grid, buffers, parameters, effort // slices)
         return Repeat((step,), ir.u32(slices), counter=_SLICE) if slices > 1 else step
 
-    def alone(step: Leaf) -> Stretch:
+    def alone(step: Leaf) -> Bundle:
         if not isinstance(step, Dispatch):  # what is given may be of any size, so it is taken to be the largest
             own = step.buffers[-1] - len(schedule.given)
             nbytes = sizes[places[own]] if own >= 0 else backend.device.limits.binding_bytes
-            return Stretch([step], len(step.buffers) * nbytes * BYTE_EFFORT, False)
+            return Bundle([step], len(step.buffers) * nbytes * BYTE_EFFORT, False)
         pipeline = pipelines[step.code, len(step.parameters)]
         dispatch = LinkedDispatch(step.name, pipeline, step.grid, step.buffers, step.parameters)
-        return Stretch([dispatch], step.effort, any(isinstance(each, str) for each in step.parameters))
+        return Bundle([dispatch], step.effort, any(isinstance(each, str) for each in step.parameters))
 
-    def in_stretches(steps: Iterable[Step]) -> tuple[Any, ...]:
+    def in_bundles(steps: Iterable[Step]) -> tuple[Any, ...]:
         found: list[Any] = []
         for step in steps:
             if isinstance(step, Repeat):
-                found.append(replace(step, steps=in_stretches(step.steps)))
+                found.append(replace(step, steps=in_bundles(step.steps)))
                 continue
             new, last = alone(step), found[-1] if found else None
-            fits = isinstance(last, Stretch) and last.effort + new.effort <= backend.most_effort
-            if last and fits and len(last.steps) < _LONGEST_STRETCH:
-                found[-1] = Stretch(last.steps + new.steps, last.effort + new.effort, last.counters or new.counters)
+            fits = isinstance(last, Bundle) and last.effort + new.effort <= backend.most_effort
+            if last and fits and len(last.steps) < _LONGEST_BUNDLE:
+                found[-1] = Bundle(last.steps + new.steps, last.effort + new.effort, last.counters or new.counters)
             else:
                 found.append(new)
         return tuple(found)
@@ -132,7 +132,7 @@ def link(
     if errors:
         steps = (Clear(next(leaves_of(schedule.steps)).name, (fault_slot,)), *steps)
         sizes, places = [*sizes, U32.size * len(errors)], [*places, len(sizes)]
-    return Linked(in_stretches(steps), sizes, places, errors)
+    return Linked(in_bundles(steps), sizes, places, errors)
 
 
 def _emitted(launch: Launch, backend: Backend) -> tuple[Module, int, int]:

@@ -9,7 +9,7 @@ from numpy.typing import DTypeLike, NDArray
 
 from vyrelab.ir.evaluate import turns
 from vyrelab.runtime.backend import Stopwatch
-from vyrelab.runtime.linking import LinkedDispatch, Stretch
+from vyrelab.runtime.linking import Bundle, LinkedDispatch
 from vyrelab.runtime.memory import Memory
 from vyrelab.runtime.queue import Command, Compute, Transfer, Zero
 from vyrelab.runtime.schedule import Clear, Flag, Repeat
@@ -56,13 +56,13 @@ class Replay:
         if commands := self._taken():
             self.gpu.submit(commands, self.stopwatch)
 
-    def _commands(self, stretch: Stretch, counters: dict[str, int]) -> list[Command]:
-        key = stretch, *[self.memory[number].key for number in stretch.buffers]
+    def _commands(self, bundle: Bundle, counters: dict[str, int]) -> list[Command]:
+        key = bundle, *[self.memory[number].key for number in bundle.buffers]
         if (commands := self.bound.get(key)) is None:
-            commands = [self._command(step, counters) for step in stretch.steps]
+            commands = [self._command(step, counters) for step in bundle.steps]
             if len(self.bound) >= MOST_BOUND:
                 self.bound.clear()
-            if not stretch.counters:
+            if not bundle.counters:
                 self.bound[key] = commands
         return commands
 
@@ -90,10 +90,10 @@ class Replay:
         every_turn = turns(repeat.start, repeat.stop, counters)
         if repeat.until:
             self._repeat_until(repeat, repeat.until, every_turn, counters)
-        elif repeat.counter is None and all(isinstance(step, Stretch) for step in repeat.steps):
-            stretches = [(self._commands(step, counters), step.effort) for step in repeat.steps]  # type: ignore[arg-type, union-attr]
+        elif repeat.counter is None and all(isinstance(step, Bundle) for step in repeat.steps):
+            bundles = [(self._commands(step, counters), step.effort) for step in repeat.steps]  # type: ignore[arg-type, union-attr]
             for _ in every_turn:
-                for commands, effort in stretches:
+                for commands, effort in bundles:
                     self._add(commands, effort)
         else:
             for turn in every_turn:

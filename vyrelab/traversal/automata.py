@@ -6,23 +6,23 @@ from typing import NamedTuple
 EVERY_KIND = -1
 
 
-class Step(NamedTuple):
+class Hop(NamedTuple):
     """The kinds that may be followed forwards, and backwards, with a bit for each."""
 
     forward: int = 0
     backward: int = 0
 
-    def joined(self, other: "Step") -> "Step":
-        return Step(self.forward | other.forward, self.backward | other.backward)
+    def joined(self, other: "Hop") -> "Hop":
+        return Hop(self.forward | other.forward, self.backward | other.backward)
 
-    def flipped(self) -> "Step":
-        return Step(self.backward, self.forward)
+    def flipped(self) -> "Hop":
+        return Hop(self.backward, self.forward)
 
-    def either_way(self) -> "Step":
+    def either_way(self) -> "Hop":
         return self.joined(self.flipped())
 
-    def within(self, kinds: int) -> "Step":
-        return Step(self.forward & kinds, self.backward & kinds)
+    def within(self, kinds: int) -> "Hop":
+        return Hop(self.forward & kinds, self.backward & kinds)
 
 
 class Automaton(NamedTuple):
@@ -30,14 +30,14 @@ class Automaton(NamedTuple):
 
     state_count: int
     starts: tuple[int, ...]
-    moves: dict[tuple[int, int], Step]
+    moves: dict[tuple[int, int], Hop]
 
     @property
     def filters(self) -> bool:
         """Whether some move leaves out some kind."""
         return any(EVERY_KIND not in step for step in self.moves.values())
 
-    def with_steps(self, change: Callable[[Step], Step]) -> "Automaton":
+    def with_steps(self, change: Callable[[Hop], Hop]) -> "Automaton":
         return self._replace(moves={states: change(step) for states, step in self.moves.items()})
 
     def undone(self) -> "Automaton":
@@ -46,7 +46,7 @@ class Automaton(NamedTuple):
         return Automaton(self.state_count, (0,), moves)
 
 
-def reduced(moves: list[dict[int, Step]], accepting: list[bool]) -> Automaton:
+def reduced(moves: list[dict[int, Hop]], accepting: list[bool]) -> Automaton:
     """An automaton of few states for one that starts in state 0 and has these moves from each state.
 
     States with the same future are merged. It is never made deterministic, which could take exponentially many.
@@ -62,22 +62,22 @@ def reduced(moves: list[dict[int, Step]], accepting: list[bool]) -> Automaton:
     # One state must stand for all that accept: one whose moves the others have too, or else a new one with none.
     last = next((one for one in finals if all(_covers(merged[other], merged[one]) for other in finals)), count)
     numbers = {block: number for number, block in enumerate(dict.fromkeys([last, *merged]))}
-    result: dict[tuple[int, int], Step] = {}
+    result: dict[tuple[int, int], Hop] = {}
     for before, each in merged.items():
         for after, step in each.items():
             for end in (after, last) if after in finals else (after,):
                 states = numbers[before], numbers[end]
-                result[states] = step.joined(result.get(states, Step()))
+                result[states] = step.joined(result.get(states, Hop()))
     starts = {numbers[blocks[0]], 0} if accepting[0] else {numbers[blocks[0]]}
     return Automaton(len(numbers), tuple(sorted(starts)), result)
 
 
-def _by_block(moves: dict[int, Step], blocks: list[int]) -> dict[int, Step]:
-    found: dict[int, Step] = {}
+def _by_block(moves: dict[int, Hop], blocks: list[int]) -> dict[int, Hop]:
+    found: dict[int, Hop] = {}
     for state, step in moves.items():
-        found[blocks[state]] = step.joined(found.get(blocks[state], Step()))
+        found[blocks[state]] = step.joined(found.get(blocks[state], Hop()))
     return found
 
 
-def _covers(moves: dict[int, Step], others: dict[int, Step]) -> bool:
+def _covers(moves: dict[int, Hop], others: dict[int, Hop]) -> bool:
     return all(state in moves and moves[state].joined(step) == moves[state] for state, step in others.items())

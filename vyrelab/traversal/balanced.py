@@ -18,20 +18,23 @@ from vyrelab.traversal.sorting import from_kinds
 
 MOST_BITS = 1 << 36  # of groups times the exits that they might reach
 
-Rows = NDArray[np.intp]
+EdgeRows = NDArray[np.intp]
 
 
 class Pairs(NamedTuple):
     """Calls, each with a return to its site, as rows of a table of edges."""
 
-    calls: Rows
-    returns: Rows
+    calls: EdgeRows
+    returns: EdgeRows
 
 
 class Balanced:
-    """`pairs` are the candidates that have a balanced path, in the order found: each rests on earlier ones alone."""
+    """The calls and returns that a balanced path joins.
 
-    def __init__(self, edges: Edges, free: Rows, avoided: NDArray[np.bool_], candidates: Pairs) -> None:
+    `pairs` are those of the candidates, in the order found: each rests on earlier ones alone.
+    """
+
+    def __init__(self, edges: Edges, free: EdgeRows, avoided: NDArray[np.bool_], candidates: Pairs) -> None:
         count, groups = _components(len(avoided), edges.sources[free], edges.targets[free], "strong")
         starts, ends = groups[edges.sources[free]], groups[edges.targets[free]]
         entries, exits = groups[edges.targets[candidates.calls]], groups[edges.sources[candidates.returns]]
@@ -68,11 +71,11 @@ class Balanced:
 class _Waiting:
     """Candidates, by the entry and the exit whose balanced path would complete them."""
 
-    def __init__(self, entries: NDArray[Any], exits: Rows, befores: NDArray[Any], afters: NDArray[Any]) -> None:
+    def __init__(self, entries: NDArray[Any], exits: EdgeRows, befores: NDArray[Any], afters: NDArray[Any]) -> None:
         keys = entries.astype(np.int64) << 32 | exits
         self._order = np.argsort(keys, kind="stable")
         self._keys, self._befores, self._afters = keys[self._order], befores[self._order], afters[self._order]
-        self._arrivals: list[Rows] = [self._order[:0]]
+        self._arrivals: list[EdgeRows] = [self._order[:0]]
         self.exits_of: dict[int, int] = defaultdict(int)  # that each entry still waits for
         for key in self._keys[np.diff(self._keys, prepend=-1) != 0].tolist():
             self.exits_of[key >> 32] |= 1 << (key & 0xFFFFFFFF)
@@ -86,12 +89,12 @@ class _Waiting:
         self._arrivals.append(rows)
         return zip(self._befores[rows].tolist(), self._afters[rows].tolist(), strict=True)
 
-    def completed(self) -> Rows:
+    def completed(self) -> EdgeRows:
         """The candidates so far, in the order of their arrival."""
         return self._order[np.concatenate(self._arrivals)]
 
 
-def _propagate(reach: list[int], predecessors: list[list[int]], waiting: _Waiting, order: Rows) -> None:
+def _propagate(reach: list[int], predecessors: list[list[int]], waiting: _Waiting, order: EdgeRows) -> None:
     """Spread each group's exits to those before it, by free edges and by the summaries that this completes.
 
     It sweeps the groups in `order`, which has each after those that it leads to, as far as cycles allow.
@@ -135,7 +138,7 @@ def _components(count: int, sources: NDArray[Any], targets: NDArray[Any], connec
     return csgraph.connected_components(matrix, connection=connection)
 
 
-def _numbered_within(parts: NDArray[Any], chosen: NDArray[Any]) -> Rows:
+def _numbered_within(parts: NDArray[Any], chosen: NDArray[Any]) -> EdgeRows:
     """For each of the chosen, how many of them come before it in its part; -1 for the rest."""
     chosen, numbers = chosen[np.argsort(parts[chosen], kind="stable")], np.full(len(parts), -1)
     numbers[chosen] = np.arange(len(chosen)) - parts[chosen].searchsorted(parts[chosen])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vyrelab.errors import LimitError
 from vyrelab.runtime.caches import Cache
 from vyrelab.traversal.arcs import Words
-from vyrelab.traversal.balanced import Rows
+from vyrelab.traversal.balanced import EdgeRows
 from vyrelab.traversal.summaries import Summaries
 
 MOST_PATH_STEPS = 1_000_000  # a path can double with each level of calls
@@ -55,7 +55,7 @@ class Callees:
                 left += back, *reversed(self._bodies[self._first_alike.item(~link)]), call
         return rows
 
-    def inside(self, sources: Words, targets: Words) -> Rows:
+    def inside(self, sources: Words, targets: Words) -> EdgeRows:
         """The rows on any path that any of the summaries with these ends stands for."""
         balanced, rows, entered = self._balanced, set[int](), set[tuple[int, int]]()
         sought: dict[int, int] = defaultdict(int)  # for each node, the exits that such a path through it is bound for

@@ -12,14 +12,14 @@ from vyrelab.traversal.columns import Asked, has_usual_ends, is_attribute, paire
 from vyrelab.traversal.labels import shown_few
 
 Pair = tuple[int, int]
-Body = Sequence[Sequence[str]]
+BodyCells = Sequence[Sequence[str]]
 SAMPLE_ROWS, SAMPLE_COLUMNS = 20_000, 16
 _MANY_ROWS = 50  # in fewer, weights coincide with nodes too easily
 is_number = re.compile(r"[-+]?(\d+([.,\s]\d{3})*([.,]\d*)?|\.\d+)([eE][-+]?\d+)?").fullmatch
 _is_no_node = re.compile(r"\{.*|[-+]?\d*[.,]0*[1-9][\deE+-]*|\d{4}-\d\d-\d\d.*").fullmatch  # dict, fraction, date
 
 
-def all_numbers(body: Body, column: int) -> bool:
+def all_numbers(body: BodyCells, column: int) -> bool:
     cells = [row[column] for row in body if column < len(row) and row[column]]
     return bool(cells) and all(map(is_number, cells))
 
@@ -30,12 +30,12 @@ def counts_rows(cells: Sequence[str]) -> bool:
     return len(numbers) == len(cells) and all(a < b for a, b in itertools.pairwise(numbers))
 
 
-def heads_a_matrix(cells: Sequence[str], body: Body) -> bool:
+def heads_a_matrix(cells: Sequence[str], body: BodyCells) -> bool:
     """Whether a row is a corner, and then the names that also run down the first column, beside numbers."""
     return len(body) > 1 and list(cells[1 : len(body) + 1]) == [row[0] for row in body] and all_numbers(body, 1)
 
 
-def is_a_bare_matrix(body: Body) -> bool:
+def is_a_bare_matrix(body: BodyCells) -> bool:
     """Whether the rows are (the top of) a square of numbers, whose diagonal is zero or whose cells are all 0 or 1."""
     size = len(body[0]) if body else 0
     if size < 3 or not min(size, 100) <= len(body) <= size or any(len(row) != size for row in body):
@@ -44,7 +44,7 @@ def is_a_bare_matrix(body: Body) -> bool:
     return all(is_zero(row[at]) for at, row in enumerate(body)) or all(all(map(is_bit, row)) for row in body)
 
 
-def check_ends(names: Sequence[Hashable], body: Body, chosen: Sequence[int], asked: Asked) -> None:
+def check_ends(names: Sequence[Hashable], body: BodyCells, chosen: Sequence[int], asked: Asked) -> None:
     """Refuse the chosen ends where others are evidently better, and warn where nothing speaks for them.
 
     `body` samples the whole table, in rows of one width. `chosen` is the ends, then any kind and site.
@@ -89,7 +89,7 @@ def _are_twins(names: Sequence[Hashable], source: int, target: int) -> bool:
     return max(source, target) < len(names) and paired(names[source], names[target])
 
 
-def _rivals(columns: Body, pairs: list[Pair], chosen: Sequence[int], numeric: set[int]) -> list[Pair]:
+def _rivals(columns: BodyCells, pairs: list[Pair], chosen: Sequence[int], numeric: set[int]) -> list[Pair]:
     """The pairs of columns that have far more in common than the chosen ends."""
     values, ends, size = [set(column) - {""} for column in columns], set(chosen[:2]), len(columns[0])
 

@@ -9,7 +9,7 @@ from collections.abc import Hashable, Iterator
 from typing import NamedTuple
 
 from vyrelab.errors import InputError, LimitError, UnknownNameError, VyrelabError
-from vyrelab.traversal.automata import EVERY_KIND, Automaton, Step, reduced
+from vyrelab.traversal.automata import EVERY_KIND, Automaton, Hop, reduced
 from vyrelab.traversal.labels import as_index, hint, shown
 
 MOST_STEPS = 100
@@ -52,7 +52,7 @@ class _Parser:
             self._kinds[kind] = self._kinds.get(kind, 0) | 1 << number
         self._tokens: Iterator[re.Match[str]] = _TOKEN.finditer(pattern)
         self._token = next(self._tokens)
-        self._steps, self._follows = [Step()], [set[int]()]  # by state; state 0 is the start
+        self._steps, self._follows = [Hop()], [set[int]()]  # by state; state 0 is the start
 
     def automaton(self, backwards: bool) -> Automaton:
         whole = self._choice(backwards)
@@ -112,7 +112,7 @@ class _Parser:
                 raise self._mistake("this bracket is never closed", "Add a ) where it ends.")
             return part
         self._check_size()
-        step = Step(self._kinds_named(token[0]))
+        step = Hop(self._kinds_named(token[0]))
         self._steps.append(step.flipped() if backwards else step)
         self._follows.append(set())
         self._takes(token[0])

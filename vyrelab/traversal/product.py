@@ -13,7 +13,7 @@ import numpy as np
 from vyrelab.errors import LimitError
 from vyrelab.ir.index import ceil_div
 from vyrelab.traversal.arcs import Allowed, Arcs, Words
-from vyrelab.traversal.automata import Automaton, Step
+from vyrelab.traversal.automata import Automaton, Hop
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.edges import kind_count
 from vyrelab.traversal.patterns import compiled
@@ -120,7 +120,7 @@ def product_of(query: Query, route: Route | None = None) -> Product:
 
 
 @lru_cache(maxsize=256)
-def _way_of(steps: tuple[Step, ...]) -> Literal["out", "in", "both", "mixed"] | None:
+def _way_of(steps: tuple[Hop, ...]) -> Literal["out", "in", "both", "mixed"] | None:
     """The way in which these steps follow arcs. If they follow none, arcs are counted the way that was asked."""
     forward, backward = (any(way) for way in zip(*steps, strict=True))
     if forward and backward:
@@ -128,6 +128,6 @@ def _way_of(steps: tuple[Step, ...]) -> Literal["out", "in", "both", "mixed"] | 
     return "out" if forward else "in" if backward else None
 
 
-def _with_inverses(step: Step, kind_count: int) -> int:
+def _with_inverses(step: Hop, kind_count: int) -> int:
     forward, backward = step.within((1 << kind_count) - 1)
     return forward | backward << kind_count

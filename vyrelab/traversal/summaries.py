@@ -13,8 +13,8 @@ import xxhash
 from vyrelab.errors import InputError, LimitError
 from vyrelab.runtime.caches import Cache, share_of_memory
 from vyrelab.traversal.arcs import NO_SITE, Edges, Words, flags_of, ranges
-from vyrelab.traversal.automata import Automaton, Step
-from vyrelab.traversal.balanced import Balanced, Pairs, Rows
+from vyrelab.traversal.automata import Automaton, Hop
+from vyrelab.traversal.balanced import Balanced, EdgeRows, Pairs
 from vyrelab.traversal.csr import CsrGraph
 from vyrelab.traversal.edges import edges_from, joined, turned
 from vyrelab.traversal.labels import shown
@@ -38,8 +38,8 @@ class Summaries:
         self.edges = edges_from(graph._parts)
         self.stored, self._sites = len(self.edges.sources), graph._parts.sites
         allowed = query.kinds & ((1 << self.kind) - 1)
-        self._free = Step(allowed & ~calls & ~returns)
-        self._call, self._return = Step(allowed & calls), Step(allowed & returns)
+        self._free = Hop(allowed & ~calls & ~returns)
+        self._call, self._return = Hop(allowed & calls), Hop(allowed & returns)
         if query.direction == "both":  # a call that is taken backwards returns, and a return calls
             self._free, self._call = self._free.either_way(), self._call.joined(self._return.flipped())
             self._return = self._call.flipped()
@@ -72,13 +72,13 @@ class Summaries:
 
     def automaton(self, backwards: bool) -> Automaton:
         """Over the kinds of `graph`. State 1 has made no call yet, and so may return."""
-        level, down, up = self._free.joined(Step(1 << self.kind)), self._call, self._return
+        level, down, up = self._free.joined(Hop(1 << self.kind)), self._call, self._return
         if backwards:
             level, down, up = level.flipped(), up.flipped(), down.flipped()
         moves = {(1, 1): level.joined(up), (1, 0): level.joined(up).joined(down), (0, 0): level.joined(down)}
         return Automaton(2, (0, 1), moves)
 
-    def _rows_of(self, step: Step) -> Rows:
+    def _rows_of(self, step: Hop) -> EdgeRows:
         kinds = self.edges.kinds[: self.stored]
         return np.flatnonzero(np.concatenate([flags_of(way, self.kind)[kinds] for way in step]))
 
@@ -95,7 +95,7 @@ def summaries_for(query: Query) -> Summaries:
     return _SUMMARIES.get((graph._arcs.fingerprint, graph.kinds, digest.digest(), *options), lambda: Summaries(query))
 
 
-def _same_site(edges: Edges, calls: Rows, returns: Rows) -> Pairs:
+def _same_site(edges: Edges, calls: EdgeRows, returns: EdgeRows) -> Pairs:
     returns = returns[np.argsort(edges.sites[returns], kind="stable")]
     first, end = (edges.sites[returns].searchsorted(edges.sites[calls], side) for side in ("left", "right"))
     if (count := int((end - first).sum())) > MOST_PAIRS:
@@ -106,7 +106,7 @@ def _same_site(edges: Edges, calls: Rows, returns: Rows) -> Pairs:
     return Pairs(np.repeat(calls, end - first), returns[ranges(first, end - first)])
 
 
-def _require_sites(graph: CsrGraph, edges: Edges, rows: Rows, stored: int) -> None:
+def _require_sites(graph: CsrGraph, edges: Edges, rows: EdgeRows, stored: int) -> None:
     if len(missing := rows[(edges.sites[rows] == NO_SITE) & (rows < stored)]):
         source, target, kind, _ = (column[missing[0]] for column in edges)
         edge = f"of kind {shown(graph.kinds[kind])} from {shown(graph.labels[source])} to {shown(graph.labels[target])}"

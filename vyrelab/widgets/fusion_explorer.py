@@ -7,7 +7,7 @@ import ipywidgets as w
 import pandas as pd
 import traitlets
 
-from vyrelab.comparison import Setting as RuleSet
+from vyrelab.comparison import PlanSetting
 from vyrelab.errors import InputError
 from vyrelab.fusion.explanation import Explanation
 from vyrelab.fusion.plan import Plan
@@ -74,7 +74,7 @@ class FusionExplorer(Panel):
         subject: Callable[..., Any] | ProgramGraph | Plan,
         /,
         *arguments: Any,
-        rules: Iterable[RuleSet] | Mapping[str, RuleSet] = RULES,
+        rules: Iterable[PlanSetting] | Mapping[str, PlanSetting] = RULES,
         device: DeviceLike = None,
         **options: Any,
     ) -> None:

@@ -176,7 +176,7 @@ def split(canvas: Canvas, *details: Any) -> Any:
     return w.Box([canvas, w.Box(details).add_class("vyrelab-details")]).add_class("vyrelab-split")
 
 
-class Parts(NamedTuple):
+class Subject(NamedTuple):
     """What a widget was given: a function out of its `jit`, or a graph, and the options for each of their takers."""
 
     subject: Any
@@ -185,7 +185,7 @@ class Parts(NamedTuple):
     planning: dict[str, Any]
 
 
-def taken_apart(subject: Any, device: DeviceLike, options: Mapping[str, Any]) -> Parts:
+def taken_apart(subject: Any, device: DeviceLike, options: Mapping[str, Any]) -> Subject:
     """The widget's options win over those of a function's own `jit`."""
     if not callable(subject) and not isinstance(subject, ProgramGraph):
         fix = "Pass plan.graph." if isinstance(subject, Plan) else "Pass the function itself, and not its result."
@@ -194,7 +194,7 @@ def taken_apart(subject: Any, device: DeviceLike, options: Mapping[str, Any]) ->
     subject, own = unwrapped(subject) if isinstance(subject, Jitted) else (subject, {})
     given = {"limits": None, **own, **options, "device": own.get("device") if device is None else device}
     running = {name: given.pop(name) for name in _OF_JIT if name in given}
-    return Parts(subject, keywords, running, {name: given[name] for name in given if name not in keywords})
+    return Subject(subject, keywords, running, {name: given[name] for name in given if name not in keywords})
 
 
 def _keywords_of(subject: Any, options: Mapping[str, Any]) -> dict[str, Any]:

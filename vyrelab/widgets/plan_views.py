@@ -18,15 +18,15 @@ from vyrelab.render.views.decisions import arrow
 from vyrelab.widgets.views import framed
 from vyrelab.wording import counted, figure, short_code, size, time_name, visible
 
-Row = Mapping[str, Any]
+PlanRow = Mapping[str, Any]
 _MOST_TRIED, _MOST_CHANGES = 8, 200
 _LIMITS = " The limits are those that WebGPU guarantees: pass limits=vl.device() to plan as jit does."
 
 
-def summary(plan: Plan, row: Row, other: Row | None, loop: str = "") -> Markup:
+def summary(plan: Plan, row: PlanRow, other: PlanRow | None, loop: str = "") -> Markup:
     """The figures of the plan that has this row, each after that of the `other` if they differ. A `loop` is shown."""
 
-    def figures(each: Row) -> dict[str, str]:
+    def figures(each: PlanRow) -> dict[str, str]:
         one = each["dispatches"] == 1
         found = {"dispatch" if one and not other else "dispatches": f"{each['dispatches']:,}"}
         found["of traffic"] = size(each["bytes"])
@@ -82,12 +82,12 @@ def changes(plan: Plan, other: Plan, name: str) -> Markup:
     return card("Changes from", name, badges, listed, line(muted(note)))
 
 
-def tried(rows: Sequence[Row], present: Row, other: Row | None, limits: Limits) -> Markup:
+def tried(rows: Sequence[PlanRow], present: PlanRow, other: PlanRow | None, limits: Limits) -> Markup:
     shown = [row for k, row in enumerate(rows) if k >= len(rows) - _MOST_TRIED or row is present or row is other]
     measured = [row for row in shown if row["device"]]
     slowest = max((row["measured_ms"] for row in measured), default=0)
 
-    def cells(row: Row) -> tuple[object, ...]:
+    def cells(row: PlanRow) -> tuple[object, ...]:
         name = tag("b", "", "▸ ", row["rules"]) if row is present else row["rules"]
         time = bar(row["measured_ms"], slowest, figure(row["measured_ms"]), PURPLE if row is present else BLUE)
         return (

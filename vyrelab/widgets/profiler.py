@@ -10,7 +10,7 @@ import pandas as pd
 import traitlets
 
 from vyrelab import workloads
-from vyrelab.comparison import Setting as RuleSet
+from vyrelab.comparison import PlanSetting
 from vyrelab.errors import InputError, InputTypeError
 from vyrelab.frontend.numpy.trace import function_name
 from vyrelab.fusion.plan import Plan, plan_fusion
@@ -81,7 +81,7 @@ class Profiler(Panel):
         inputs: Callable[[int], Any] | None = None,
         *,
         sizes: Iterable[int] = SIZES,
-        rules: Iterable[RuleSet] | Mapping[str, RuleSet] = RULES,
+        rules: Iterable[PlanSetting] | Mapping[str, PlanSetting] = RULES,
         device: DeviceLike = None,
         **options: Any,
     ) -> None:

@@ -15,7 +15,7 @@ from vyrelab.render.palette import AMBER, BLUE, GREEN, GREY, PINK, PURPLE, RED, 
 from vyrelab.widgets.views import hint
 from vyrelab.wording import counted, figure, size, time_name, visible
 
-Row = Mapping[str, Any]
+RunRow = Mapping[str, Any]
 _MOST_ROWS, _MOST_LINES, _MOST_TICKS = 12, 12, 7
 _COLOURS, _MARKERS = (BLUE, RED, GREEN, AMBER, TEAL, PINK), "os^Dv"
 _STYLE = {  # an image cannot see the theme, so all is of middle lightness
@@ -30,9 +30,9 @@ _STYLE = {  # an image cannot see the theme, so all is of middle lightness
 }
 
 
-def plot(made: Sequence[Row], pinned: Row | None, sizes: Sequence[int]) -> Markup:
+def plot(made: Sequence[RunRow], pinned: RunRow | None, sizes: Sequence[int]) -> Markup:
     """Time against size, with a line for each choice of rules, workgroup size and device. Its sizes stay put."""
-    lines: dict[tuple[str, int, str], list[Row]] = defaultdict(list)
+    lines: dict[tuple[str, int, str], list[RunRow]] = defaultdict(list)
     for run in made:
         if run["measured_ms"] > 0:
             lines[run["rules"], run["workgroup_size"], run["device"]].append(run)
@@ -61,14 +61,14 @@ def plot(made: Sequence[Row], pinned: Row | None, sizes: Sequence[int]) -> Marku
     return image(text.getvalue, f"Time against size, for {counted(len(made), 'run')}") + (hint(note) if note else "")
 
 
-def runs(made: Sequence[Row], pinned: Row | None) -> Markup:
+def runs(made: Sequence[RunRow], pinned: RunRow | None) -> Markup:
     if not made:
         return Markup()
     shown = [run for k, run in enumerate(made) if k >= len(made) - _MOST_ROWS or run is pinned]
     slowest, has_breaks = max(run["measured_ms"] for run in shown), any("host_ms" in run for run in shown)
     devices = _devices(made)
 
-    def row(run: Row) -> Iterator[object]:
+    def row(run: RunRow) -> Iterator[object]:
         yield tag("b", "", f"▸ {run['size']:,}") if run is made[-1] else f"{run['size']:,}"
         yield from (run["workgroup_size"], run["rules"], run["dispatches"], size(run["bytes"]))
         colour = GREY if run is pinned else PURPLE if run is made[-1] else BLUE
@@ -91,7 +91,7 @@ def runs(made: Sequence[Row], pinned: Row | None) -> Markup:
     return card("Runs", f"{len(made):,}", [], body, line(muted(join(*notes, between=" "))))
 
 
-def _points(runs: Sequence[Row]) -> tuple[list[int], list[float]]:
+def _points(runs: Sequence[RunRow]) -> tuple[list[int], list[float]]:
     return [run["size"] for run in runs], [run["measured_ms"] for run in runs]
 
 
@@ -111,13 +111,13 @@ def _ticks(ax: Any, sizes: Sequence[int]) -> None:
     ax.grid(color=GREY, alpha=0.25, linewidth=0.6)
 
 
-def _devices(made: Sequence[Row]) -> dict[str, str]:
+def _devices(made: Sequence[RunRow]) -> dict[str, str]:
     """Each device's description, with its first words if they tell it from the others."""
     short = {run["device"]: visible(run["device"].partition(" (")[0], 24) for run in made}
     return short if len(set(short.values())) == len(short) else {device: device for device in short}
 
 
-def _against(run: Row, pinned: Row) -> object:
+def _against(run: RunRow, pinned: RunRow) -> object:
     """Only the same work on the same device is faster or slower."""
     if run is pinned:
         return badge("pinned")

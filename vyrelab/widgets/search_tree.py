@@ -118,7 +118,7 @@ class SearchTree:
         look = (BLUE, 1.5, 0.13) if chosen else (GREY, 0.5, 0.06)
         return Cluster(title, boxes, *look, key=f"level {level}", tip=f"Level {level:,}: {counted(count, 'node')}")
 
-    def _arrow(self, before: int, after: int, edges: networks.Pairs) -> Arrow:
+    def _arrow(self, before: int, after: int, edges: networks.EdgesByEnds) -> Arrow:
         ends, key = (_id(self.key(before)), _id(self.key(after))), f"{self.key(before)}>{self.key(after)}"
         if (steps := int(self._levels[after] - self._levels[before])) > 1:
             return Arrow(*ends, f"{steps:,} steps", key=key)

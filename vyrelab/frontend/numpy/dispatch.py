@@ -16,7 +16,7 @@ from vyrelab.frontend.numpy.recorder import Recorder, refusal
 from vyrelab.ir.trees import with_items
 
 F = TypeVar("F", bound=Callable[..., Any])
-Call = Callable[..., Any]
+NumpyCall = Callable[..., Any]
 
 # A NumPy call, or the name of a ufunc's method or of a SciPy function, -> how to trace it. See `implements`.
 CALLS: dict[Any, partial[Any]] = {}
@@ -40,7 +40,7 @@ class StandIn(ArrayLike):
         """Whether it is on the device, with a known shape, as the functions in CALLS expect."""
         raise NotImplementedError
 
-    def _apply(self, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def _apply(self, call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         return dispatch(call, args, kwargs)
 
 
@@ -99,7 +99,7 @@ def substituted(item: Any, change: Callable[[Any], Any]) -> Any:
     return change(item) if isinstance(item, StandIn) else item
 
 
-def dispatch(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def dispatch(call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     """The result of a call that has a stand-in among its arguments."""
     found = stand_ins((*args, *kwargs.values()) if kwargs else args)
     for each in found:
@@ -108,7 +108,7 @@ def dispatch(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     return traced_or_on_host(call, args, kwargs, found[0].recorder)
 
 
-def traced_or_on_host(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any], recorder: Recorder) -> Any:
+def traced_or_on_host(call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any], recorder: Recorder) -> Any:
     try:
         return _traced(call, args, kwargs, recorder)
     except LimitError:

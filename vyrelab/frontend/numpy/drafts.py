@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from vyrelab.ir.array_op import ArrayOp
-from vyrelab.ir.dataflow import Lifetime, Loop, Node, Value
+from vyrelab.ir.dataflow import GraphLoop, Lifetime, Node, Value
 from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.program import Kernel
 from vyrelab.ir.syntax import Source
@@ -28,7 +28,7 @@ class DraftNode:
     """A node that has yet to get its final name. Only its results refer to it, so one that nothing needs is freed."""
 
     name: str
-    action: ArrayOp | Kernel | Loop
+    action: ArrayOp | Kernel | GraphLoop
     inputs: Mapping[str, Draft]
     outputs: Mapping[str, Signature]
     source: Source | None
@@ -108,7 +108,7 @@ def graph_of(
                 (node, buffer), f"{own}_{buffer}" if len(node.outputs) > 1 else own, signature, lifetime
             )
         inputs = {buffer: values[_identity(draft)].name for buffer, draft in node.inputs.items()}
-        kernel, op, loop = (action if isinstance(action, kind) else None for kind in (Kernel, ArrayOp, Loop))
+        kernel, op, loop = (action if isinstance(action, kind) else None for kind in (Kernel, ArrayOp, GraphLoop))
         finished.append(Node(own, kernel, inputs, results, op, node.source, loop))  # type: ignore[arg-type]
 
     def name_of(draft: Draft) -> str:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from vyrelab.errors import UnsupportedError, VyrelabError
 from vyrelab.frontend.numpy.dispatch import (
-    Call,
+    NumpyCall,
     dispatch,
     implements,
     name_of,
@@ -120,7 +120,7 @@ def written_on_host(call: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -
 
 
 @implements("with host arrays")
-def _with_host_arrays(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+def _with_host_arrays(call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
     found = stand_ins((*args, *kwargs.values()))
     if other := next(([each] for each in found if not isinstance(each, TracedArray)), None):
         return other[0].dispatched(call, args, kwargs)
@@ -141,7 +141,7 @@ def _with_host_arrays(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]
 
 
 @implements("host")
-def host_call(call: Call, args: Sequence[Any], kwargs: Mapping[str, Any], why: VyrelabError) -> Any:
+def host_call(call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any], why: VyrelabError) -> Any:
     """Make a call on copies of the traced arrays, and keep what it writes into them. `why` it was not traced is raised
     if there may be no break, or if it is a mistake that NumPy finds too.
     """

@@ -69,7 +69,8 @@ def _whole_number(part: Any) -> Any:
 def _layout(shape: tuple[int, ...], steps: tuple[int, ...], key: tuple[Any, ...]) -> tuple[Any, Any, int]:
     """NumPy slices an array whose memory is never touched, and the layout is read off."""
     whole = np.lib.stride_tricks.as_strided(np.empty(1, np.uint8), shape, steps)
-    view = whole[(*(slice(*part) if type(part) is tuple else part for part in key), *[...] * (... not in key))]
+    parts = tuple(slice(*part) if type(part) is tuple else part for part in key)
+    view = whole[parts if ... in key else (*parts, ...)]  # which keeps one element a view
     return view.shape, view.strides, view.ctypes.data - whole.ctypes.data if view.size else 0
 
 

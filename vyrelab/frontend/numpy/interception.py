@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from vyrelab.errors import InputError
-from vyrelab.frontend.numpy.dispatch import Call, StandIn, dispatch, stand_ins
+from vyrelab.frontend.numpy.dispatch import NumpyCall, StandIn, dispatch, stand_ins
 from vyrelab.frontend.numpy.host import adopted, known_as_plain
 from vyrelab.frontend.numpy.recorder import ACTIVE, Recorder, refusal
 from vyrelab.frontend.numpy.rewriting import rewritten
@@ -25,7 +25,7 @@ _RANDOM = "numpy.random", "random", "_random"
 
 
 class _Hook:
-    """See rewriting.py. Outside a trace it changes nothing."""
+    """What rewriting.py puts before each call, so that a trace can replace it. Outside a trace it changes nothing."""
 
     def __matmul__(self, call: Any) -> Any:
         recorder = ACTIVE.get()
@@ -108,7 +108,7 @@ def _module_of(call: Any) -> str:
     return str(getattr(call, "__objclass__", type(call)).__module__)
 
 
-def _numpys(recorder: Recorder, call: Call, /, *args: Any, **kwargs: Any) -> Any:
+def _numpys(recorder: Recorder, call: NumpyCall, /, *args: Any, **kwargs: Any) -> Any:
     """A call of NumPy's, or of other code that needs real arrays."""
     given = (*args, *kwargs.values())
     if stand_ins(given):
@@ -117,7 +117,7 @@ def _numpys(recorder: Recorder, call: Call, /, *args: Any, **kwargs: Any) -> Any
     return adopted(result, recorder, given, of_data=False) if getattr(call, "__name__", "") in _MAKERS else result
 
 
-def _librarys(recorder: Recorder, call: Call, /, *args: Any, **kwargs: Any) -> Any:
+def _librarys(recorder: Recorder, call: NumpyCall, /, *args: Any, **kwargs: Any) -> Any:
     """A call of Python in another package, which may work on stand-ins, or may ask for their elements."""
     (plain, options), breaks = known_as_plain(args, kwargs), recorder.breaks
     result = call(*plain, **options)
@@ -125,7 +125,7 @@ def _librarys(recorder: Recorder, call: Call, /, *args: Any, **kwargs: Any) -> A
     return adopted(result, recorder, (), of_data=True) if is_fresh and recorder.breaks > breaks else result
 
 
-def _constructed(kind: type, initialise: Call, /, *args: Any, **kwargs: Any) -> Any:
+def _constructed(kind: type, initialise: NumpyCall, /, *args: Any, **kwargs: Any) -> Any:
     instance: Any = object.__new__(kind)
     initialise(instance, *args, **kwargs)
     return instance

@@ -14,7 +14,7 @@ from vyrelab.frontend.numpy.interception import intercepted
 from vyrelab.frontend.numpy.recorder import Recorder, refusal
 from vyrelab.frontend.numpy.trace import function_name, is_array
 from vyrelab.frontend.numpy.traced_array import Storage, TracedArray
-from vyrelab.ir.dataflow import Loop
+from vyrelab.ir.dataflow import GraphLoop
 from vyrelab.ir.graph import MOST_NESTED_LOOPS
 from vyrelab.ir.trees import leaves, map_leaves
 from vyrelab.ir.types import BOOL, F32, F64
@@ -60,10 +60,11 @@ def traced_loop(recorder: Recorder, step: Function, state: Any, steps: int, unti
 
 def _loop(
     name: str, olds: list[Draft], news: list[TracedArray], done: Any, steps: int, since: int
-) -> tuple[Loop, dict[str, Draft]]:
+) -> tuple[GraphLoop, dict[str, Draft]]:
     """The loop, and the value for each input of its body. State that a step leaves alone is no part of `state`."""
     outputs: dict[Draft | None, Draft] = {}
-    for old, new in [*zip(olds, news, strict=True), *[(None, done)] * (done is not None)]:
+    changes: list[tuple[Draft | None, Any]] = list(zip(olds, news, strict=True))
+    for old, new in changes if done is None else [*changes, (None, done)]:
         if (draft := as_value(new)) is not old:
             is_own = draft.producer and draft.producer.serial > since and draft not in outputs.values()
             outputs[old] = draft if is_own else computed_copy(new).storage.draft
@@ -72,7 +73,9 @@ def _loop(
     body = graph_of(name, nodes, starts, list(outputs.values()), {}, constants=False)
     names = {start: value.name for start, value in zip(starts, body.flow.unproduced, strict=True)}
     state = {names[old]: ref.name for old, ref in zip(outputs, body.result, strict=True) if old}
-    return Loop(body, steps, state, None if done is None else body.result[-1].name), {v: k for k, v in names.items()}
+    return GraphLoop(body, steps, state, None if done is None else body.result[-1].name), {
+        v: k for k, v in names.items()
+    }
 
 
 @contextmanager

@@ -17,13 +17,13 @@ from vyrelab.errors import LimitError, UnsupportedError, VyrelabError, warn
 from vyrelab.frontend.numpy.drafts import Draft, DraftNode, Signature
 from vyrelab.frontend.source import caller_source
 from vyrelab.ir.array_op import ArrayOp
-from vyrelab.ir.dataflow import Loop
+from vyrelab.ir.dataflow import GraphLoop
 from vyrelab.ir.limits import MAX_ELEMENTS, MAX_GRAPH_NODES
 from vyrelab.ir.program import Kernel
 from vyrelab.ir.promotion import FLOAT64_WARNING, running_type
 from vyrelab.ir.types import BY_NUMPY_TYPE, DType
 
-MOST_OPERATIONS = MAX_GRAPH_NODES // 2
+MOST_TRACED = MAX_GRAPH_NODES // 2
 _HIDDEN_FLOAT64 = "float64 is what NumPy computes in here, and it runs as float32. Pass float64=True to keep it."
 
 
@@ -88,12 +88,16 @@ class Recorder:
         return None
 
     def record(
-        self, name: str, action: ArrayOp | Kernel | Loop, inputs: Mapping[str, Draft], outputs: Mapping[str, Signature]
+        self,
+        name: str,
+        action: ArrayOp | Kernel | GraphLoop,
+        inputs: Mapping[str, Draft],
+        outputs: Mapping[str, Signature],
     ) -> dict[str, Draft]:
         self.require_open()
         self.operations += 1
-        if self.operations > MOST_OPERATIONS:
-            cause = f"The trace has passed {MOST_OPERATIONS:,} operations; Python loops are unrolled."
+        if self.operations > MOST_TRACED:
+            cause = f"The trace has passed {MOST_TRACED:,} operations; Python loops are unrolled."
             raise refusal(
                 LimitError, cause, "Write the loop with vl.loop, or work on whole arrays rather than elements."
             )

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from vyrelab.errors import InputTypeError
-from vyrelab.frontend.numpy.dispatch import Call, StandIn, function_for, stand_ins, substituted, traced_or_on_host
+from vyrelab.frontend.numpy.dispatch import NumpyCall, StandIn, function_for, stand_ins, substituted, traced_or_on_host
 from vyrelab.frontend.numpy.drafts import same_contents
 from vyrelab.frontend.numpy.formula import checked, copied, shape_of
 from vyrelab.frontend.numpy.host import move_to_device, written_on_host
@@ -95,7 +95,7 @@ class Selection(StandIn):
             return False
         return True
 
-    def dispatched(self, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def dispatched(self, call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if self._resolved is None and not self.recorder.finished:
             try:
                 return self._unresolved(function_for(call), args, kwargs)

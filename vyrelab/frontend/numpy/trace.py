@@ -21,7 +21,7 @@ from vyrelab.ir.graph import ProgramGraph
 from vyrelab.ir.promotion import required_type, running_type
 from vyrelab.ir.trees import CONTAINERS, items_of, leaves, map_leaves, refill, with_items
 
-Table = dict[Any, Any]
+Namespace = dict[Any, Any]
 _PLAIN_RESULTS = Draft, type(None), bool, int, float, str, np.generic
 
 
@@ -171,7 +171,7 @@ def trace_call(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
     windows: Sequence[Window | None] = (),
-    reachable: Iterable[Table] = (),
+    reachable: Iterable[Namespace] = (),
     recorder: Recorder | None = None,
 ) -> ProgramGraph:
     """The graph of a call that has no break. Its inputs are the arrays, in order.

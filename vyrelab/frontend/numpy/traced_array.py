@@ -18,7 +18,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vyrelab.errors import UnsupportedError
-from vyrelab.frontend.numpy.dispatch import CALLS, Call, StandIn, dispatch
+from vyrelab.frontend.numpy.dispatch import CALLS, NumpyCall, StandIn, dispatch
 from vyrelab.frontend.numpy.drafts import Draft, serials
 from vyrelab.frontend.numpy.recorder import ACTIVE, Recorder, refusal
 from vyrelab.ir.index import Index, axis, row_major_strides, strided, total
@@ -125,7 +125,7 @@ class TracedArray(StandIn):
     def _is_scalar(self) -> bool:
         return not self.storage.shape and not self.storage.is_array
 
-    def dispatched(self, call: Call, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
+    def dispatched(self, call: NumpyCall, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         """A call that has this, an array on the host, among its arguments."""
         return CALLS["with host arrays"](call, args, kwargs)
 

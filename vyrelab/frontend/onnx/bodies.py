@@ -5,10 +5,10 @@ from typing import Any
 
 import onnx
 
-from vyrelab.frontend.onnx.graphs import Graph, Step, parsed
+from vyrelab.frontend.onnx.graphs import Graph, ModelStep, parsed
 from vyrelab.frontend.onnx.loading import nested, opsets_of
 
-Body = tuple[list[str], Graph]  # the names of its parameters, and what it computes
+FunctionBody = tuple[list[str], Graph]  # the names of its parameters, and what it computes
 
 
 def type_proto(array: Any) -> onnx.TypeProto:
@@ -17,7 +17,9 @@ def type_proto(array: Any) -> onnx.TypeProto:
     return onnx.helper.make_tensor_type_proto(onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
 
 
-def function_body(step: Step, function: onnx.FunctionProto, defaults: Iterable[onnx.AttributeProto] = ()) -> Body:
+def function_body(
+    step: ModelStep, function: onnx.FunctionProto, defaults: Iterable[onnx.AttributeProto] = ()
+) -> FunctionBody:
     """A function, with the attributes of the step that calls it."""
     given = {each.name: each for each in (*defaults, *function.attribute_proto, *step.node.attribute)}
     wanted = (own for own, name in zip(function.output, step.node.output, strict=False) if name)
@@ -28,7 +30,7 @@ def function_body(step: Step, function: onnx.FunctionProto, defaults: Iterable[o
     return list(function.input), parsed(graph, opsets, step.source, function.input)
 
 
-def operator_body(step: Step, inputs: Sequence[Any]) -> Body | None:
+def operator_body(step: ModelStep, inputs: Sequence[Any]) -> FunctionBody | None:
     """onnx's definition of an operator by simpler ones, if it has one for such inputs."""
     if (schema := _schema_with_body(step)) is None:
         return None
@@ -48,7 +50,7 @@ def operator_body(step: Step, inputs: Sequence[Any]) -> Body | None:
     return function_body(step, function, defaults) if function.node else None
 
 
-def _schema_with_body(step: Step) -> Any:
+def _schema_with_body(step: ModelStep) -> Any:
     """The operator's schema. An old one with no body borrows the newest, if that takes the same arguments."""
     own: Any = onnx.defs.get_schema(step.node.op_type, step.version, step.node.domain)
     newest: Any = onnx.defs.get_schema(step.node.op_type, step.node.domain)

@@ -9,15 +9,17 @@ import numpy as np
 from vyrelab.frontend.onnx.arithmetic import Array, Axes
 from vyrelab.frontend.onnx.graphs import Graph
 
-Run = Callable[[Graph, Sequence[Any]], list[Any]]  # a subgraph's outputs for its inputs
+RunGraph = Callable[[Graph, Sequence[Any]], list[Any]]  # a subgraph's outputs for its inputs
 Known = Callable[[Any], Any]  # an array as Python's numbers
 
 
-def _branch(run: Run, known: Known, condition: Array, *, then_branch: Graph, else_branch: Graph) -> list[Any]:
+def _branch(run: RunGraph, known: Known, condition: Array, *, then_branch: Graph, else_branch: Graph) -> list[Any]:
     return run(then_branch if np.all(known(condition)) else else_branch, ())
 
 
-def _loop(run: Run, known: Known, most: Array = None, condition: Array = None, *state: Any, body: Graph) -> list[Any]:
+def _loop(
+    run: RunGraph, known: Known, most: Array = None, condition: Array = None, *state: Any, body: Graph
+) -> list[Any]:
     """With no `condition`, it takes `most` turns, whatever its body says."""
     goes_on, rows, count = np.array(True) if condition is None else condition, [], len(state)
     for turn in itertools.count() if most is None else range(np.ravel(known(most))[0]):
@@ -32,7 +34,7 @@ def _loop(run: Run, known: Known, most: Array = None, condition: Array = None, *
 
 
 def _scan(
-    run: Run,
+    run: RunGraph,
     _known: Known,
     *inputs: Any,
     body: Graph,

@@ -16,9 +16,9 @@ from vyrelab.errors import InputError, VyrelabError
 from vyrelab.frontend.numpy.dispatch import StandIn, stand_ins
 from vyrelab.frontend.numpy.formula import lifted
 from vyrelab.frontend.onnx import indexing, layout, quantised, recurrent, resizing, windows  # noqa: F401 (operators)
-from vyrelab.frontend.onnx.bodies import Body, function_body, operator_body
+from vyrelab.frontend.onnx.bodies import FunctionBody, function_body, operator_body
 from vyrelab.frontend.onnx.control import CONTROL
-from vyrelab.frontend.onnx.graphs import Graph, Step, detached, frozen, is_random, parsed
+from vyrelab.frontend.onnx.graphs import Graph, ModelStep, detached, frozen, is_random, parsed
 from vyrelab.frontend.onnx.host import by_reference, has_kernels, known
 from vyrelab.frontend.onnx.loading import all_nodes, domain_of, function_key, opsets_of
 from vyrelab.frontend.onnx.table import operator_for
@@ -59,7 +59,7 @@ class Evaluation:
                 del values[name]
         return [values[name] for name in graph.outputs]
 
-    def _once(self, step: Step, inputs: list[Any]) -> list[Any]:
+    def _once(self, step: ModelStep, inputs: list[Any]) -> list[Any]:
         """A step's named outputs: those of an equal step, if there has been one."""
         if step.meaning is None or (self._model.is_random and function_key(step.node) in self._model.functions):
             return self._attributed(step, inputs)
@@ -77,7 +77,7 @@ class Evaluation:
             self._done[key] = inputs, self._attributed(step, inputs)
         return self._done[key][1]
 
-    def _attributed(self, step: Step, inputs: list[Any]) -> list[Any]:
+    def _attributed(self, step: ModelStep, inputs: list[Any]) -> list[Any]:
         with attributed_to(step.source), np.errstate(all="ignore"):
             try:
                 return self._computed(step, _in_one_precision(inputs))
@@ -88,7 +88,7 @@ class Evaluation:
                 cause = f"{step.node.op_type} failed on {given or 'no input'}: {visible(error)}\n  {step.source}"
                 raise InputError(cause, _CHECK_INPUTS) from error
 
-    def _computed(self, step: Step, inputs: list[Any]) -> list[Any]:
+    def _computed(self, step: ModelStep, inputs: list[Any]) -> list[Any]:
         node = step.node
         if function := self._model.functions.get(function_key(node)):
             return self._expanded(function_body(step, function), inputs)
@@ -103,7 +103,7 @@ class Evaluation:
             self._done.clear()  # or the break would have to store every result so far
         return by_reference(step, inputs, self._model.functions.values())
 
-    def _controlled(self, step: Step, inputs: list[Any]) -> list[Any]:
+    def _controlled(self, step: ModelStep, inputs: list[Any]) -> list[Any]:
         outer = dict(zip(step.reads, inputs, strict=True))
 
         def run(graph: Graph, given: Sequence[Any]) -> list[Any]:
@@ -113,7 +113,7 @@ class Evaluation:
         results = control(run, partial(self._known, step), *own, **step.attributes)
         return [result for name, result in zip(step.node.output, results, strict=True) if name]
 
-    def _by_table(self, step: Step, inputs: list[Any]) -> list[Any] | None:
+    def _by_table(self, step: ModelStep, inputs: list[Any]) -> list[Any] | None:
         if (operator := operator_for(step)) is None:
             return None
         arrays, settings = inputs[: operator.arrays], inputs[operator.arrays :]
@@ -135,12 +135,12 @@ class Evaluation:
         array.storage.draft.name = visible(self._model.weights[id(value)][0], 120)
         return array if value.ndim > 1 else value
 
-    def _known(self, step: Step, value: Any) -> Any:
+    def _known(self, step: ModelStep, value: Any) -> Any:
         if isinstance(value, StandIn):
             self._done.clear()
         return known(step, value)
 
-    def _expanded(self, body: Body, inputs: list[Any]) -> list[Any]:
+    def _expanded(self, body: FunctionBody, inputs: list[Any]) -> list[Any]:
         names, graph = body
         return self.outputs(graph, dict.fromkeys(names) | dict(zip(names, inputs, strict=False)))
 

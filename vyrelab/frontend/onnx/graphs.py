@@ -20,7 +20,7 @@ _RANDOM = {"RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLi
 
 
 @dataclass(eq=False)
-class Step:
+class ModelStep:
     """A node. It `reads` its inputs and then what its subgraphs capture. An input that is left out is named ""."""
 
     node: onnx.NodeProto
@@ -42,7 +42,7 @@ class Graph:
 
     inputs: list[str]
     constants: dict[str, NDArray[Any]]
-    steps: list[Step]
+    steps: list[ModelStep]
     outputs: list[str]
 
 
@@ -86,7 +86,7 @@ def parsed(graph: onnx.GraphProto, opsets: Mapping[str, int], origin: str | Sour
     return Graph(inputs, {name: array for name, array in constants.items() if name in needed}, steps, outputs)
 
 
-def _needed(steps: Sequence[Step], outputs: Iterable[str]) -> tuple[list[Step], set[str]]:
+def _needed(steps: Sequence[ModelStep], outputs: Iterable[str]) -> tuple[list[ModelStep], set[str]]:
     """The steps that lead to the outputs, each told what it is the last to read, and all that they read."""
     kept, names = [], set(outputs)
     for step in reversed(steps):
@@ -121,7 +121,7 @@ def _reads(node: onnx.NodeProto) -> tuple[str, ...]:
     return *node.input, *captured
 
 
-def _step(node: onnx.NodeProto, opsets: Mapping[str, int], source: Source, defined: Iterable[str]) -> Step:
+def _step(node: onnx.NodeProto, opsets: Mapping[str, int], source: Source, defined: Iterable[str]) -> ModelStep:
     node = detached(node)
     node.domain = domain_of(node)
     if node.domain not in opsets:
@@ -139,7 +139,7 @@ def _step(node: onnx.NodeProto, opsets: Mapping[str, int], source: Source, defin
         attributes.setdefault("num_outputs", len(node.output))
     settings = frozenset(each.SerializeToString() for each in node.attribute)
     meaning = node.domain, node.op_type, node.overload, opsets[node.domain], settings, tuple(map(bool, node.output))
-    return Step(
+    return ModelStep(
         node, opsets, source, attributes, _reads(node), None if any(map(is_random, nested([node]))) else meaning
     )
 

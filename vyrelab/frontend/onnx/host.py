@@ -12,7 +12,7 @@ from vyrelab.frontend.numpy.dispatch import stand_ins, substituted
 from vyrelab.frontend.numpy.host import elements, from_data
 from vyrelab.frontend.numpy.recorder import Recorder, refusal
 from vyrelab.frontend.onnx.bodies import type_proto
-from vyrelab.frontend.onnx.graphs import Step, detached
+from vyrelab.frontend.onnx.graphs import ModelStep, detached
 from vyrelab.ir.types import BY_NUMPY_TYPE
 from vyrelab.wording import visible
 
@@ -25,7 +25,7 @@ def has_kernels(value: Any) -> bool:
     return getattr(value, "dtype", None) in BY_NUMPY_TYPE
 
 
-def known(step: Step, value: Any) -> Any:
+def known(step: ModelStep, value: Any) -> Any:
     """An input that decides a shape or a branch, as Python's numbers. A traced one takes a break."""
     if not stand_ins([value]):
         return None if value is None else value.tolist()
@@ -34,7 +34,7 @@ def known(step: Step, value: Any) -> Any:
         return elements(value).tolist()
 
 
-def by_reference(step: Step, values: Sequence[Any], functions: Iterable[onnx.FunctionProto]) -> list[Any]:
+def by_reference(step: ModelStep, values: Sequence[Any], functions: Iterable[onnx.FunctionProto]) -> list[Any]:
     """The step's named outputs. If it reads a traced array, this is a host call."""
     if not (traced := stand_ins(values)):
         return _evaluated(step, values, functions)
@@ -45,7 +45,7 @@ def by_reference(step: Step, values: Sequence[Any], functions: Iterable[onnx.Fun
         return [_received(result, recorder) for result in _evaluated(step, plain, functions)]
 
 
-def _evaluated(step: Step, values: Sequence[Any], functions: Iterable[onnx.FunctionProto]) -> list[Any]:
+def _evaluated(step: ModelStep, values: Sequence[Any], functions: Iterable[onnx.FunctionProto]) -> list[Any]:
     feeds = {name: value for name, value in zip(step.reads, values, strict=True) if name}
     node = detached(step.node)
     for position, (name, value) in enumerate(zip(step.node.input, values, strict=False)):

@@ -49,15 +49,15 @@ class Dialect:
 
 
 @dataclass(frozen=True)
-class Rows:
+class CellRows:
     """The rows of a block that are neither empty nor comments."""
 
     sep: str
     texts: Text
     lines: NDArray[np.intp]
 
-    def take(self, which: NDArray[np.intp]) -> "Rows":
-        return Rows(self.sep, self.texts.take(which), self.lines[which])
+    def take(self, which: NDArray[np.intp]) -> "CellRows":
+        return CellRows(self.sep, self.texts.take(which), self.lines[which])
 
     def columns(self, wanted: Sequence[int]) -> list[Text]:
         """These columns, with an empty cell where a row is too short."""
@@ -124,7 +124,7 @@ def integer_table(block: Lines, dialect: Dialect) -> NDArray[np.int32] | None:
     return np.frombuffer(numbers, np.int32, 2 * len(ends))[::2].reshape(-1, len(between))
 
 
-def rows_of(block: Lines, dialect: Dialect) -> Rows:
+def rows_of(block: Lines, dialect: Dialect) -> CellRows:
     text, sep = dialect.evened(block.text), dialect.sep
     if '"' in text or dialect.has_marks(text):
         text = _tidied(Lines(block.line, text), dialect)
@@ -134,7 +134,9 @@ def rows_of(block: Lines, dialect: Dialect) -> Rows:
         lines[1:] += pc.count_substring(texts, _INNER_END).to_numpy()[:-1].cumsum()
     if sep == " ":
         texts = pc.binary_join(pc.ascii_split_whitespace(pc.ascii_trim_whitespace(texts)), " ")
-    return Rows(sep, texts, lines).take(np.flatnonzero(~empty(pc.utf8_ltrim(texts, f'{sep}" \t\f\v\x1a\xa0\u3000'))))
+    return CellRows(sep, texts, lines).take(
+        np.flatnonzero(~empty(pc.utf8_ltrim(texts, f'{sep}" \t\f\v\x1a\xa0\u3000')))
+    )
 
 
 def empty(cells: Text) -> NDArray[np.bool_]:
