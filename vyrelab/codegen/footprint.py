@@ -134,6 +134,11 @@ class Footprint:
         return self.kind == "matmul" and len(self.rows) > 1
 
     @property
+    def depends_on_order(self) -> bool:
+        """Whether it matters where a sibling stands, as for a stencil's length or the work of a streamed product."""
+        return self.halo is not None or self.is_streamed
+
+    @property
     def inner_depth(self) -> int:
         return sum(operation(node).row_length for node in self.reductions_in(INNER))
 

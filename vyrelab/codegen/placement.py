@@ -72,6 +72,7 @@ def kernel_kind(op: ArrayOp) -> KernelKind:
     return "matmul" if is_tiled else op.kind
 
 
+@lru_cache(maxsize=1 << 12)
 def operand_demand(op: ArrayOp, position: int, demand: Demand) -> Demand:
     """Where an operand is needed. A reduction's `demand` is its own layout, in the sweep that accumulates it."""
     # A tiled product loads its two operands at different points, so each gets a sweep of its own.

@@ -200,8 +200,7 @@ class Group(Shown):
             return False
         if ours.kind == theirs.kind == "reduce":
             return self._last_reduction < other._last_reduction  # which is the anchor
-        # A stencil's length, and the work behind a streamed product, depend on what stands after each node.
-        if ours.kind == "map" and not (ours.halo or theirs.halo or theirs.is_streamed):
+        if ours.kind == "map" and not (ours.depends_on_order or theirs.depends_on_order):
             return True
         return ours.kind in ("map", theirs.kind) and max(self._members) < min(other._members)
 
@@ -214,6 +213,6 @@ class Group(Shown):
     def _recomputing(self, nodes: frozenset[int]) -> Group:
         """The same group, computing `nodes` for itself."""
         group = self._storing(self.outputs, nodes)
-        if isinstance(self._inner, ArrayGroup) and not self._duplicated:
+        if isinstance(self._inner, ArrayGroup) and not (self._duplicated or self._inner.footprint.depends_on_order):
             group._analysis = self._inner.footprint.preceded_by(self._nodes_at(nodes), group._stored)
         return group

@@ -256,9 +256,8 @@ class _Planner:
             if rejection is None:
                 self.groups[self.merge(a, b)] = candidate.merged
                 return True
-        self.refusals[edge] = rejection
-        if rejection.code != codes.DEPENDENCY_CYCLE:  # that one depends on a third group too
-            self.judged[edge] = sides
+        # It stands until a side changes. So does a cycle: only a side can take in the third group that makes it.
+        self.refusals[edge], self.judged[edge] = rejection, sides
         return False
 
     def is_tie(self, candidate: Candidate) -> bool:
