@@ -33,7 +33,7 @@ def compiled(pattern: str, kinds: tuple[str, ...], backwards: bool) -> Automaton
     """The automaton of a pattern or, with `backwards`, of the same walks taken from their far end.
 
     >>> compiled("calls* imports", ("calls", "imports"), False).moves
-    {(1, 1): Step(forward=1, backward=0), (1, 0): Step(forward=2, backward=0)}
+    {(1, 1): Hop(forward=1, backward=0), (1, 0): Hop(forward=2, backward=0)}
     """
     return _Parser(pattern, kinds).automaton(backwards)
 
