@@ -1,6 +1,7 @@
 import _thread
 import gc
 import pickle
+import signal
 import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
@@ -154,7 +155,9 @@ def test_two_threads_share_a_device(device, skewed):
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # an interrupt may land in a finaliser
-def test_the_search_after_an_interrupt_is_right(adapter, skewed, long):
+def test_the_search_after_an_interrupt_is_right(adapter, skewed, long, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # a job in the background ignores it
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     source = hub_of(skewed)
     levels, interrupted = expected(skewed, source), 0
     bfs(skewed, source, device=adapter)
